@@ -1,0 +1,1 @@
+"""Corpora in, model folders and scores out."""

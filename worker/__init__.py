@@ -1,0 +1,1 @@
+"""Feeds, entities, agents, aggregates, embedded services and the command line."""
