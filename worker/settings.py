@@ -1,0 +1,196 @@
+"""The settings: one TOML file, overridden by ABSA_* variables."""
+
+import difflib
+import json
+import logging
+import os
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self, get_args, get_origin
+
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic.fields import FieldInfo
+
+from absa_nn import AbsaError
+from worker.feeds.settings import InputSettings, LimitSettings
+from worker.section import Section
+from worker.store.settings import StoreSettings
+from worker.stream.settings import KafkaSettings, WorkerSettings
+from worker.watchlist.settings import EntitySettings
+
+log = logging.getLogger(__name__)
+
+# What Kubernetes injects for a Service named absa or absa-*, matched against NAME=VALUE.
+SERVICE_LINK = re.compile(
+    r"\w*_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|PORT_\d+_(TCP|UDP|SCTP)\w*=|PORT=(tcp|udp|sctp)://)"
+)
+
+
+def check_topic_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+        raise ValueError(f"{name!r} cannot name a topic: use up to 249 letters, digits, '.', '_' and '-'")
+    return name
+
+
+def check_brokers(addresses: str) -> str:
+    hosts = [address.strip() for address in addresses.split(",")]
+    for host in hosts:
+        match = re.fullmatch(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?", host)
+        if not match or int(match[1] or 0) > 65535:
+            raise ValueError("should be HOST:PORT, or several with commas between")
+    return ",".join(hosts)
+
+
+class Settings(Section):
+    broker: Annotated[str, AfterValidator(check_brokers)] = "localhost:9092"
+    redis_url: str = Field("redis://localhost:6379/0", repr=False)  # it may hold a password
+    redis_password: SecretStr | None = None
+    group: str = Field("absa", min_length=1)
+    output_topic: Annotated[str, AfterValidator(check_topic_name)] = "opinions"
+    dead_letter_topic: Annotated[str, AfterValidator(check_topic_name)] = "dead-letters"
+    model: Path | None = None
+    device: str = "auto"
+    inputs: tuple[InputSettings, ...] = (InputSettings(topic="reviews"), InputSettings(topic="tweets"))
+    entities: dict[str, EntitySettings] = Field(default_factory=dict)
+    aspects: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    limits: LimitSettings = LimitSettings()
+    store: StoreSettings = StoreSettings()
+    kafka: KafkaSettings = KafkaSettings()
+    worker: WorkerSettings = WorkerSettings()
+
+    @model_validator(mode="after")
+    def _topics_differ(self) -> Self:
+        if not self.inputs:
+            raise ValueError("inputs is empty: name at least one topic")
+        inputs = [check_topic_name(source.topic) for source in self.inputs]
+        [(topic, uses)] = Counter([*inputs, self.output_topic, self.dead_letter_topic]).most_common(1)
+        if uses > 1:
+            raise ValueError(
+                f"topic {topic!r} is named twice among inputs, output_topic and dead_letter_topic"
+            )
+        return self
+
+
+def load_settings(path: Path | None) -> Settings:
+    """Read the file, if any, and the environment. Any fault is an AbsaError that names its place."""
+    values = read_toml(path) if path else {}
+    variables = {name: text for name, text in os.environ.items() if is_ours(name, text)}
+    known = ["ABSA_CONFIG"]
+    sources: dict[tuple[str | int, ...], str] = {}
+    for keys, field in leaves(Settings):
+        *sections, key = keys
+        table = values
+        for section in sections:
+            table = table.setdefault(section, {})
+            if not isinstance(table, dict):
+                raise AbsaError(f"{path}: {section} should be a table, as in [{section}]")
+        name = "_".join(("ABSA", *keys)).upper()
+        known.append(name)
+        if path and holds(field, Path) and isinstance(table.get(key), str):
+            table[key] = path.parent / Path(table[key]).expanduser()
+        if holds(field, SecretStr) or not field.repr:
+            known.append(f"{name}_FILE")
+            named_in_file = table.pop(f"{key}_file", None)
+            if f"{name}_FILE" in variables:
+                table[key] = read_secret(Path(variables[f"{name}_FILE"]))
+            elif path and named_in_file and name not in variables:
+                table[key] = read_secret(path.parent / str(named_in_file))
+        if name in variables:
+            table[key] = parse_variable(name, variables[name], field)
+            sources[keys] = name
+    check_variables(variables.keys() - known, known)
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise AbsaError(explain(error, path, sources)) from None
+
+
+def is_ours(name: str, text: str) -> bool:
+    return name.startswith("ABSA_") and text != "" and not SERVICE_LINK.match(f"{name}={text}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise AbsaError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise AbsaError(f"{path} is not valid TOML: {error}") from None
+
+
+def read_secret(path: Path) -> str:
+    try:
+        return path.read_text("utf-8").rstrip("\r\n")
+    except OSError as error:
+        raise AbsaError(f"cannot read the secret in {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise AbsaError(f"the secret in {path} is not UTF-8 text") from None
+
+
+def parse_variable(name: str, text: str, field: FieldInfo) -> Any:
+    if get_origin(field.annotation) not in (tuple, list, dict):
+        return text
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise AbsaError(f"{name} should be JSON: {error}") from None
+
+
+def check_variables(unknown: Iterable[str], known: list[str]) -> None:
+    """The environment is shared with other programs, so only a likely slip is an error."""
+    for name in sorted(unknown):
+        if close := difflib.get_close_matches(name, known, n=1, cutoff=0.85):
+            raise AbsaError(f"unknown variable {name}: did you mean {close[0]}?")
+        log.warning("%s names no setting, and is ignored", name)
+
+
+def leaves(section: type[Section]) -> Iterator[tuple[tuple[str, ...], FieldInfo]]:
+    """Every setting that a variable can name, with the keys that lead to it."""
+    for key, field in section.model_fields.items():
+        if is_section(field.annotation):
+            assert field.annotation is not None
+            yield from (((key, *keys), inner) for keys, inner in leaves(field.annotation))
+        else:
+            yield (key,), field
+
+
+def is_section(annotation: Any) -> bool:
+    return get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Section)
+
+
+def holds(field: FieldInfo, kind: type) -> bool:
+    return field.annotation is kind or kind in get_args(field.annotation)
+
+
+def explain(error: ValidationError, path: Path | None, sources: Mapping[tuple[str | int, ...], str]) -> str:
+    # A misspelt key is also a missing one, and the misspelling is the better news.
+    fault = min(error.errors(include_input=False), key=lambda fault: fault["type"] != "extra_forbidden")
+    place = fault["loc"]
+    source = next((name for keys, name in sources.items() if place[: len(keys)] == keys), path or "settings")
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
+    if fault["type"] == "extra_forbidden":
+        return f"{source}: unknown key {key!r}: {suggest(place)}"
+    reason = "should be a list, as in [...]" if fault["type"] == "tuple_type" else fault["msg"]
+    return ": ".join(filter(None, (str(source), key, reason.removeprefix("Value error, "))))
+
+
+def suggest(place: tuple[str | int, ...]) -> str:
+    *parents, key = place
+    section: Any = Settings
+    for part in parents:
+        if is_section(section):
+            section = section.model_fields[part].annotation
+        else:  # an item of a list, or of a table of tables
+            section = next(filter(is_section, get_args(section)))
+    known = list(section.model_fields)
+    if close := difflib.get_close_matches(str(key), known, n=1):
+        return f"did you mean {close[0]!r}?"
+    for keys, _ in leaves(Settings):
+        if keys[-1] == key:
+            return (
+                f"it belongs in [{'.'.join(keys[:-1])}]" if keys[:-1] else "it belongs above the first table"
+            )
+    return f"the keys here are {', '.join(known)}"

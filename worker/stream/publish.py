@@ -1,0 +1,75 @@
+"""Publishing a batch at a time: `producer.send` costs ten times as much a message."""
+
+import asyncio
+import random
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+import numpy as np
+from aiokafka import AIOKafkaProducer
+from numpy.typing import NDArray
+
+from worker.settings import Settings
+from worker.stream.clients import connected
+
+Record = tuple[bytes | None, bytes | None]  # key, value
+
+FRAMING_BYTES = 128  # more than Kafka puts around a lone record's key and value
+
+
+def open_producer(settings: Settings, **options: Any) -> AbstractAsyncContextManager[AIOKafkaProducer]:
+    """A producer for `publish`, whose retries neither double nor reorder messages."""
+    defaults = {"enable_idempotence": True, "max_batch_size": settings.kafka.max_message_bytes}
+    return connected(AIOKafkaProducer, settings, **defaults | options)
+
+
+async def publish(producer: AIOKafkaProducer, topic: str, records: Sequence[Record]) -> None:
+    """Send each record to its key's partition, in order, and return when the broker has them all.
+
+    The records with no key go to one partition, drawn anew for each call.
+    """
+    if not records:
+        return
+    count = len(await producer.partitions_for(topic))
+    places = (murmur2([key or b"" for key, _ in records]) & 0x7FFFFFFF) % count
+    keyless = random.randrange(count)
+    shares: defaultdict[int, list[Record]] = defaultdict(list)
+    for record, place in zip(records, places.tolist(), strict=True):
+        shares[keyless if record[0] is None else place].append(record)
+    await asyncio.gather(*(publish_to(producer, topic, place, share) for place, share in shares.items()))
+
+
+async def publish_to(
+    producer: AIOKafkaProducer, topic: str, partition: int, records: Iterable[Record]
+) -> None:
+    # Retention goes by this timestamp, so it is the time of sending and never the post's own.
+    now = int(time.time() * 1000)
+    batch = producer.create_batch()
+    for key, value in records:
+        if batch.append(timestamp=now, key=key, value=value) is None:
+            await (await producer.send_batch(batch, topic, partition=partition))
+            batch = producer.create_batch()
+            batch.append(timestamp=now, key=key, value=value)  # an empty batch takes a record of any size
+    await (await producer.send_batch(batch, topic, partition=partition))
+
+
+def murmur2(keys: Sequence[bytes]) -> NDArray[np.uint32]:
+    """The hash of Kafka's default partitioner, for all keys at once: aiokafka's takes 5 µs a key."""
+    m = np.uint32(0x5BD1E995)
+    lengths = np.fromiter(map(len, keys), np.uint32, len(keys))
+    whole_words = lengths // 4
+    width = int(whole_words.max()) + 1
+    words = np.array(keys, f"S{4 * width}").view("<u4").reshape(len(keys), width)  # padded with zeros
+    mixed = words * m
+    mixed = (mixed ^ (mixed >> 24)) * m
+    hashes = lengths ^ np.uint32(0x9747B28C)
+    for column in range(width - 1):
+        hashes = np.where(column < whole_words, (hashes * m) ^ mixed[:, column], hashes)
+    tails = words[np.arange(len(keys)), whole_words]
+    hashes = np.where(lengths % 4 > 0, (hashes ^ tails) * m, hashes)
+    hashes = (hashes ^ (hashes >> 13)) * m
+    result: NDArray[np.uint32] = hashes ^ (hashes >> 15)
+    return result

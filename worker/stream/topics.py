@@ -1,0 +1,86 @@
+"""The topics that absa needs, and the settings that it gives to those that it creates."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+
+from absa_nn import AbsaError
+from worker.settings import Settings
+from worker.stream.clients import REQUEST_TIMEOUT_MS, connected
+
+log = logging.getLogger(__name__)
+
+DAY_MS = 86_400_000
+
+
+def topic_configs(settings: Settings, topic: str) -> dict[str, str]:
+    kafka = settings.kafka
+    if topic == settings.output_topic:
+        retention = kafka.opinions_retention_days * DAY_MS
+        return {
+            "cleanup.policy": "compact,delete",
+            "retention.ms": str(retention),
+            # Without these two, a quiet topic is never compacted and deleted text stays in it.
+            "segment.ms": str(DAY_MS),
+            "max.compaction.lag.ms": str(DAY_MS),
+            # A tombstone must outlive the records that it deletes, even those in another partition,
+            # and must still be there for a reader that was away.
+            "delete.retention.ms": str(retention),
+        }
+    if topic == settings.dead_letter_topic:
+        return {
+            "cleanup.policy": "delete",
+            "retention.ms": str(kafka.dead_letters_retention_days * DAY_MS),
+            "segment.ms": str(DAY_MS),
+        }
+    return {}
+
+
+async def ensure_topics(settings: Settings, topics: Sequence[str] | None = None) -> None:
+    """Create the missing ones of these topics (default: the inputs, the output and the dead letters)."""
+    if topics is None:
+        topics = [
+            *(source.topic for source in settings.inputs),
+            settings.output_topic,
+            settings.dead_letter_topic,
+        ]
+    async with connected(AIOKafkaAdminClient, settings) as admin:
+        # Asking for a topic by name could make the broker create it, with the wrong settings.
+        missing = set(topics).difference(await admin.list_topics())
+        if not missing:
+            return
+        response = await admin.create_topics([new_topic(settings, topic) for topic in sorted(missing)])
+        for topic, code, message in response.topic_errors:
+            if code == errors.NoError.errno:
+                log.info("Created topic %s", topic)
+            elif code != errors.TopicAlreadyExistsError.errno:  # another worker was quicker
+                raise AbsaError(f"cannot create topic {topic!r}: {message or errors.for_code(code).__name__}")
+        async with asyncio.timeout(REQUEST_TIMEOUT_MS / 1000):
+            while missing.difference(await admin.list_topics()):  # noqa: ASYNC110 (there is no event for it)
+                await asyncio.sleep(0.05)
+
+
+def new_topic(settings: Settings, topic: str) -> NewTopic:
+    kafka = settings.kafka
+    return NewTopic(
+        topic,
+        num_partitions=1 if topic == settings.dead_letter_topic else kafka.partitions,
+        replication_factor=kafka.replication_factor or -1,
+        replica_assignments=None if kafka.replication_factor else {},  # aiokafka's way to allow the -1
+        topic_configs=topic_configs(settings, topic),
+    )
+
+
+async def message_limit(settings: Settings, topics: Sequence[str]) -> int:
+    """The most bytes in a batch that all of these topics take, as far as we may ask."""
+    resources = [
+        ConfigResource(ConfigResourceType.TOPIC, topic, {"max.message.bytes": None}) for topic in topics
+    ]
+    async with connected(AIOKafkaAdminClient, settings) as admin:
+        [response] = await admin.describe_configs(resources)
+    limits = [int(entry[1]) for *_, entries in response.resources for entry in entries]
+    return min([settings.kafka.max_message_bytes, *limits])
