@@ -1,0 +1,122 @@
+"""Fixtures for every test. Kafka and Redis are real; TEST_BROKER and TEST_REDIS_URL name running ones."""
+
+import itertools
+import os
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests import services
+from worker.stack import Kafka, Redis, scratch_folder
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The corpora and payloads, whose licences keep them out of this repository."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("needs the corpora and payloads in ../shared, which are not part of the repository")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def service_folder():
+    with scratch_folder() as folder:
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def broker(service_folder):
+    """The address of a Kafka that all tests share."""
+    if address := os.environ.get("TEST_BROKER"):
+        yield address
+    else:
+        with Kafka(service_folder / "kafka") as kafka:
+            yield kafka.broker
+
+
+@pytest.fixture(scope="session")
+def redis_url(service_folder):
+    """The URL of a Redis that all tests share."""
+    if url := os.environ.get("TEST_REDIS_URL"):
+        yield url
+    else:
+        with Redis(service_folder / "redis") as redis:
+            yield redis.url
+
+
+@pytest.fixture
+def name():
+    """This test's own, to start its topics, groups and key prefixes with."""
+    return f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def make_config(name, broker, redis_url, tmp_path):
+    """Write a settings file for the shared services: make_config(entities={...}, kafka={"partitions": 2})."""
+    numbers = itertools.count()
+
+    def make(broker=broker, redis_url=redis_url, **overrides):
+        values = services.isolated_settings(name, broker, redis_url, **overrides)
+        return services.write_config(tmp_path / f"absa-{next(numbers)}.toml", values)
+
+    return make
+
+
+@pytest.fixture
+def start_absa(tmp_path):
+    """Start a command in the background: start_absa("worker", "--config", path). It ends with the test."""
+    numbers = itertools.count()
+    with ExitStack() as running:
+
+        def start(*arguments, env=None):
+            log = tmp_path / f"{arguments[0]}-{next(numbers)}.log"
+            process = running.enter_context(services.absa_process(*arguments, log=log, env=env))
+            running.callback(lambda: print(f"{log.name}:\n{log.read_text()[-4000:]}"))  # shown on a failure
+            return process
+
+        yield start
+
+
+@pytest.fixture
+def private_kafka():
+    """A broker of this test's own, to kill and restart."""
+    with scratch_folder() as folder, Kafka(folder / "kafka") as kafka:
+        yield kafka
+
+
+@pytest.fixture
+def private_redis(tmp_path):
+    """A Redis of this test's own, which comes back from a kill empty unless it was told to SAVE."""
+    with Redis(tmp_path / "redis") as redis:
+        yield redis
+
+
+@pytest.fixture(scope="session")
+def certificates(service_folder):
+    return services.Certificates.create(service_folder / "certificates")
+
+
+@pytest.fixture(scope="session")
+def secure_kafka(service_folder, certificates):
+    with services.secure_kafka(service_folder / "secure-kafka", certificates) as kafka:
+        yield kafka
+
+
+@pytest.fixture(scope="session")
+def secure_redis(service_folder, certificates):
+    with services.secure_redis(service_folder / "secure-redis", certificates) as redis:
+        yield redis
+
+
+@pytest.fixture(scope="session")
+def redis_cluster(service_folder):
+    """The three nodes of a Redis Cluster that all tests share."""
+    with services.redis_cluster(service_folder / "cluster") as nodes:
+        yield nodes

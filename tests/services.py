@@ -1,0 +1,161 @@
+"""Real services for the tests, in their secured and clustered forms too, and a way to run `absa`."""
+
+import os
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import redis
+import tomli_w
+import trustme
+from cryptography.hazmat.primitives import serialization
+
+from worker.stack import Kafka, Process, Redis
+from worker.stack.process import LOOPBACK, free_ports
+
+ABSA = (sys.executable, "-m", "worker")
+USERNAME = "absa"
+PASSWORD = "correct-horse-battery"  # for Kafka's PLAIN and SCRAM, and for Redis's ACL user
+PERSISTENT = ("--appendonly", "yes", "--appendfsync", "always")  # options for a Redis that survives a kill
+
+
+def environment(extra=None):
+    """Without the developer's own ABSA_* variables, which would override a test's settings."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("ABSA_")}
+    return inherited | {name: str(value) for name, value in (extra or {}).items()}
+
+
+def run_absa(*arguments, input="", env=None, check=True, timeout=180):
+    """Run a command to its end. Its stdout and stderr come back as text."""
+    done = subprocess.run(
+        [*ABSA, *map(str, arguments)],
+        input=input,
+        env=environment(env),
+        capture_output=True,
+        encoding="utf-8",
+        timeout=timeout,
+    )
+    assert not check or done.returncode == 0, f"exit status {done.returncode}:\n{done.stderr}"
+    return done
+
+
+def absa_process(*arguments, log, env=None):
+    """A command in the background, for a `with` block. It cannot outlive the test run."""
+    return Process(f"absa {arguments[0]}", [*ABSA, *map(str, arguments)], log, environment(env))
+
+
+def isolated_settings(name, broker, redis_url, **overrides):
+    """Settings whose topics, group and Redis keys all start with `name`. A table in `overrides` is merged."""
+    settings = {
+        "broker": broker,
+        "redis_url": redis_url,
+        "group": name,
+        "output_topic": f"{name}-opinions",
+        "dead_letter_topic": f"{name}-dead-letters",
+        "inputs": [{"topic": f"{name}-posts"}],
+        "store": {"prefix": name},
+    }
+    for key, value in overrides.items():
+        settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
+    return settings
+
+
+def write_config(path, settings):
+    path.write_text(tomli_w.dumps(settings), "utf-8")
+    return path
+
+
+@dataclass(frozen=True)
+class Certificates:
+    """PEM files: an authority, and a server and a client that it vouches for."""
+
+    ca: Path
+    server: Path  # the key and the certificate, in one file
+    client_cert: Path
+    client_key: Path
+
+    @classmethod
+    def create(cls, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        files = cls(*(folder / f"{name}.pem" for name in ("ca", "server", "client-cert", "client-key")))
+        authority = trustme.CA()
+        server = authority.issue_cert(LOOPBACK, "localhost")
+        client = authority.issue_cert("client.example", common_name=USERNAME)
+        files.ca.write_bytes(authority.cert_pem.bytes())
+        files.server.write_bytes(_pkcs8(server) + server.cert_chain_pems[0].bytes())
+        files.client_cert.write_bytes(client.cert_chain_pems[0].bytes())
+        files.client_key.write_bytes(_pkcs8(client))
+        return files
+
+
+def _pkcs8(certificate):
+    """The one key format that Java reads."""
+    key = serialization.load_pem_private_key(certificate.private_key_pem.bytes(), None)
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
+def secure_kafka(folder, certificates):
+    """A broker with three doors.
+
+    addresses["SASL_SSL"] takes USERNAME and PASSWORD by PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.
+    addresses["SSL"] wants a client certificate. `broker` is open, for a test's own checks.
+    """
+    scram = ("SCRAM-SHA-256", "SCRAM-SHA-512")
+    login = "org.apache.kafka.common.security"
+    properties = {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": certificates.server,
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": certificates.ca,
+        "listener.name.ssl.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": ",".join(["PLAIN", *scram]),
+        "listener.name.sasl_ssl.plain.sasl.jaas.config": (
+            f'{login}.plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}";'
+        ),
+    }
+    for mechanism in scram:
+        properties[f"listener.name.sasl_ssl.{mechanism.lower()}.sasl.jaas.config"] = (
+            f"{login}.scram.ScramLoginModule required;"
+        )
+    users = [f"--add-scram={mechanism}=[name={USERNAME},password={PASSWORD}]" for mechanism in scram]
+    return Kafka(folder, listeners=["SASL_SSL", "SSL"], properties=properties, format_options=users)
+
+
+def secure_redis(folder, certificates):
+    """A Redis that wants USERNAME and PASSWORD. Its `url` has all but the password."""
+    [port] = free_ports(1)
+    options = [
+        *("--tls-port", str(port), "--tls-auth-clients", "optional", "--tls-ca-cert-file", certificates.ca),
+        *("--tls-cert-file", certificates.server, "--tls-key-file", certificates.server),
+        *("--user", "default", "off"),
+        *("--user", USERNAME, "on", f">{PASSWORD}", "~*", "&*", "+@all", "-@admin"),
+    ]
+    server = Redis(folder, options)
+    server.url = f"rediss://{USERNAME}@{LOOPBACK}:{port}/0?ssl_ca_certs={certificates.ca}"
+    return server
+
+
+@contextmanager
+def redis_cluster(folder, size=3):
+    """The running nodes of a Redis Cluster, all primaries. Each can be killed and started again."""
+    slots = 16384
+    with ExitStack() as running:
+        nodes, clients = [], []
+        for index in range(size):
+            [bus_port] = free_ports(1)
+            options = ["--cluster-enabled", "yes", "--cluster-port", str(bus_port), *PERSISTENT]
+            node = running.enter_context(Redis(folder / f"node-{index}", options))
+            client = running.enter_context(redis.Redis(LOOPBACK, node.port, protocol=2))
+            first, last = index * slots // size, (index + 1) * slots // size - 1
+            client.execute_command("CLUSTER", "ADDSLOTSRANGE", first, last)
+            client.execute_command("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+            for earlier in clients:
+                earlier.execute_command("CLUSTER", "MEET", LOOPBACK, node.port, bus_port)
+            nodes.append(node)
+            clients.append(client)
+        nodes[0].wait_until(lambda: all(each.cluster("INFO")["cluster_state"] == "ok" for each in clients))
+        yield nodes

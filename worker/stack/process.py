@@ -1,0 +1,161 @@
+"""Child processes and folders that cannot outlive us, even if we are killed.
+
+Each has a guard: a shell that waits on a pipe which only we hold open. However we end, the system closes
+that pipe, and the guard cleans up.
+"""
+
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Self
+
+from absa_nn import AbsaError
+
+LOOPBACK = "127.0.0.1"
+START_SECONDS = 120
+STOP_SECONDS = 30
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as held:  # all at once, or the system may give one port twice
+        return [
+            held.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)
+        ]
+
+
+def exit_on_signals(code: int | None = None) -> None:
+    """Turn a request to stop into SystemExit, so that `with` blocks unwind. The default code is a shell's."""
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+    def leave(number: int, _frame: object) -> None:
+        for each in signals:  # a second Ctrl-C must not cut the clean-up short
+            signal.signal(each, lambda *_: None)
+        raise SystemExit(128 + number if code is None else code)
+
+    for each in signals:
+        signal.signal(each, leave)
+
+
+def _guard(clean_up: str, *arguments: str) -> subprocess.Popen[bytes]:
+    # In a process group of its own, which a Ctrl-C at the terminal does not reach.
+    return subprocess.Popen(
+        ["/bin/sh", "-c", f"read -r _; {clean_up}", "absa-guard", *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        process_group=0,
+    )
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    folder = tempfile.mkdtemp(prefix="absa-")
+    with _guard('sleep 1; rm -rf -- "$1"', folder) as guard:  # a second for its writers to die first
+        try:
+            yield Path(folder)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            guard.kill()
+
+
+class Process:
+    """A program that writes to a log file, and that can be stopped, killed and started again."""
+
+    def __init__(
+        self, name: str, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.name = name
+        self.log = log
+        self._command = command
+        self._env = env
+        self._running = ExitStack()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._child.poll()
+
+    def is_ready(self) -> bool:
+        """Whether it is fit for use. May raise OSError while it is not."""
+        return True
+
+    def start(self) -> None:
+        """Return once it is ready."""
+        with ExitStack() as running, self.log.open("ab") as log:
+            guard = running.enter_context(_guard("kill -KILL 0"))  # its whole group, which the child joins
+            self._child = subprocess.Popen(
+                self._command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                env=self._env,
+                process_group=guard.pid,
+            )
+            running.callback(self._child.wait)
+            running.callback(self._child.kill)
+            self.wait_until(self.is_ready)
+            self._running = running.pop_all()
+
+    def kill(self) -> None:
+        """SIGKILL, as in a crash."""
+        self._running.close()
+
+    def stop(self) -> int:
+        """SIGTERM, then SIGKILL if it lingers. Gives the exit code."""
+        self._child.terminate()
+        return self.wait(STOP_SECONDS)
+
+    def restart(self) -> None:
+        """Kill it, and start it again with the same ports and files."""
+        self.kill()
+        self.start()
+
+    def wait(self, seconds: float) -> int:
+        """Let it end by itself within this time, or else kill it. Gives the exit code."""
+        try:
+            return self._child.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return -signal.SIGKILL
+        finally:
+            self.kill()
+
+    def check(self) -> None:
+        """Raise AbsaError if it has ended."""
+        if self.exit_code is not None:
+            raise self.failure(f"ended with status {self.exit_code}")
+
+    def failure(self, what: str) -> AbsaError:
+        """An error that quotes the end of the log, since the log goes with its folder."""
+        lines = self.log.read_text("utf-8", "replace").splitlines()
+        messages = [line for line in lines if line and not line[0].isspace()]  # leave out stack frames
+        return AbsaError(f"{self.name} {what}: {' | '.join(messages[-3:]) or 'it wrote nothing'}")
+
+    def wait_until(self, condition: Callable[[], object], seconds: float = START_SECONDS) -> None:
+        """Poll for a condition that this process is to bring about."""
+        deadline = time.monotonic() + seconds
+        while True:
+            self.check()
+            try:
+                if condition():
+                    return
+            except OSError:
+                pass
+            if time.monotonic() > deadline:
+                raise self.failure(f"was not ready after {seconds:.0f} s")
+            time.sleep(0.05)
