@@ -1,0 +1,125 @@
+import asyncio
+import threading
+import time
+from contextlib import suppress
+
+import pytest
+from aiokafka.admin import AIOKafkaAdminClient
+
+from tests.store.opinions import by_entity, recount
+from worker.aggregate import Aggregator
+from worker.settings import load_settings
+from worker.store.connection import Unavailable
+from worker.store.reader import read_report
+from worker.stream.clients import connected
+from worker.stream.publish import open_producer, publish
+from worker.stream.topics import ensure_topics
+
+
+class Running:
+    """An aggregator on a thread of its own, so that a test can be plain, blocking code."""
+
+    def __init__(self, settings):
+        self.aggregator = Aggregator(settings)
+        self.error = None
+        self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
+        self._thread = threading.Thread(target=self._loop.run_until_complete, args=[self._run()], daemon=True)
+        self._thread.start()
+
+    async def _run(self):
+        try:
+            await self.aggregator.connect()
+            await self.aggregator.run(self._stop)
+        except Exception as error:
+            self.error = error
+        finally:
+            await self.aggregator.close()
+
+    def freeze(self):
+        """Stop its event loop dead, as SIGSTOP would. Set the event that this returns to wake it."""
+        wake = threading.Event()
+        self._loop.call_soon_threadsafe(wake.wait, 60)
+        return wake
+
+    def stop(self):
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._stop.set)
+            self._thread.join(30)
+            self._loop.close()
+
+
+class Site:
+    """An opinions topic, its counts, and the aggregators between them."""
+
+    def __init__(self, config):
+        self.config = config
+        self.settings = load_settings(config)
+        self.topic = self.settings.output_topic
+        self.sent = []
+        self.running = []
+        self.create_topic()
+
+    def create_topic(self):
+        asyncio.run(ensure_topics(self.settings, [self.topic]))
+
+    def start(self):
+        self.running.append(Running(self.settings))
+        return self.running[-1]
+
+    def stop(self):
+        for each in self.running:
+            each.stop()
+
+    def send(self, records, *, counted=True):
+        async def send():
+            async with open_producer(self.settings) as producer:
+                await publish(producer, self.topic, records)
+
+        records = list(records)
+        asyncio.run(send())
+        if counted:
+            self.sent += records
+
+    def admin(self, ask):
+        async def run():
+            async with connected(AIOKafkaAdminClient, self.settings) as admin:
+                return await ask(admin)
+
+        return asyncio.run(run())
+
+    def report(self):
+        return read_report(self.settings)
+
+    def wait_until(self, condition, seconds=60):
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            for each in self.running:
+                if each.error:
+                    raise each.error
+            with suppress(Unavailable):
+                if condition():
+                    return
+            time.sleep(0.05)
+        assert condition()
+
+    def wait_for_recount(self):
+        """Returns once Redis equals the recount of all that was sent."""
+        expected = recount(self.sent)
+        assert expected
+        with suppress(AssertionError):
+            self.wait_until(lambda: by_entity(self.report()) == expected)
+            return
+        assert by_entity(self.report()) == expected
+
+
+@pytest.fixture
+def make_site(make_config):
+    sites = []
+
+    def make(**overrides):
+        sites.append(Site(make_config(**overrides)))
+        return sites[-1]
+
+    yield make
+    for site in sites:
+        site.stop()

@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import click
+
+from absa_nn import AbsaError
+from worker.cli import config_option
+
+ADVICE = """\
+`absa report --anyway` shows them. To mend them, restore a backup of Redis or run `absa rebuild`.
+To accept them as they are, run `absa rebuild --keep`."""
+
+
+@click.command()
+@config_option
+@click.option("--json", "as_json", is_flag=True, help="Every entity, as a JSON list.")
+@click.option(
+    "--top",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Only the N most mentioned entities. [default: 50 in the table, all in JSON]",
+)
+@click.option("--anyway", is_flag=True, help="Show the totals even if they may be wrong.")
+def command(config: Path | None, as_json: bool, top: int | None, anyway: bool) -> None:
+    """Show each entity's lifetime totals, by aspect and polarity.
+
+    If the totals may be wrong, as when Redis lost posts that the topic no longer holds, it says why
+    and fails.
+    """
+    import orjson
+
+    from worker.settings import load_settings
+    from worker.store.reader import read_report
+
+    report = read_report(load_settings(config))
+    if report.problems:
+        warning = "the totals may be wrong:" + "".join(f"\n  {problem}" for problem in report.problems)
+        if not anyway:
+            raise AbsaError(f"{warning}\n{ADVICE}")
+        click.echo(f"Warning: {warning}", err=True)
+    if report.unreadable:
+        click.echo(f"Skipped {report.unreadable:,} records that are not opinion records.", err=True)
+    if as_json:
+        click.echo(orjson.dumps(report.entities[:top]))
+    elif report.entities:
+        from worker.store.table import print_table
+
+        print_table(report.entities, top or 50)
+    else:
+        click.echo("No entity has been counted yet.")

@@ -1,0 +1,1 @@
+"""The aggregates in Redis: a view of the opinions topic."""

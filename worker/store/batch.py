@@ -1,0 +1,148 @@
+"""From opinion records to the sums that Redis adds. Nothing here talks to a service."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Annotated, Protocol
+
+import msgspec
+
+from worker.store.layout import (
+    DAY_S,
+    LIFETIME,
+    SIGNS,
+    WIDTHS_S,
+    Bucket,
+    Polarity,
+    aspect_cell,
+    mention_cell,
+    oldest_starts,
+)
+from worker.store.settings import StoreSettings
+
+CLOCK_SKEW_S = DAY_S  # a post dated further ahead is in no bucket, since nothing would expire that bucket
+
+
+class Record(Protocol):
+    """The part of aiokafka's ConsumerRecord that is counted."""
+
+    key: bytes | None
+    value: bytes | None
+    timestamp: int
+
+
+class Mention(msgspec.Struct, gc=False):
+    name: str
+    polarity: Polarity
+
+
+class Opinion(msgspec.Struct, gc=False):
+    entity: str | None
+    aspect: str
+    polarity: Polarity
+
+
+class Counted(msgspec.Struct, gc=False):
+    """The fields of an opinion record that count. The decoder skips the rest without building it."""
+
+    version: Annotated[int, msgspec.Meta(ge=1, le=1)]
+    entities: list[Mention]
+    opinions: list[Opinion]
+    created_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+
+
+class Post(msgspec.Struct, array_like=True, gc=False):
+    """What one version of a post adds to the counts, as the window stores it. A deleted one adds nothing."""
+
+    timestamp: int  # of its Kafka record
+    partition: int
+    minute: int | None  # since the epoch; None if it is in no bucket
+    mentions: list[str]
+    aspects: list[str]
+
+    def replaces(self, seen: "Post") -> bool:
+        # A partition is read in order. Adding partitions moves a key, and then only the time can tell.
+        if self.partition == seen.partition:
+            return True
+        return (self.timestamp, self.partition) > (seen.timestamp, seen.partition)
+
+
+decode_record = msgspec.json.Decoder(Counted).decode
+decode_post = msgspec.json.Decoder(Post).decode
+encode_posts = msgspec.json.Encoder().encode_lines
+
+Sums = dict[str, tuple[dict[str, int], dict[str, int]]]  # period -> mention cells, aspect cells
+
+
+class Batch:
+    """The latest version of each post among some records."""
+
+    def __init__(self, settings: StoreSettings, now: float) -> None:
+        self.posts: dict[str, Post] = {}
+        self.unreadable = 0
+        self.size = 0  # posts and cells: what applying the batch costs
+        self._oldest = oldest_starts(settings, now)
+        self._dated = (min(self._oldest.values()), now + CLOCK_SKEW_S)
+
+    def add(self, partition: int, records: Sequence[Record]) -> None:
+        posts, (earliest, latest), size = self.posts, self._dated, len(records)
+        for record in records:
+            minute, mentions, aspects = None, [], []
+            try:
+                key = (record.key or b"").decode()
+                counted = None if record.value is None else decode_record(record.value)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                key = ""
+            if not key:
+                self.unreadable += 1
+                continue
+            if counted is not None:
+                for mention in counted.entities:
+                    mentions.append(mention_cell(mention.name, SIGNS[mention.polarity]))
+                for opinion in counted.opinions:
+                    if opinion.entity is not None:
+                        aspects.append(aspect_cell(opinion.entity, opinion.aspect, SIGNS[opinion.polarity]))
+                if counted.created_at and earliest <= (seconds := counted.created_at.timestamp()) <= latest:
+                    minute = int(seconds // 60)
+                size += len(mentions) + len(aspects)
+            post = Post(record.timestamp, partition, minute, mentions, aspects)
+            if key not in posts or post.replaces(posts[key]):
+                posts[key] = post
+        self.size += size
+
+    def entries(self) -> list[str]:
+        """The window's entry for each post."""
+        return encode_posts(self.posts.values()).decode().split("\n")[:-1]
+
+    def sum(self, posts: Iterable[Post]) -> Sums:
+        by_minute: defaultdict[int | None, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for post in posts:
+            mentions, aspects = by_minute[post.minute]
+            mentions += post.mentions
+            aspects += post.aspects
+        by_period: defaultdict[Bucket | str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for minute, cells in by_minute.items():
+            for period in self._periods(minute):
+                mentions, aspects = by_period[period]
+                mentions += cells[0]
+                aspects += cells[1]
+        return {str(period): (Counter(cells[0]), Counter(cells[1])) for period, cells in by_period.items()}
+
+    def _periods(self, minute: int | None) -> Iterator[Bucket | str]:
+        yield LIFETIME
+        if minute is not None:
+            for resolution, width in WIDTHS_S.items():
+                if (start := minute * 60 // width * width) >= self._oldest[resolution]:
+                    yield Bucket(resolution, start)
+
+
+def subtract(sums: Sums, taken: Sums) -> Sums:
+    result = dict(sums)
+    for period, pair in taken.items():
+        mentions, aspects = map(dict, sums.get(period, ({}, {})))
+        for left, counts in zip((mentions, aspects), pair, strict=True):
+            for cell, count in counts.items():
+                if rest := left.pop(cell, 0) - count:
+                    left[cell] = rest
+        result[period] = mentions, aspects
+    return result

@@ -1,0 +1,99 @@
+"""Which generation of a shard is live. A rebuild fills another beside it, and then moves one pointer."""
+
+import secrets
+from typing import Literal
+
+from absa_nn import AbsaError
+from worker.settings import Settings
+from worker.store.connection import Connection
+from worker.store.layout import root_key
+from worker.store.shard import Shard
+
+RETIRED = "retired:"
+ABANDONED_AFTER_S = 3600  # a rebuild that has written nothing for this long was killed
+
+MOVE = """
+local root, action, generation = KEYS[1], ARGV[1], ARGV[2]
+local live, building = unpack(redis.call("HMGET", root, "live", "building"))
+local retired = building
+if action == "begin" then
+    redis.call("HSET", root, "building", generation)
+elseif building == generation then
+    redis.call("HDEL", root, "building") -- a full Redis allows this write, and so the ones after it
+else
+    return 0
+end
+if action == "promote" then
+    redis.call("HSET", root, "live", generation)
+    retired = live
+end
+if retired then redis.call("HSET", root, "retired:" .. retired, "") end
+return 1
+"""
+
+
+class Store:
+    """All the shards under one prefix."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.redis = Connection(settings)
+        self.settings = settings.store
+
+    async def aclose(self) -> None:
+        await self.redis.close()
+
+    async def find(self, number: int, role: Literal["live", "building"] = "live") -> Shard | None:
+        generation = (await self._root(number)).get(role)
+        return self._shard(number, generation) if generation else None
+
+    async def live(self, number: int) -> Shard:
+        """The live generation, made if there is none."""
+        while not (shard := await self.find(number)):
+            # Shard 0 speaks for all, since it exists whatever their number.
+            await self.redis.call("HSETNX", self._root_key(0), "shards", self.settings.shards)
+            await self._root(0)
+            await self.redis.call("HSETNX", self._root_key(number), "live", secrets.token_hex(4))
+        return shard
+
+    async def begin(self, number: int) -> Shard:
+        """Start an empty generation beside the live one, in place of any other that is being built."""
+        await self.live(number)
+        shard = self._shard(number, secrets.token_hex(4))
+        await self._move("begin", shard)
+        return shard
+
+    async def promote(self, shard: Shard) -> bool:
+        return await self._move("promote", shard)
+
+    async def abandon(self, shard: Shard) -> None:
+        await self._move("abandon", shard)
+
+    async def sweep(self, number: int, now: float) -> None:
+        """Free what is no longer needed: old buckets, and generations that are out of use."""
+        if live := await self.find(number):
+            await live.expire(now)
+        building = await self.find(number, "building")
+        if building and now - float((await building.state()).get("updated", now)) > ABANDONED_AFTER_S:
+            await self.abandon(building)
+        for field in await self._root(number):
+            if field.startswith(RETIRED):
+                await self._shard(number, field.removeprefix(RETIRED)).delete()
+                await self.redis.call("HDEL", self._root_key(number), field)
+
+    async def _root(self, number: int) -> dict[str, str]:
+        root: dict[str, str] = await self.redis.call("HGETALL", self._root_key(number))
+        if (shards := int(root.get("shards", self.settings.shards))) != self.settings.shards:
+            raise AbsaError(
+                f"the counts under {self.settings.prefix!r} were made with store.shards = {shards}: "
+                "set that, or count afresh under another store.prefix"
+            )
+        return root
+
+    async def _move(self, action: str, shard: Shard) -> bool:
+        return bool(await self.redis.run(MOVE, [shard.keys.root], action, shard.keys.generation))
+
+    def _root_key(self, number: int) -> str:
+        return root_key(self.settings.prefix, number)
+
+    def _shard(self, number: int, generation: str) -> Shard:
+        return Shard(self.redis, self.settings, number, generation)

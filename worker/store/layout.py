@@ -1,0 +1,103 @@
+"""The names of keys and fields. This is a stored format: docs/aggregates.md describes it."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self, cast
+
+from worker.store.settings import StoreSettings
+
+FORMAT = "v1"
+DAY_S = 86_400
+
+Polarity = Literal["positive", "neutral", "negative"]
+SIGNS: dict[Polarity, str] = {"positive": "+", "neutral": "=", "negative": "-"}
+POLARITIES = {sign: polarity for polarity, sign in SIGNS.items()}
+
+Resolution = Literal["minute", "hour", "day"]
+WIDTHS_S: dict[Resolution, int] = {"minute": 60, "hour": 3600, "day": DAY_S}
+
+LIFETIME = "total"  # stands where a bucket's name does
+
+
+class Bucket(NamedTuple):
+    resolution: Resolution
+    start: int  # epoch seconds
+
+    def __str__(self) -> str:
+        return f"{self.resolution}:{self.start}"
+
+    @classmethod
+    def parse(cls, name: str) -> Self:
+        resolution, start = name.split(":")
+        return cls(cast(Resolution, resolution), int(start))
+
+
+def oldest_starts(settings: StoreSettings, now: float) -> dict[Resolution, int]:
+    """The start of the oldest bucket that is kept, at each resolution."""
+    days = (settings.minute_buckets_days, settings.hour_buckets_days, settings.day_buckets_days)
+    return {
+        resolution: int(now - kept * DAY_S) // width * width
+        for (resolution, width), kept in zip(WIDTHS_S.items(), days, strict=True)
+    }
+
+
+def root_key(prefix: str, shard: int) -> str:
+    return f"{prefix}:{FORMAT}:{{{shard}}}:root"
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The keys of one generation of one shard. No text from a post is ever part of a key."""
+
+    prefix: str
+    shard: int
+    generation: str
+
+    @property
+    def root(self) -> str:
+        return root_key(self.prefix, self.shard)
+
+    @property
+    def state(self) -> str:
+        return self._key("state")
+
+    @property
+    def buckets(self) -> str:
+        return self._key("buckets")
+
+    @property
+    def cells(self) -> str:
+        return self._key("cells")
+
+    @property
+    def window(self) -> tuple[str, str]:
+        return self._key("posts:newer"), self._key("posts:older")
+
+    def counts(self, period: str) -> tuple[str, str]:
+        """The hashes of mentions and of aspects, for LIFETIME or a bucket's name."""
+        return self._key(f"mentions:{period}"), self._key(f"aspects:{period}")
+
+    def _key(self, name: str) -> str:
+        return f"{self.prefix}:{FORMAT}:{{{self.shard}}}:{self.generation}:{name}"
+
+
+def offset_field(topic_id: str, partition: int) -> str:
+    return f"offset:{topic_id}:{partition}"
+
+
+def mention_cell(entity: str, sign: str) -> str:
+    return entity + sign
+
+
+def aspect_cell(entity: str, aspect: str, sign: str) -> str:
+    """The length says where the entity ends, so names need no escaping and cannot collide."""
+    return f"{len(entity)}:{entity}{aspect}{sign}"
+
+
+def parse_mention_cell(cell: str) -> tuple[str, Polarity]:
+    return cell[:-1], POLARITIES[cell[-1]]
+
+
+def parse_aspect_cell(cell: str) -> tuple[str, str, Polarity]:
+    length, _, names = cell.partition(":")
+    cut = int(length)
+    return names[:cut], names[cut:-1], POLARITIES[cell[-1]]
