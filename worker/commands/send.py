@@ -1,0 +1,34 @@
+"""absa send"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from worker.cli import config_option
+from worker.files.options import FileOptions, file_options
+
+
+@click.command()
+@click.option("--topic", required=True, metavar="NAME", help="Created if it is missing.")
+@file_options(required=True)
+@config_option
+def command(topic: str, config: Path | None, **options: Any) -> None:
+    """Publish a file's posts to a Kafka topic.
+
+    FILE is JSON Lines, a JSON array, .csv, .tsv or .txt, gzipped or not; - is standard input. JSON is taken
+    to be in the format that the settings give for the topic. A bad row is reported and not sent, the rest
+    go on, and the exit status is then 1.
+
+    \b
+      absa send export.csv --topic reviews --field text=Comment --entity luigis
+    """
+    import asyncio
+
+    from worker.files.sending import send_file
+    from worker.settings import load_settings
+
+    sent, bad_rows = asyncio.run(send_file(load_settings(config), FileOptions(**options), topic))
+    click.echo(f"Messages sent to {topic}: {sent:,}", err=True)
+    if bad_rows:
+        raise click.ClickException(f"bad rows, left out: {bad_rows:,}")

@@ -1,0 +1,1 @@
+"""Messages in the formats of real feeds, read as posts."""

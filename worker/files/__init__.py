@@ -1,0 +1,1 @@
+"""Posts in files, as people save them."""

@@ -1,0 +1,1 @@
+"""Who and what the user watches for: entities and keyword aspects."""
