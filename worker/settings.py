@@ -46,9 +46,9 @@ def check_brokers(addresses: str) -> str:
 
 class Settings(Section):
     broker: Annotated[str, AfterValidator(check_brokers)] = "localhost:9092"
-    redis_url: str = Field("redis://localhost:6379/0", repr=False)  # it may hold a password
+    redis_url: str = Field(default="redis://localhost:6379/0", repr=False)  # it may hold a password
     redis_password: SecretStr | None = None
-    group: str = Field("absa", min_length=1)
+    group: str = Field(default="absa", min_length=1)
     output_topic: Annotated[str, AfterValidator(check_topic_name)] = "opinions"
     dead_letter_topic: Annotated[str, AfterValidator(check_topic_name)] = "dead-letters"
     model: Path | None = None
@@ -65,7 +65,7 @@ class Settings(Section):
     def _topics_differ(self) -> Self:
         if not self.inputs:
             raise ValueError("inputs is empty: name at least one topic")
-        inputs = [check_topic_name(source.topic) for source in self.inputs]
+        inputs = [source.topic for source in self.inputs]
         [(topic, uses)] = Counter([*inputs, self.output_topic, self.dead_letter_topic]).most_common(1)
         if uses > 1:
             raise ValueError(
@@ -147,11 +147,10 @@ def check_variables(unknown: Iterable[str], known: list[str]) -> None:
         log.warning("%s names no setting, and is ignored", name)
 
 
-def leaves(section: type[Section]) -> Iterator[tuple[tuple[str, ...], FieldInfo]]:
+def leaves(section: Any) -> Iterator[tuple[tuple[str, ...], FieldInfo]]:
     """Every setting that a variable can name, with the keys that lead to it."""
     for key, field in section.model_fields.items():
         if is_section(field.annotation):
-            assert field.annotation is not None
             yield from (((key, *keys), inner) for keys, inner in leaves(field.annotation))
         else:
             yield (key,), field

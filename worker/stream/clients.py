@@ -33,9 +33,11 @@ DENIALS = (
 # aiokafka logs each retry, ten a second in an outage. We report the causes ourselves, once.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
 
+being_closed: set[asyncio.Task[None]] = set()  # the event loop holds tasks only weakly
+
 
 class Unreachable(AbsaError):
-    """No broker answers. Unlike a wrong password, that may pass by itself."""
+    """Kafka is away, or failed a request. Unlike a wrong password, that may pass by itself."""
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
@@ -96,7 +98,7 @@ async def check_broker(settings: Settings) -> None:
 
 def explain(fault: Exception, settings: Settings) -> AbsaError:
     kafka, where = settings.kafka, f"Kafka at {settings.broker}"
-    cause = fault.__cause__ if isinstance(fault.__cause__, ssl.SSLError) else fault
+    cause = fault.__cause__ if isinstance(fault.__cause__, (ssl.SSLError, *DENIALS)) else fault
     if isinstance(cause, ssl.SSLCertVerificationError):
         return AbsaError(
             f"the certificate of {where} is not trusted: {cause.verify_message}; check kafka.ca_file"
@@ -109,12 +111,20 @@ def explain(fault: Exception, settings: Settings) -> AbsaError:
         return AbsaError(f"{where} does not offer SASL {kafka.sasl} on that port; check kafka.sasl")
     if isinstance(cause, DENIALS):
         return AbsaError(f"{where} denies us a right that we need: {cause}")
+    if isinstance(cause, errors.InvalidSessionTimeoutError):
+        return AbsaError(
+            f"{where} refuses our worker.session_timeout_s; see its group.min.session.timeout.ms"
+        )
+    if isinstance(cause, errors.ProducerFenced):
+        return Unreachable("a partition was taken over by another worker, or its transaction timed out")
     if isinstance(cause, TimeoutError):
         return Unreachable(f"cannot reach {where}: no answer in time")
     if isinstance(cause, errors.KafkaConnectionError | ConnectionResetError | ssl.SSLError):
         return Unreachable(
             f"cannot reach {where}: it hung up; check that it is running, and kafka.tls, sasl and cert_file"
         )
+    if isinstance(cause, errors.KafkaError):
+        return Unreachable(f"{where} failed a request: {cause.__cause__ or cause}")
     reason = "connection refused" if isinstance(cause, ConnectionRefusedError) else cause
     return Unreachable(f"cannot reach {where}: {reason}; check the broker setting (ABSA_BROKER)")
 
@@ -136,17 +146,13 @@ async def connected(kind: type[Client], settings: Settings, **options: Any) -> A
 
 
 async def close(client: Client) -> None:
-    """Stop a client in bounded time: by itself, a producer would wait for ever to flush to a dead broker."""
-    if isinstance(client, AIOKafkaAdminClient):
-        await client.close()
-        return
-    try:
-        async with asyncio.timeout(STOP_TIMEOUT_S):
-            await client.stop()
-    except KAFKA_FAULTS:
-        # stop() cannot be resumed, and aiokafka has no public way to drop a client's tasks and sockets.
-        if isinstance(client, AIOKafkaProducer):
-            client._sender.sender_task.cancel()
-            await client.client.close()
-        else:
-            await client._client.close()
+    """Stop a client, waiting only so long. If the broker is away, the stopping ends in the background."""
+    stopping = asyncio.create_task(
+        client.close() if isinstance(client, AIOKafkaAdminClient) else client.stop()
+    )
+    being_closed.add(stopping)
+    stopping.add_done_callback(being_closed.discard)
+    if isinstance(client, AIOKafkaProducer):
+        # Callers have awaited what they care for. stop() would retry the rest for ever, with no option.
+        client._message_accumulator.fail_all(errors.ProducerClosed())
+    await asyncio.wait([stopping], timeout=STOP_TIMEOUT_S)

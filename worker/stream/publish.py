@@ -39,7 +39,10 @@ async def publish(producer: AIOKafkaProducer, topic: str, records: Sequence[Reco
     shares: defaultdict[int, list[Record]] = defaultdict(list)
     for record, place in zip(records, places.tolist(), strict=True):
         shares[keyless if record[0] is None else place].append(record)
-    await asyncio.gather(*(publish_to(producer, topic, place, share) for place, share in shares.items()))
+    sends = [publish_to(producer, topic, place, share) for place, share in shares.items()]
+    for failure in await asyncio.gather(*sends, return_exceptions=True):  # so that none is left running
+        if failure:
+            raise failure
 
 
 async def publish_to(
@@ -71,5 +74,4 @@ def murmur2(keys: Sequence[bytes]) -> NDArray[np.uint32]:
     tails = words[np.arange(len(keys)), whole_words]
     hashes = np.where(lengths % 4 > 0, (hashes ^ tails) * m, hashes)
     hashes = (hashes ^ (hashes >> 13)) * m
-    result: NDArray[np.uint32] = hashes ^ (hashes >> 15)
-    return result
+    return (hashes ^ (hashes >> 15)).astype(np.uint32)

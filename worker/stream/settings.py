@@ -17,7 +17,9 @@ class KafkaSettings(Section):
     sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
     username: str | None = None
     password: SecretStr | None = None
-    max_message_bytes: int = Field(1_000_000, ge=10_000)  # a topic's own limit counts where it is lower
+    max_message_bytes: int = Field(
+        default=1_000_000, ge=10_000
+    )  # a topic's own limit counts where it is lower
 
     # These apply to the topics that absa creates. One that exists is left as it is.
     partitions: PositiveInt = 4
@@ -38,10 +40,10 @@ class KafkaSettings(Section):
 
 
 class WorkerSettings(Section):
-    batch_size: int = Field(2000, ge=1, le=100_000)  # messages of one partition
-    batch_wait_ms: int = Field(5, ge=0, le=5000)  # how long a batch that is not full waits for more
+    batch_size: int = Field(default=2000, ge=1, le=100_000)  # messages of one partition
+    batch_wait_ms: int = Field(default=5, ge=0, le=5000)  # how long a batch that is not full waits for more
     threads: PositiveInt = 1  # torch's
-    session_timeout_s: float = Field(6, ge=1, le=300)  # 6 is the least that a stock broker allows
-    stuck_after_s: float = Field(120, gt=0)  # liveness fails after this long with no progress
+    session_timeout_s: float = Field(default=6, ge=1, le=300)  # 6 is the least that a stock broker allows
+    stuck_after_s: float = Field(default=120, gt=0)  # liveness fails after this long with no progress
     host: str = "127.0.0.1"
-    port: int | None = Field(None, ge=1, le=65535)  # of the probes
+    port: int | None = Field(default=None, ge=1, le=65535)  # of the probes

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -75,12 +76,14 @@ def new_topic(settings: Settings, topic: str) -> NewTopic:
     )
 
 
-async def message_limit(settings: Settings, topics: Sequence[str]) -> int:
+async def message_limit(
+    settings: Settings, topics: Sequence[str], admin: AIOKafkaAdminClient | None = None
+) -> int:
     """The most bytes in a batch that all of these topics take, as far as we may ask."""
     resources = [
         ConfigResource(ConfigResourceType.TOPIC, topic, {"max.message.bytes": None}) for topic in topics
     ]
-    async with connected(AIOKafkaAdminClient, settings) as admin:
-        [response] = await admin.describe_configs(resources)
+    async with nullcontext(admin) if admin else connected(AIOKafkaAdminClient, settings) as client:
+        [response] = await client.describe_configs(resources)
     limits = [int(entry[1]) for *_, entries in response.resources for entry in entries]
     return min([settings.kafka.max_message_bytes, *limits])

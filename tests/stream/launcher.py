@@ -1,0 +1,60 @@
+"""The real worker, with faults to order and a model that needs no torch: launcher.py CONFIG [STEP SIGNAL].
+
+After that step of its first commit, the worker sends itself that signal.
+The model raises on a text with BOOM, hangs on one with HANG, and raises on all while CONFIG.broken exists.
+"""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import absa_nn
+from worker.settings import load_settings
+from worker.stream.process import run_worker
+from worker.stream.transaction import Transactions
+
+CONFIG = Path(sys.argv[1])
+
+
+class FaultyAnalyzer:
+    name, device, domains = "faulty@0", "cpu", ("general",)
+
+    @classmethod
+    def load(cls, folder, device):
+        return cls()
+
+    def check_domain(self, domain):
+        assert domain in self.domains
+
+    def analyze(self, texts, domain, subjects, mentions, keywords):
+        if CONFIG.with_suffix(".broken").exists() or any("BOOM" in text for text in texts):
+            raise RuntimeError(f"cannot cope with {texts}")
+        if "HANG" in texts:
+            threading.Event().wait()
+        return [
+            absa_nn.Result(
+                "neutral", dict.fromkeys(filter(None, [subject, *(m.name for m in found)]), "neutral"), []
+            )
+            for subject, found in zip(subjects, mentions, strict=True)
+        ]
+
+
+def signal_after(step, number):
+    original = getattr(Transactions, step)
+    pending = [number]
+
+    async def wrapped(*arguments):
+        await original(*arguments)
+        if pending:
+            print("signalling", flush=True)
+            os.kill(os.getpid(), pending.pop())
+
+    setattr(Transactions, step, wrapped)
+
+
+absa_nn.Analyzer = FaultyAnalyzer
+if sys.argv[2:]:
+    signal_after(sys.argv[2], signal.Signals[sys.argv[3]])
+run_worker(load_settings(CONFIG), CONFIG)

@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from worker.cli import config_option
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@config_option
+def command(as_json: bool, config: Path | None) -> None:
+    """Show each input partition's lag, and what became of its messages so far."""
+    import asyncio
+    import json
+
+    from aiokafka.admin import AIOKafkaAdminClient
+
+    from worker.settings import load_settings
+    from worker.stream.clients import connected
+    from worker.stream.progress import read_progress
+    from worker.stream.reading import extent, open_reader
+
+    settings = load_settings(config)
+
+    async def read_rows() -> list[dict[str, Any]]:
+        rows = []
+        async with connected(AIOKafkaAdminClient, settings) as admin, open_reader(settings) as reader:
+            for source in settings.inputs:
+                held = await extent(reader, source.topic)
+                for partition, progress in (await read_progress(admin, settings.group, held)).items():
+                    place = {"offset": progress.offset, "lag": progress.lag(held[partition])}
+                    rows.append(partition._asdict() | place | vars(progress.tally))
+        return rows
+
+    rows = asyncio.run(read_rows())
+    if as_json:
+        click.echo(json.dumps(rows))
+        return
+    width = max(len(row["topic"]) for row in rows) + 5
+    click.echo(f"{'input':{width}} {'lag':>12} {'published':>12} {'dead letters':>12}  skipped")
+    for row in rows:
+        name = f"{row['topic']}/{row['partition']}"
+        skipped = ", ".join(f"{count} {reason}" for reason, count in row["skipped"].most_common()) or "0"
+        click.echo(
+            f"{name:{width}} {row['lag']:12} {row['published']:12} {row['dead_letters']:12}  {skipped}"
+        )

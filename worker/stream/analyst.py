@@ -1,0 +1,145 @@
+"""From a batch of messages to what may be committed for it, telling a bad post from a fault of ours."""
+
+import logging
+import traceback
+from collections import defaultdict, deque
+from collections.abc import Sequence
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from worker.feeds.settings import InputSettings
+from worker.pipeline import Outcome, Pipeline
+from worker.settings import Settings
+from worker.stream.letter import Letter
+from worker.stream.progress import Tally
+from worker.stream.publish import FRAMING_BYTES
+from worker.stream.transaction import Output
+
+log = logging.getLogger(__name__)
+
+MAX_FAULTS_IN_A_ROW = 10
+MIN_SAMPLE, MAX_SAMPLE = 100, 1000  # messages
+NEARLY_ALL = 0.95
+
+KNOWN_GOOD_POST = b'{"id": "1", "text": "Great food, rude staff."}'
+
+
+class Stuck(Exception):
+    """A partition cannot go on for now. Nothing of the batch is committed."""
+
+
+class Sample:
+    """The latest messages of a partition, and how many of them were refused."""
+
+    def __init__(self) -> None:
+        self.batches: deque[tuple[int, int]] = deque()
+        self.messages = self.refused = 0
+
+    def admit(self, messages: int, refused: int, reason: str) -> None:
+        """Count a batch in, unless it shows that the input as a whole is being misread."""
+        total, bad = self.messages + messages, self.refused + refused
+        if total >= MIN_SAMPLE and bad >= NEARLY_ALL * total and refused >= NEARLY_ALL * messages:
+            raise Stuck(
+                f"{bad} of its last {total} messages are refused, so check its format: {reason[:200]!r}"
+            )
+        self.batches.append((messages, refused))
+        self.messages, self.refused = total, bad
+        while self.messages - self.batches[0][0] >= MAX_SAMPLE:
+            messages, refused = self.batches.popleft()
+            self.messages -= messages
+            self.refused -= refused
+
+
+class Analyst:
+    """Runs on the one inference thread. `pipeline` may be replaced between batches."""
+
+    def __init__(self, settings: Settings, pipeline: Pipeline) -> None:
+        self.pipeline = pipeline
+        self.sources = {source.topic: source for source in settings.inputs}
+        self.samples: defaultdict[TopicPartition, Sample] = defaultdict(Sample)
+
+    def analyse(
+        self,
+        partition: TopicPartition,
+        messages: Sequence[ConsumerRecord],
+        next_offset: int,
+        message_limit: int,
+    ) -> Output:
+        if not messages:
+            return Output(next_offset)
+        source = self.sources[partition.topic]
+        try:
+            outcome = self.pipeline.process(source, partition.partition, messages)
+        except Exception:
+            outcome = self.isolate(source, partition.partition, messages)
+        refuse_oversized(outcome, message_limit)
+        refused = outcome.refused
+        self.samples[partition].admit(len(messages), len(refused), refused[-1][1] if refused else "")
+        return Output(
+            next_offset,
+            records=[(key, value) for _, key, value in outcome.records],
+            letters=[Letter.of(messages[index], reason).record(message_limit) for index, reason in refused],
+            tally=Tally(
+                len({index for index, _, _ in outcome.records}), len(refused), outcome.skipped
+            ),
+        )
+
+    def isolate(self, source: InputSettings, partition: int, messages: Sequence[ConsumerRecord]) -> Outcome:
+        """Halve a batch that raised until the posts to blame stand alone, and refuse only those."""
+        whole = Outcome()
+        faults_in_a_row = 0
+        stretches = [(0, len(messages))]  # the whole again first, in case the fault has passed
+        while stretches:
+            start, end = stretches.pop()
+            try:
+                part = self.pipeline.process(source, partition, messages[start:end])
+            except Exception as fault:
+                if end - start > 1:
+                    middle = (start + end) // 2
+                    stretches += [(middle, end), (start, middle)]
+                    continue
+                faults_in_a_row += 1
+                if faults_in_a_row >= MAX_FAULTS_IN_A_ROW or not self.is_to_blame(source, messages[start]):
+                    raise Stuck(f"the analysis keeps failing, with {describe(fault)}") from fault
+                reason = f"the analysis failed on this message, with {describe(fault)}"
+                log.error("%s/%d/%d: %s", source.topic, partition, messages[start].offset, reason)
+                whole.refused.append((start, reason))
+            else:
+                faults_in_a_row = 0
+                whole.records += [(start + index, key, value) for index, key, value in part.records]
+                whole.refused += [(start + index, reason) for index, reason in part.refused]
+                whole.skipped += part.skipped
+        return whole
+
+    def is_to_blame(self, source: InputSettings, message: ConsumerRecord) -> bool:
+        """A post is to blame only if it still fails right after a plain one went through."""
+        plain = ConsumerRecord(**vars(message) | {"key": None, "value": KNOWN_GOOD_POST, "headers": ()})
+        plain_source = InputSettings(topic=source.topic, domain=source.domain)
+        return not self.fails(plain_source, plain) and self.fails(source, message)
+
+    def fails(self, source: InputSettings, message: ConsumerRecord) -> bool:
+        try:
+            self.pipeline.process(source, message.partition, [message])
+        except Exception:
+            return True
+        return False
+
+
+def refuse_oversized(outcome: Outcome, message_limit: int) -> None:
+    room = message_limit - FRAMING_BYTES
+    sizes = {
+        index: size for index, key, value in outcome.records if (size := len(key) + len(value or b"")) > room
+    }
+    if sizes:
+        outcome.records = [record for record in outcome.records if record[0] not in sizes]
+        outcome.refused += [
+            (index, f"its record would be {size} bytes, and the broker takes {room}")
+            for index, size in sizes.items()
+        ]
+        outcome.refused.sort()
+
+
+def describe(fault: Exception) -> str:
+    """The kind and the place. The exception's own words may quote a post, which must stay out of the log."""
+    frame = traceback.extract_tb(fault.__traceback__)[-1]
+    return f"{type(fault).__name__} at {frame.filename}:{frame.lineno} in {frame.name}"

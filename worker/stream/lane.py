@@ -1,0 +1,78 @@
+"""One input partition's way through the worker: fetched, analysed, committed, always in order."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from worker.stream.transaction import Output, Transactions
+
+MESSAGE_OVERHEAD_BYTES = 500  # Python's objects around a message, and its record
+
+
+@dataclass(eq=False, repr=False)  # Faust would log a batch's text
+class Batch:
+    lane: "Lane"
+    messages: Sequence[ConsumerRecord]
+    next_offset: int
+    weight: int  # roughly its bytes
+    started: bool = False
+    output: Output | None = None
+
+
+class Lane:
+    """It commits only from the head of its queue, so no offset can pass a batch that was not analysed."""
+
+    def __init__(self, partition: TopicPartition, offset: int, message_limit: int) -> None:
+        self.partition = partition
+        self.message_limit = message_limit
+        self.fetched_to = offset
+        self.committed_to = offset
+        self.is_open = True
+        self.stuck: tuple[str, int] | None = None  # the cause, and the offset after the messages in question
+        self.batches: deque[Batch] = deque()
+        self.changed = asyncio.Event()
+
+    def add(self, messages: Sequence[ConsumerRecord], next_offset: int) -> Batch:
+        size = sum([message.serialized_value_size + message.serialized_key_size for message in messages])
+        batch = Batch(self, messages, next_offset, size + MESSAGE_OVERHEAD_BYTES * len(messages))
+        self.batches.append(batch)
+        self.fetched_to = next_offset
+        return batch
+
+    def finish(self, batch: Batch, output: Output) -> None:
+        batch.output, batch.messages = output, ()
+        self.changed.set()
+
+    def fail(self, batch: Batch, cause: str) -> None:
+        batch.started = False
+        self.stuck = cause, batch.next_offset
+        self.close()
+
+    def close(self) -> None:
+        """Take no more. What is analysed or in hand is still committed; the rest will be fetched again."""
+        self.is_open = False
+        while self.batches and not self.batches[-1].started:
+            self.batches.pop()
+        self.changed.set()
+
+    async def run(self, transactions: Transactions, on_commit: Callable[[Output], None]) -> None:
+        """Commit until closed. All that is ready shares a transaction, so slow commits are few."""
+        while self.is_open or self.batches:
+            self.changed.clear()
+            output, ready = Output(self.committed_to), 0
+            for batch in self.batches:
+                if batch.output is None:
+                    break
+                output.extend(batch.output)
+                ready += 1
+            if not ready:
+                await self.changed.wait()
+                continue
+            await transactions.commit(output)
+            self.committed_to = output.next_offset
+            for _ in range(ready):
+                self.batches.popleft()
+            on_commit(output)

@@ -1,0 +1,63 @@
+"""The worker as a process of its own: threads, the log, signals and a bounded exit."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from worker.settings import Settings
+
+log = logging.getLogger(__name__)
+
+EXIT_DEADLINE_S = 9
+
+
+def run_worker(settings: Settings, config: Path | None) -> None:
+    # Left alone, each of these starts a thread for every core of the machine. They read this when imported.
+    for library in ("OMP", "MKL", "OPENBLAS", "RAYON"):
+        os.environ[f"{library}_NUM_THREADS"] = str(settings.worker.threads)
+    # The event loop may wait this long for the inference thread at each of a commit's round trips.
+    sys.setswitchinterval(0.001)
+    # A batch makes tens of thousands of short-lived objects, and hardly a cycle.
+    gc.set_threshold(100_000)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("worker").setLevel(logging.INFO)
+    asyncio.run(serve(settings, config))
+
+
+async def serve(settings: Settings, config: Path | None) -> None:
+    stop = asyncio.Event()
+
+    def on_signal() -> None:
+        log.info("Stopping")
+        stop.set()
+        deadline = threading.Timer(EXIT_DEADLINE_S, give_up)
+        deadline.daemon = True
+        deadline.start()
+
+    loop = asyncio.get_running_loop()
+    loop.set_exception_handler(on_stray_error)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, on_signal)
+
+    from worker.stream.app import Worker  # only now that the thread counts are set
+
+    await Worker(settings, config, stop).run()
+
+
+def give_up() -> None:
+    log.error(
+        "Could not stop in good order within %d s. What is not committed will be done again.", EXIT_DEADLINE_S
+    )
+    os._exit(1)
+
+
+def on_stray_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # A failed aiokafka client sets the same error on several futures. We have reported it from one.
+    if not type(context.get("exception")).__module__.startswith("aiokafka"):
+        loop.default_exception_handler(context)

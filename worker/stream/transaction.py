@@ -1,0 +1,112 @@
+"""The commit: a batch's records, dead letters and input offset become visible together, or not at all."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+
+from worker.settings import Settings
+from worker.stream.clients import REQUEST_TIMEOUT_MS, client_options, close
+from worker.stream.progress import Progress, Tally, read_progress
+from worker.stream.publish import Record, publish
+
+# A transaction that a dead worker left open holds back the output's readers for about this long.
+TRANSACTION_TIMEOUT_MS = 15_000
+OPEN_TIMEOUT_S = 2 * REQUEST_TIMEOUT_MS / 1000
+
+
+@dataclass
+class Output:
+    """All that comes of a run of messages of one partition."""
+
+    next_offset: int
+    records: list[Record] = field(default_factory=list)
+    letters: list[Record] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+
+    def extend(self, later: "Output") -> None:
+        self.next_offset = later.next_offset
+        self.records += later.records
+        self.letters += later.letters
+        self.tally += later.tally
+
+
+class Transactions:
+    """The right to commit for one input partition. After any failure, close it and open another."""
+
+    def __init__(
+        self, settings: Settings, consumer: AIOKafkaConsumer, partition: TopicPartition, message_limit: int
+    ) -> None:
+        self.settings = settings
+        self.consumer = consumer
+        self.partition = partition
+        self.tally = Tally()
+        self.producer = AIOKafkaProducer(
+            **client_options(settings),
+            **self.producer_options(),
+            max_batch_size=message_limit,
+            metadata_max_age_ms=10_000,  # to notice added partitions
+        )
+
+    def producer_options(self) -> dict[str, Any]:
+        # aiokafka fences by this id alone, so it must follow the partition and not the worker.
+        topic, number = self.partition
+        return {
+            "transactional_id": f"{self.settings.group}/{topic}/{number}",
+            "transaction_timeout_ms": TRANSACTION_TIMEOUT_MS,
+        }
+
+    async def open(self, admin: AIOKafkaAdminClient) -> int:
+        """Take the partition over, and move the consumer to the offset to go on from. Return that offset."""
+        async with asyncio.timeout(OPEN_TIMEOUT_S):
+            # This shuts out the previous owner, and waits until its last transaction is committed or aborted.
+            await self.producer.start()
+            # Only now is the committed offset final.
+            progress = (await read_progress(admin, self.settings.group, [self.partition]))[self.partition]
+            offset = progress.offset
+            if offset is None:
+                offset = int((await self.consumer.beginning_offsets([self.partition]))[self.partition])
+        self.tally = progress.tally
+        self.consumer.seek(self.partition, offset)
+        return offset
+
+    async def commit(self, output: Output) -> None:
+        """The whole order. Each comment says what a crash just after that step leaves behind."""
+        progress = Progress(output.next_offset, self.tally + output.tally)
+        async with asyncio.timeout(TRANSACTION_TIMEOUT_MS / 1000):
+            # 1. Nothing. The next owner analyses the same messages again.
+            await self.begin()
+            # 2. Records in an open transaction. No read_committed reader sees them, and the next owner's
+            #    `open` aborts them (or else the broker does, at the timeout).
+            await self.send_records(output.records)
+            # 3. Dead letters too, aborted likewise.
+            await self.send_letters(output.letters)
+            # 4. A pending offset too. It is aborted with them, so the old offset stands.
+            await self.send_offset(progress)
+            # 5. All of it, visible, and the next owner starts after it. A crash during this step leaves
+            #    either that or what step 4 does: the broker decides, and `open` waits for its decision.
+            await self.end()
+        # Redis has no step here. It follows the opinions topic by offsets of its own (worker.aggregate).
+        self.tally = progress.tally
+
+    async def begin(self) -> None:
+        await self.producer.begin_transaction()
+
+    async def send_records(self, records: list[Record]) -> None:
+        await publish(self.producer, self.settings.output_topic, records)
+
+    async def send_letters(self, letters: list[Record]) -> None:
+        await publish(self.producer, self.settings.dead_letter_topic, letters)
+
+    async def send_offset(self, progress: Progress) -> None:
+        await self.producer.send_offsets_to_transaction(
+            {self.partition: progress.encode()}, self.settings.group
+        )
+
+    async def end(self) -> None:
+        await self.producer.commit_transaction()
+
+    async def close(self) -> None:
+        await close(self.producer)
