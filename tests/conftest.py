@@ -11,6 +11,7 @@ from hypothesis import settings
 
 from tests import services
 from worker.stack import Kafka, Redis, scratch_folder
+from worker.stack.launch import absa_process, isolated_settings, write_config
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -63,8 +64,8 @@ def make_config(name, broker, redis_url, tmp_path):
     numbers = itertools.count()
 
     def make(broker=broker, redis_url=redis_url, **overrides):
-        values = services.isolated_settings(name, broker, redis_url, **overrides)
-        return services.write_config(tmp_path / f"absa-{next(numbers)}.toml", values)
+        values = isolated_settings(name, broker, redis_url, **overrides)
+        return write_config(tmp_path / f"absa-{next(numbers)}.toml", values)
 
     return make
 
@@ -77,7 +78,7 @@ def start_absa(tmp_path):
 
         def start(*arguments, env=None):
             log = tmp_path / f"{arguments[0]}-{next(numbers)}.log"
-            process = running.enter_context(services.absa_process(*arguments, log=log, env=env))
+            process = running.enter_context(absa_process(*arguments, log=log, env=env))
             running.callback(lambda: print(f"{log.name}:\n{log.read_text()[-4000:]}"))  # shown on a failure
             return process
 

@@ -1,30 +1,24 @@
 """Real services for the tests, in their secured and clustered forms too, and a way to run `absa`."""
 
-import os
 import subprocess
-import sys
+import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import redis
-import tomli_w
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from worker.stack import Kafka, Process, Redis
+from worker.stack import Kafka, Redis
+from worker.stack.launch import PYTHON_MODULE, environment
 from worker.stack.process import LOOPBACK, free_ports
 
-ABSA = (sys.executable, "-m", "worker")
+ABSA = (*PYTHON_MODULE, "worker")
 USERNAME = "absa"
 PASSWORD = "correct-horse-battery"  # for Kafka's PLAIN and SCRAM, and for Redis's ACL user
 PERSISTENT = ("--appendonly", "yes", "--appendfsync", "always")  # options for a Redis that survives a kill
-
-
-def environment(extra=None):
-    """Without the developer's own ABSA_* variables, which would override a test's settings."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("ABSA_")}
-    return inherited | {name: str(value) for name, value in (extra or {}).items()}
 
 
 def run_absa(*arguments, input="", env=None, check=True, timeout=180):
@@ -41,30 +35,20 @@ def run_absa(*arguments, input="", env=None, check=True, timeout=180):
     return done
 
 
-def absa_process(*arguments, log, env=None):
-    """A command in the background, for a `with` block. It cannot outlive the test run."""
-    return Process(f"absa {arguments[0]}", [*ABSA, *map(str, arguments)], log, environment(env))
-
-
-def isolated_settings(name, broker, redis_url, **overrides):
-    """Settings whose topics, group and Redis keys all start with `name`. A table in `overrides` is merged."""
-    settings = {
-        "broker": broker,
-        "redis_url": redis_url,
-        "group": name,
-        "output_topic": f"{name}-opinions",
-        "dead_letter_topic": f"{name}-dead-letters",
-        "inputs": [{"topic": f"{name}-posts"}],
-        "store": {"prefix": name},
-    }
-    for key, value in overrides.items():
-        settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
-    return settings
-
-
-def write_config(path, settings):
-    path.write_text(tomli_w.dumps(settings), "utf-8")
-    return path
+def survivors(processes, folder):
+    """Those of these psutil processes, and the files in this folder, that are still there after a while."""
+    deadline = time.monotonic() + 30
+    while True:
+        left = list(folder.iterdir())
+        for process in processes:
+            try:
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    left.append(process)
+            except psutil.NoSuchProcess:
+                pass
+        if not left or time.monotonic() > deadline:
+            return left
+        time.sleep(0.1)
 
 
 @dataclass(frozen=True)

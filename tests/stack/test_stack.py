@@ -2,7 +2,6 @@ import asyncio
 import json
 import signal
 import sys
-import time
 
 import psutil
 import pytest
@@ -10,7 +9,7 @@ import redis
 from aiokafka import AIOKafkaProducer
 
 from absa_nn import AbsaError
-from tests.services import PERSISTENT
+from tests.services import PERSISTENT, survivors
 from worker import extras
 from worker.stack import Process, Redis, programs
 
@@ -21,22 +20,6 @@ async def commit_one_record(broker):
         producer.transaction(),
     ):
         return await producer.send_and_wait("check", b"hello")
-
-
-def survivors(processes, folder):
-    """What is still there after a generous while."""
-    deadline = time.monotonic() + 30
-    while True:
-        left = list(folder.iterdir())
-        for process in processes:
-            try:
-                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                    left.append(process)
-            except psutil.NoSuchProcess:
-                pass
-        if not left or time.monotonic() > deadline:
-            return left
-        time.sleep(0.1)
 
 
 @pytest.mark.parametrize(

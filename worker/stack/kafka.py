@@ -32,6 +32,7 @@ ONE_SMALL_NODE = {
     "share.coordinator.state.topic.replication.factor": 1,
     "share.coordinator.state.topic.min.isr": 1,
     "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
     "log.cleaner.dedupe.buffer.size": 32 * 2**20,
     "num.network.threads": 2,
     "num.io.threads": 4,

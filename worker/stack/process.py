@@ -4,10 +4,12 @@ Each has a guard: a shell that waits on a pipe which only we hold open. However 
 that pipe, and the guard cleans up.
 """
 
+import asyncio
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -36,7 +38,11 @@ def exit_on_signals(code: int | None = None) -> None:
     def leave(number: int, _frame: object) -> None:
         for each in signals:  # a second Ctrl-C must not cut the clean-up short
             signal.signal(each, lambda *_: None)
-        raise SystemExit(128 + number if code is None else code)
+        status = 128 + number if code is None else code
+        try:  # between a loop's callbacks, so that no client is cut off in the middle of a step
+            asyncio.get_running_loop().call_soon_threadsafe(sys.exit, status)
+        except RuntimeError:
+            raise SystemExit(status) from None
 
     for each in signals:
         signal.signal(each, leave)
