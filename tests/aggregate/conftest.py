@@ -4,7 +4,9 @@ import time
 from contextlib import suppress
 
 import pytest
-from aiokafka.admin import AIOKafkaAdminClient
+import redis
+from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 
 from tests.store.opinions import by_entity, recount
 from worker.aggregate import Aggregator
@@ -34,12 +36,6 @@ class Running:
             self.error = error
         finally:
             await self.aggregator.close()
-
-    def freeze(self):
-        """Stop its event loop dead, as SIGSTOP would. Set the event that this returns to wake it."""
-        wake = threading.Event()
-        self._loop.call_soon_threadsafe(wake.wait, 60)
-        return wake
 
     def stop(self):
         if not self._loop.is_closed():
@@ -86,6 +82,24 @@ class Site:
                 return await ask(admin)
 
         return asyncio.run(run())
+
+    def drop_records_before(self, offset):
+        """As retention would, in partition 0."""
+        doomed = {TopicPartition(self.topic, 0): RecordsToDelete(offset)}
+        self.admin(lambda admin: admin.delete_records(doomed))
+
+    def wait_for_partitions(self, count):
+        def leaders():
+            [topic] = self.admin(lambda admin: admin.describe_topics([self.topic]))
+            return [partition for partition in topic["partitions"] if partition["leader"] >= 0]
+
+        self.wait_until(lambda: len(leaders()) == count)
+
+    def offsets(self):
+        base = f"{self.settings.store.prefix}:v1:{{0}}"
+        with redis.from_url(self.settings.redis_url, decode_responses=True) as server:
+            state = server.hgetall(f"{base}:{server.hget(f'{base}:root', 'live')}:state")
+        return [int(value) for field, value in sorted(state.items()) if field.startswith("offset:")]
 
     def report(self):
         return read_report(self.settings)

@@ -1,16 +1,177 @@
-from tests.store.opinions import traffic
-from tests.services import run_absa
+import asyncio
+import threading
+import time
+
+import redis
+from aiokafka.admin import NewPartitions
+
+from tests.services import PASSWORD
+from tests.store.opinions import by_entity, opinion_record, recount, traffic
+from worker.store.shard import Shard, Stale
+from worker.stream.publish import open_producer, publish
+
+PRAISE = opinion_record([("acme", "positive")])
 
 
-def test_counts_equal_a_recount_of_the_topic(make_site):
+def test_counts_equal_a_recount_across_a_restart(make_site):
     site = make_site()
-    site.send(traffic(1, 3000, posts=2000))
+    site.send(traffic(1, 15_000, posts=10_000))
+    first = site.start()
+    site.wait_for_recount()
+    first.stop()
+    site.send(traffic(2, 2000, posts=12_000))
     site.start()
     site.wait_for_recount()
-    site.send(traffic(2, 3000, posts=4000))
+    report = site.report()
+    assert (report.problems, report.behind, report.unreadable) == ([], 0, 0)
+
+
+def test_shards_spread_over_a_cluster_and_survive_a_nodes_restart(make_site, redis_cluster):
+    site = make_site(redis_url=redis_cluster[0].url, store={"shards": 4})
+    site.start()
+    site.send(traffic(1, 2000, posts=1000))
+    site.wait_for_recount()
+    for node in redis_cluster:
+        with redis.Redis(port=node.port) as server:
+            assert server.keys(f"{site.settings.store.prefix}:*:mentions:total")
+    redis_cluster[1].kill()
+    site.send(traffic(2, 2000, posts=1500))
+    redis_cluster[1].start()
+    site.wait_for_recount()
+
+
+def test_counts_over_tls_as_an_acl_user(make_site, secure_redis):
+    site = make_site(redis_url=secure_redis.url, redis_password=PASSWORD)
+    site.start()
+    site.send(traffic(1, 500))
+    site.wait_for_recount()
+
+
+def test_aborted_records_are_not_counted_and_markers_are_no_gap(make_site):
+    site = make_site(kafka={"partitions": 1})
+
+    async def transact():
+        async with open_producer(site.settings, transactional_id=site.topic) as producer:
+            for key, end in [(b"a", "abort"), (b"b", "commit"), (b"c", "abort")]:
+                await producer.begin_transaction()
+                await publish(producer, site.topic, [(key, PRAISE)])
+                await getattr(producer, f"{end}_transaction")()
+
+    asyncio.run(transact())
+    site.sent.append((b"b", PRAISE))
+    first = site.start()
+    site.wait_until(lambda: site.offsets() == [6])
+    first.stop()
+    site.drop_records_before(6)
+    site.start()
+    site.send([(b"d", PRAISE)])
     site.wait_for_recount()
     assert site.report().problems == []
-    print(run_absa("rebuild", "--config", site.config))
-    print(run_absa("report", "--config", site.config).stdout)
-    site.send(traffic(3, 3000, posts=4000))
+
+
+def test_foreign_records_are_skipped_and_reported(make_site):
+    site = make_site()
+    foreign = [
+        (b"", PRAISE),
+        (b"\xff", PRAISE),
+        (b"empty", b""),
+        (b"binary", b"\xff\x00"),
+        (b"list", b"[]"),
+        (b"deep", b'{"x":' + b"[" * 100_000),
+        (b"surrogate", opinion_record([("\ud800", "neutral")])),
+        (b"not utf-8", PRAISE.replace(b"acme", b"\xc3(")),
+        (b"polarity", opinion_record([("acme", "conflict")])),
+        (b"version", opinion_record([("acme", "positive")], version=2)),
+    ]
+    site.send(foreign, counted=False)
+    site.send(traffic(1, 200))
+    site.start()
     site.wait_for_recount()
+    site.wait_until(lambda: site.report().unreadable == len(foreign))
+
+
+def test_flush_older_snapshot_and_outage_of_redis_are_caught_up_with_no_new_post(make_site, private_redis):
+    site = make_site(redis_url=private_redis.url)
+    running = site.start()
+    site.send(traffic(1, 1000, posts=800))
+    site.wait_for_recount()
+    with redis.from_url(private_redis.url) as server:
+        server.flushall()
+        site.wait_for_recount()
+        server.save()
+    site.send(traffic(2, 1000, posts=800))
+    site.wait_for_recount()
+    private_redis.restart()  # from the snapshot, as a replica that lagged would be
+    site.wait_for_recount()
+
+    private_redis.kill()
+    site.send(traffic(3, 1000, posts=800))
+    for _ in range(2):  # it stays alive
+        now = time.monotonic()
+        site.wait_until(lambda now=now: running.aggregator.last_progress > now)
+    private_redis.start()
+    site.wait_for_recount()
+    assert site.report().problems == []
+
+
+def test_outage_of_kafka_is_waited_out(make_site, private_kafka):
+    site = make_site(broker=private_kafka.broker)
+    site.start()
+    site.send(traffic(1, 500, posts=400))
+    site.wait_for_recount()
+    private_kafka.restart()
+    site.send(traffic(2, 500, posts=400))
+    site.wait_for_recount()
+    assert site.report().problems == []
+
+
+def test_worker_frozen_past_its_session_cannot_undo_later_edits(make_site, monkeypatch):
+    site = make_site(kafka={"partitions": 1})
+    frozen, wake, refused = threading.Event(), threading.Event(), threading.Event()
+    apply = Shard.apply
+
+    async def freeze_with_the_first_batch(shard, batch, *state):
+        if not batch.posts or frozen.is_set():
+            return await apply(shard, batch, *state)
+        frozen.set()
+        wake.wait(60)  # holds its whole event loop, heartbeats included
+        try:
+            return await apply(shard, batch, *state)
+        except Stale:
+            refused.set()
+            raise
+
+    monkeypatch.setattr(Shard, "apply", freeze_with_the_first_batch)
+    site.send(traffic(1, 500, posts=300))
+    site.start()
+    site.wait_until(frozen.is_set)
+    site.start()
+    site.send(traffic(2, 500, posts=300))
+    site.wait_for_recount()
+    wake.set()
+    site.wait_until(refused.is_set)
+    assert by_entity(site.report()) == recount(site.sent)
+
+
+def test_workers_share_the_topic_and_added_partitions_keep_totals_right(make_site):
+    site = make_site(kafka={"partitions": 2})
+    first = site.start()
+    site.start()
+    site.send(traffic(1, 2000, posts=1000))
+    site.admin(lambda admin: admin.create_partitions({site.topic: NewPartitions(5)}))
+    site.wait_for_partitions(5)
+    site.send(traffic(2, 2000, posts=1000))
+    site.wait_for_recount()
+    first.stop()
+    site.send(traffic(3, 2000, posts=1000))
+    site.wait_for_recount()
+    assert site.report().problems == []
+
+
+def test_partitions_that_move_keys_between_shards_are_reported(make_site):
+    site = make_site(kafka={"partitions": 2}, store={"shards": 2})
+    site.start()
+    site.send(traffic(1, 100))
+    site.wait_for_recount()
+    site.admin(lambda admin: admin.create_partitions({site.topic: NewPartitions(3)}))
+    site.wait_until(lambda: "does not divide" in str(site.report().problems))

@@ -1,6 +1,7 @@
 """Recounts the opinions topic beside the live keys, and swaps the result in."""
 
 import contextlib
+import heapq
 import time
 from collections.abc import Mapping, Sequence
 from typing import Never
@@ -12,10 +13,12 @@ from absa_nn import AbsaError
 from worker.aggregate.follower import BATCH_SIZE, RECORDS_A_FETCH, Follower, following
 from worker.aggregate.reconcile import history_at_stake
 from worker.settings import Settings
+from worker.store.batch import Record
 from worker.store.generations import Store
 from worker.store.shard import Shard, Stale
 
-FETCH_WAIT_MS = 20
+FETCH_WAIT_MS = 20  # a fetch from partitions that are at their end holds the others up for this long
+PATIENCE_MS = 200
 # Posts go on arriving, so the topic is read to its end again until little is left for the workers to add.
 MOST_PASSES = 10
 SHORT_PASS_S = 1
@@ -94,22 +97,28 @@ async def read_to(follower: Follower, ends: Mapping[int, int], progress: "tqdm[N
     After partitions were added, a post's versions may lie in two of them. Read like this, they come as
     close together as they first did, and so meet in the window.
     """
-    reached = {partition: 0 for partition, offset in follower.offsets.items() if offset < ends[partition]}
-    while reached:
-        partition = min(reached, key=reached.__getitem__)
-        place = follower.place(partition)
-        fetched = await follower.consumer.getmany(
-            place, timeout_ms=FETCH_WAIT_MS, max_records=RECORDS_A_FETCH
-        )
-        position = await follower.consumer.position(place)
-        if position == follower.offsets[partition]:
-            await follower.describe()  # raises if Kafka has gone, where the consumer would wait for ever
+    waiting: list[tuple[int, int, Sequence[Record], int]] = []  # the next piece of each partition
+
+    async def queue_next(partition: int) -> None:
+        if follower.offsets[partition] < ends[partition]:
+            records, position = await next_piece(follower, partition)
+            heapq.heappush(waiting, (records[0].timestamp if records else 0, partition, records, position))
+
+    for partition in ends:
+        await queue_next(partition)
+    while waiting:
+        _, partition, records, position = heapq.heappop(waiting)
         progress.update(position - follower.offsets[partition])
-        follower.add(partition, fetched.get(place, ()), position)
-        if position >= ends[partition]:
-            del reached[partition]
-        elif fetched:
-            reached[partition] = fetched[place][-1].timestamp
+        follower.add(partition, records, position)
         if follower.size >= BATCH_SIZE:
             await follower.apply()
+        await queue_next(partition)
     await follower.apply()
+
+
+async def next_piece(follower: Follower, partition: int) -> tuple[Sequence[Record], int]:
+    place = follower.place(partition)
+    fetched = await follower.consumer.getmany(place, timeout_ms=PATIENCE_MS, max_records=RECORDS_A_FETCH)
+    if not fetched:
+        await follower.describe()  # raises if Kafka has gone, where the consumer would wait for ever
+    return fetched.get(place, ()), await follower.consumer.position(place)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from absa_nn import AbsaError
 from worker.aggregate.topic import Topic
 from worker.store.connection import Unavailable
-from worker.store.layout import offset_field
+from worker.store.layout import goal_field, offset_field
 from worker.store.shard import PROBLEM, TORN
 
 BEYOND_TOPIC = "beyond_topic"  # in the state: the counts hold posts that Kafka has lost
@@ -60,6 +60,8 @@ def reconcile(
         offsets[partition] = min(max(stored, first), end)
         if state.get(name) != str(offsets[partition]):
             changes[name] = str(offsets[partition])
+        if stored != end:
+            changes[goal_field(topic.id, partition)] = str(end)
     return offsets, changes
 
 

@@ -37,6 +37,8 @@ def command(config: Path | None, as_json: bool, top: int | None, anyway: bool) -
         if not anyway:
             raise AbsaError(f"{warning}\n{ADVICE}")
         click.echo(f"Warning: {warning}", err=True)
+    if report.behind:
+        click.echo(f"Still catching up: about {report.behind:,} records are not counted yet.", err=True)
     if report.unreadable:
         click.echo(f"Skipped {report.unreadable:,} records that are not opinion records.", err=True)
     if as_json:

@@ -57,8 +57,8 @@ class Post(msgspec.Struct, array_like=True, gc=False):
     timestamp: int  # of its Kafka record
     partition: int
     minute: int | None  # since the epoch; None if it is in no bucket
-    mentions: list[str]
-    aspects: list[str]
+    mentions: tuple[str, ...]  # not lists, which the garbage collector would walk again and again
+    aspects: tuple[str, ...]
 
     def replaces(self, seen: "Post") -> bool:
         # A partition is read in order. Adding partitions moves a key, and then only the time can tell.
@@ -105,7 +105,7 @@ class Batch:
                 if counted.created_at and earliest <= (seconds := counted.created_at.timestamp()) <= latest:
                     minute = int(seconds // 60)
                 size += len(mentions) + len(aspects)
-            post = Post(record.timestamp, partition, minute, mentions, aspects)
+            post = Post(record.timestamp, partition, minute, tuple(mentions), tuple(aspects))
             if key not in posts or post.replaces(posts[key]):
                 posts[key] = post
         self.size += size

@@ -1,5 +1,6 @@
 """The connection to Redis or Redis Cluster, and what a user is told when it fails."""
 
+import asyncio
 import contextlib
 import ssl
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -14,6 +15,7 @@ from redis.backoff import NoBackoff
 
 from absa_nn import AbsaError
 from worker.settings import Settings
+from worker.store.tls import is_alert, load_context, raise_any_alert, tls_options
 
 CONNECT_TIMEOUT_S = 4
 REPLY_TIMEOUT_S = 15
@@ -30,9 +32,8 @@ class Connection:
     def __init__(self, settings: Settings) -> None:
         self._url = settings.redis_url
         address = parse_address(settings.redis_url)
-        self.where = "Redis at " + (
-            address.get("path") or f"{address.get('host', 'localhost')}:{address.get('port', 6379)}"
-        )
+        self._host, self._port = address.get("host", "localhost"), address.get("port", 6379)
+        self.where = "Redis at " + address.get("path", f"{self._host}:{self._port}")
         self._options: dict[str, Any] = {
             "decode_responses": True,
             "protocol": 2,
@@ -44,13 +45,16 @@ class Connection:
         if settings.redis_password:
             self._options["password"] = settings.redis_password.get_secret_value()
         self._password = address.get("password") or self._options.get("password")
+        self._tls = load_context(self._options | address) if self._url.startswith("rediss://") else None
         self._client: Any = None
+        self._opening = asyncio.Lock()
 
     @contextlib.asynccontextmanager
     async def client(self) -> AsyncIterator[Any]:
         """A redis-py client, of a server or of a cluster."""
         try:
-            self._client = self._client or await self._open()
+            async with self._opening:
+                self._client = self._client or await self._open()
             yield self._client
         except REDIS_FAULTS as fault:
             # After a failover the name may lead to another server. A cluster's client finds its own way,
@@ -89,12 +93,20 @@ class Connection:
                 await client.aclose()
 
     async def _open(self) -> Any:
-        async with Redis.from_url(self._url, **self._options) as server:
-            # Any ACL user may ask this, unlike INFO.
-            greeting = await server.execute_command("HELLO")  # type: ignore[no-untyped-call]
+        try:
+            async with Redis.from_url(self._url, **self._options) as server:
+                # Any ACL user may ask this, unlike INFO.
+                greeting = await server.execute_command("HELLO")  # type: ignore[no-untyped-call]
+        except exceptions.ConnectionError as fault:
+            if self._tls and not isinstance(fault, exceptions.AuthenticationError):
+                await asyncio.to_thread(raise_any_alert, self._tls, self._host, self._port)
+            raise
         if greeting[greeting.index("mode") + 1] != "cluster":
             return Redis.from_url(self._url, **self._options)
-        cluster = RedisCluster.from_url(self._url, require_full_coverage=False, **self._options)
+        # The URL's name is kept beside the nodes' addresses, since those can all change at once.
+        cluster = RedisCluster.from_url(
+            self._url, require_full_coverage=False, dynamic_startup_nodes=False, **self._options
+        )
         return await cluster.initialize()
 
     def _explain(self, fault: BaseException) -> AbsaError:
@@ -105,7 +117,7 @@ class Connection:
                     f"the certificate of {self.where} is not trusted: {cause.verify_message}; "
                     "check store.ca_file"
                 )
-            if isinstance(cause, ssl.SSLError) and "ALERT" in (cause.reason or ""):
+            if is_alert(cause):
                 return AbsaError(
                     f"{self.where} refused the TLS handshake ({cause.reason}); check store.cert_file"
                 )
@@ -137,24 +149,6 @@ def parse_address(url: str) -> dict[str, Any]:
         "redis_url should look like redis://[USER:PASSWORD@]HOST:PORT/0, or rediss:// for TLS, "
         "with the password percent-encoded"
     )
-
-
-def tls_options(settings: Settings) -> dict[str, Any]:
-    store = settings.store
-    files = {"ssl_ca_certs": store.ca_file, "ssl_certfile": store.cert_file, "ssl_keyfile": store.key_file}
-    if not settings.redis_url.startswith("rediss://"):
-        if any(files.values()):
-            raise AbsaError(
-                "store.ca_file, cert_file and key_file need a redis_url that starts with rediss://"
-            )
-        return {}
-    try:  # redis-py would load them only on connecting, and report a bad file as an outage
-        context = ssl.create_default_context(cafile=store.ca_file)
-        if store.cert_file:
-            context.load_cert_chain(store.cert_file, store.key_file, password="")
-    except OSError as error:
-        raise AbsaError(f"cannot load store.ca_file, cert_file or key_file: {error.strerror}") from None
-    return {"ssl_check_hostname": True} | {name: str(path) for name, path in files.items() if path}
 
 
 def causes(fault: BaseException | None) -> Iterator[BaseException]:

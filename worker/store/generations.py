@@ -49,9 +49,8 @@ class Store:
     async def live(self, number: int) -> Shard:
         """The live generation, made if there is none."""
         while not (shard := await self.find(number)):
-            # Shard 0 speaks for all, since it exists whatever their number.
-            await self.redis.call("HSETNX", self._root_key(0), "shards", self.settings.shards)
-            await self._root(0)
+            await self._root(0)  # a shard that is new may be one more than the counts were made with
+            await self.redis.call("HSETNX", self._root_key(number), "shards", self.settings.shards)
             await self.redis.call("HSETNX", self._root_key(number), "live", secrets.token_hex(4))
         return shard
 

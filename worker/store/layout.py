@@ -84,6 +84,11 @@ def offset_field(topic_id: str, partition: int) -> str:
     return f"offset:{topic_id}:{partition}"
 
 
+def goal_field(topic_id: str, partition: int) -> str:
+    """Where the partition ended when a worker last took it up."""
+    return f"goal:{topic_id}:{partition}"
+
+
 def mention_cell(entity: str, sign: str) -> str:
     return entity + sign
 

@@ -17,7 +17,9 @@ from worker.store.layout import (
     Polarity,
     Resolution,
     aspect_cell,
+    goal_field,
     mention_cell,
+    offset_field,
     oldest_starts,
     parse_aspect_cell,
     parse_mention_cell,
@@ -41,6 +43,7 @@ class EntityCounts(TypedDict):
 class Report:
     entities: list[EntityCounts]  # lifetime totals, the most mentioned first: `absa report --json`
     problems: list[str]  # why the totals cannot be trusted; empty when they can
+    behind: int  # offsets that the workers have yet to catch up on, since a restart or a loss of data
     unreadable: int  # records on the topic that are not opinion records
 
 
@@ -70,6 +73,7 @@ class Reader:
         return Report(
             entities=tabulate(cells for cells, _ in parts),
             problems=list(dict.fromkeys(text for _, state in parts for text in problems(state).values())),
+            behind=sum(backlog(state) for _, state in parts),
             unreadable=sum(int(state.get("unreadable", 0)) for _, state in parts),
         )
 
@@ -124,6 +128,14 @@ class Reader:
                 cursor, piece = await client.hscan(key, cursor or 0, count=FIELDS_A_SCAN)
                 cells |= piece
         return cells
+
+
+def backlog(state: dict[str, str]) -> int:
+    def left(partition: int) -> int:
+        place = state["topic_id"], partition
+        return int(state.get(goal_field(*place), 0)) - int(state.get(offset_field(*place), 0))
+
+    return sum(max(left(partition), 0) for partition in range(int(state.get("partitions", 0))))
 
 
 def present(cells: list[str], counts: list[str | None]) -> Cells:

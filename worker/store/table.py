@@ -35,5 +35,5 @@ def print_table(entities: Sequence[EntityCounts], top: int) -> None:
 
 def figures(counts: Counts) -> list[str]:
     total = sum(counts.values())
-    net = f"{(counts['positive'] - counts['negative']) / total:+.0%}" if total else ""
+    net = f"{(counts['positive'] - counts['negative']) / total:+z.0%}" if total else ""
     return [*(f"{count:,}" for count in (total, *counts.values())), net]
