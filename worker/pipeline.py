@@ -132,11 +132,9 @@ class Pipeline:
                 records.append((index, record_key(topic, earlier_id), None))
             named = post.entity or source.entity
             subject = self._subject(post, named, mentions) if named or post.entity_hints else None
-            owners: Sequence[str] = ()
-            if post.author and watchlist.has_accounts:
-                owners = watchlist.owners(post.author) or watchlist.owners(post.author_id)
-                if owners and subject is None:
-                    subject = owners[0]  # "sorry for the delay" is about the brand, not a rival that it names
+            owners = watchlist.owners(post.author, post.author_id) if post.author else ()
+            if owners and subject is None:
+                subject = owners[0]  # "sorry for the delay" is about the brand, not a rival that it names
 
             if source.require_entity and not _counts_for_someone(subject, mentions, owners):
                 if post.edited is not False:

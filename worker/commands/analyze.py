@@ -9,11 +9,12 @@ import click
 
 from absa_nn import AbsaError
 from worker.cli import config_option, model_option
-from worker.files.options import FileOptions, file_options
+from worker.files.options import FileOptions, file_argument, reading_options
 
 
 @click.command()
-@file_options(required=False)
+@file_argument(required=False)
+@reading_options
 @click.option("--topic", metavar="NAME", help="Read the file as the settings say to read this input.")
 @model_option
 @config_option

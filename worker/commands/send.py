@@ -6,12 +6,13 @@ from typing import Any
 import click
 
 from worker.cli import config_option
-from worker.files.options import FileOptions, file_options
+from worker.files.options import FileOptions, file_argument, reading_options
 
 
 @click.command()
 @click.option("--topic", required=True, metavar="NAME", help="Created if it is missing.")
-@file_options(required=True)
+@file_argument(required=True)
+@reading_options
 @config_option
 def command(topic: str, config: Path | None, **options: Any) -> None:
     """Publish a file's posts to a Kafka topic.

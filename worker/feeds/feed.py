@@ -67,9 +67,19 @@ class Feed:
         page = self._format.page(document) if self._format and self._format.page else None
         if page is None:
             return [self._item(document, operation)]
+        return self._page_items(page, operation) or [CONTROL]
+
+    def _page_items(self, page: list[Any], operation: str) -> list[Item]:
         if len(page) > MAX_PAGE_POSTS:
             raise Refusal(f"the message lists {len(page):,} posts, over the limit of {MAX_PAGE_POSTS:,}")
-        return [self._item(as_document("a listed post", each), operation) for each in page] or [CONTROL]
+        found = []
+        length = 0  # reposts share their original's text, so a page can unfold to more than its size
+        for document in page:
+            found.append(item := self._item(as_document("a listed post", document), operation))
+            length += len(item.text) if isinstance(item, Post) else 0
+            if length > self._max_bytes:
+                raise Refusal(f"the listed texts are over limits.max_message_bytes ({self._max_bytes:,})")
+        return found
 
     def _item(self, document: Document, operation: str) -> Item:
         values = self._format.read(document) if self._format else document

@@ -85,8 +85,23 @@ def x_v2(message: Document) -> Values | Skip:
 def x_v2_page(message: Document) -> list[Any] | None:
     if type(tweets := message.get("data")) is not list:
         return None
-    includes = message.get("includes")
-    return [{"data": tweet, "includes": includes} for tweet in tweets]
+    users, originals = (
+        {read_name("id", dig(each, "id")): each for each in items(message, "includes", kind)}
+        for kind in ("users", "tweets")
+    )
+    return [
+        {
+            "data": tweet,
+            "includes": {
+                "users": [users.get(read_name("author_id", dig(tweet, "author_id")))],
+                "tweets": [
+                    originals.get(read_name("id", dig(each, "id")))
+                    for each in items(tweet, "referenced_tweets")
+                ],
+            },
+        }
+        for tweet in tweets
+    ]
 
 
 def _x_post(post_id: object, text: object, history: list[Any], **values: Any) -> Values:

@@ -1,6 +1,7 @@
 """From a table's cells to a post of the `json` format."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
@@ -13,10 +14,11 @@ from worker.feeds.refusal import Refusal
 from worker.feeds.times import AmbiguousDate, read_time, shows_day_first
 
 _BLANKS = frozenset({"", "-", "–", "—", "?", "n/a", "#n/a", "na", "nan", "nat", "null", "none", "\\n"})
+_TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean", "count"})
 # What a spreadsheet leaves of a long id, such as 5.70306E+17. Many posts would share it.
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?[Ee]\+\d\d")
 _RATING = re.compile(
-    r"(?i)([+-]?\d{1,6})(?:[.,](\d{1,6}))?\s*(?:(?:/|of|out of)\s*\d+(?:[.,]0)?)?\s*(?:stars?|★)?"
+    r"(?i)([+-]?\d{1,6}(?:\.\d+)?(?:e[+-]0\d)?) ?(?:(?:/|of|out of) ?[\d.]+)? ?(?:stars?|★)?"
 )
 _SERIAL_DAYS = re.compile(r"[2-6]\d{4}(?:\.\d+)?")  # a spreadsheet's count of days, from 1954 to 2091
 _SERIAL_DAY_OF_1970 = 25569
@@ -44,6 +46,8 @@ class CellReader:
             cell = cells[place].strip()
             if field == "text" or cell.lower() not in _BLANKS:
                 post[field] = cell
+        if not post["text"] and _is_decoration(cells):
+            return b""  # a row of units or of sums
         if "title" in post:
             post["text"] = titled(post.pop("title"), post["text"])
         if "id" in post and _ROUNDED_ID.fullmatch(post["id"]):
@@ -71,6 +75,12 @@ class CellReader:
 def _rating(cell: str) -> float:
     if set(cell) <= set("★☆⭐\ufe0f"):
         return cell.count("★") + cell.count("⭐")
-    if not (match := _RATING.fullmatch(cell)):
+    if not (match := _RATING.fullmatch(unicodedata.normalize("NFKC", cell).replace(",", "."))):
         raise Refusal(f"the rating {cell!r:.40} is not a number; --field rating= leaves ratings out")
-    return float(f"{match[1]}.{match[2]}") if match[2] else int(match[1])
+    rating = float(match[1])
+    return int(rating) if rating.is_integer() else rating
+
+
+def _is_decoration(cells: list[str]) -> bool:
+    words = [cell.strip(" :").lower() for cell in cells]
+    return words[0] in _TOTALS or _BLANKS.issuperset(words)

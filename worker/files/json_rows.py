@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from absa_nn import AbsaError
 from worker.feeds.wrappers import CONFLUENT_HEADER_BYTES
-from worker.files.text import Text
+from worker.files.text import CHUNK_BYTES, Text
 
 # An array of objects, or objects spread over lines. Anything else is JSON Lines, perhaps with a bad start.
-_SPREAD = re.compile(r"\[\s*(\{|\]|$)|\{[ \t]*\n|\{[^\n]*[\[{,][ \t]*\n\s*(\"|\{[ \t]*\n)")
+_SPREAD = re.compile(r'\[\s*+(\{|\]?\s*$)|\{([^\n]*[\[{,])?[ \t]*\n\s*("|\{[ \t]*\n)')
 # No string spans lines, so a missing quote does not turn the rest of the file inside out.
 _STRING = r'"(?:[^"\\\n]|\\.)*+["\n]'
 _TO_NEXT_BRACKET = re.compile(rf'(?:[^\[\]{{}}"]++|{_STRING})*+([\[\]{{}}])?')
@@ -17,10 +18,10 @@ _GAP = re.compile(r"[\s,]*")
 
 
 def json_rows(text: Text) -> Iterator[tuple[int, bytes]]:
-    return _values(text) if _SPREAD.match(text.start()) else json_lines(text)
+    return _values(text) if _SPREAD.match(text.start()) else _lines(text)
 
 
-def json_lines(text: Text) -> Iterator[tuple[int, bytes]]:
+def _lines(text: Text) -> Iterator[tuple[int, bytes]]:
     """Each line's number and bytes."""
     lines = (line.encode(errors="surrogateescape") for line in text.lines())
     for number, line in enumerate(lines, 1):
@@ -34,8 +35,10 @@ def json_lines(text: Text) -> Iterator[tuple[int, bytes]]:
 def _values(text: Text) -> Iterator[tuple[int, bytes]]:
     """The items of top-level arrays, and top-level objects, each with the line on which it starts."""
     pending, line, in_array = "", 1, False
-    for chunk in text.chunks():
-        pending += chunk
+    chunks = text.chunks()
+    for chunk in chunks:
+        # An open value is scanned again from its start, so a long one waits until it has doubled.
+        pending += chunk + "".join(islice(chunks, len(pending) // CHUNK_BYTES))
         rows = []
         place = 0
         while (start := _end_of(_GAP, pending, place)) < len(pending):
@@ -53,9 +56,9 @@ def _values(text: Text) -> Iterator[tuple[int, bytes]]:
         for count, numbered_row in enumerate(rows, 1):
             text.is_drained = count == len(rows)
             yield numbered_row
-        if len(pending) > text.max_line_length:
+        if len(pending) > 8 * text.max_line_length:  # one that is only somewhat over is a bad row
             raise AbsaError(
-                f"{text.name}: line {line}: this value is over limits.max_message_bytes or never closes, "
+                f"{text.name}: line {line}: this value is far over limits.max_message_bytes or never closes, "
                 "so the rest of the file cannot be read"
             )
     if pending or in_array:

@@ -13,7 +13,9 @@ from absa_nn import AbsaError
 if TYPE_CHECKING:
     from worker.feeds.settings import InputSettings
 
-_TYPES = {".csv": "csv", ".tsv": "csv", ".txt": "text", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+Command = Callable[..., Any]
+
+_TYPES = {".csv": "csv", ".tsv": "csv", ".txt": "text"}
 _UNREADABLE = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".zip", ".pdf", ".docx", ".xml")
 
 
@@ -53,10 +55,10 @@ class FileOptions:
             source = type(source).model_validate(values)
         except ValidationError as error:
             raise AbsaError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
-        if self.file_type in ("json", "jsonl"):
+        if self.file_type == "json":
             return source
         if (self.format or "json") != "json" or self.wrappers:
-            raise AbsaError("--format and --wrapper are for JSON files; --type jsonl reads any file as one")
+            raise AbsaError("--format and --wrapper are for JSON files; --type json reads any file as one")
         # The rows of tables and texts arrive as plain posts, with their columns and dates read already.
         return source.model_copy(update={"format": "json", "wrappers": (), "fields": {}, "day_first": None})
 
@@ -79,10 +81,13 @@ def _encoding(context: click.Context, parameter: click.Parameter, name: str) -> 
     return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
 
 
-def file_options(*, required: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """The FILE argument and an option for each field of FileOptions."""
-    decorators = [
-        click.argument("file", required=required, type=click.Path(path_type=Path), callback=_file),
+def file_argument(*, required: bool) -> Callable[[Command], Command]:
+    return click.argument("file", required=required, type=click.Path(path_type=Path), callback=_file)
+
+
+def reading_options(command: Command) -> Command:
+    """An option for each field of FileOptions, but for the file."""
+    options = [
         click.option("--format", metavar="NAME", help="The feed's format: json, x_v2, mastodon, yelp, ..."),
         click.option(
             "--wrapper",
@@ -108,7 +113,7 @@ def file_options(*, required: bool) -> Callable[[Callable[..., Any]], Callable[.
         ),
         click.option(
             "--type",
-            type=click.Choice(["json", "jsonl", "csv", "text"]),
+            type=click.Choice(["json", "csv", "text"]),
             help="The kind of file. [default: by its extension, else json]",
         ),
         click.option(
@@ -120,10 +125,6 @@ def file_options(*, required: bool) -> Callable[[Callable[..., Any]], Callable[.
             help="Of the file.",
         ),
     ]
-
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return decorate
+    for option in reversed(options):
+        command = option(command)
+    return command

@@ -18,7 +18,7 @@ from worker.feeds.settings import LimitSettings
 from worker.feeds.times import shows_day_first
 from worker.files.cells import CellReader, encode_post
 from worker.files.columns import ColumnNames
-from worker.files.json_rows import json_lines, json_rows
+from worker.files.json_rows import json_rows
 from worker.files.options import FileOptions
 from worker.files.table import Table
 from worker.files.text import Text
@@ -105,7 +105,7 @@ class FileReader:
 
     def _messages(self, text: Text) -> Iterator[tuple[int, bytes]]:
         """A blank or bad row is empty, which still lets a pipe's batch go."""
-        readers = {"json": json_rows, "jsonl": json_lines, "csv": self._table_rows, "text": self._text_rows}
+        readers = {"json": json_rows, "csv": self._table_rows, "text": self._text_rows}
         return readers[self._options.file_type](text)
 
     def _text_rows(self, text: Text) -> Iterator[tuple[int, bytes]]:

@@ -12,6 +12,7 @@ from worker.files.text import Text
 
 _SEPARATORS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 30
+_MAX_HEADER_LENGTH = 32_768
 
 
 class Table:
@@ -28,20 +29,23 @@ class Table:
 
     def _find_header(self, names: ColumnNames) -> None:
         """The line and separator that give a text column and the most others. Above it are titles."""
-        best = (0, 0)
+        best = (False, 0)
         widest: list[str] = []
         for number, line in islice(self._lines, _MAX_LINES_ABOVE_HEADER):
             self._put_back.append((number, line))
             for separator in _SEPARATORS:
-                cells = next(csv.reader([line[:65536]], delimiter=separator, skipinitialspace=True), [])
+                cells = next(
+                    csv.reader([line[:_MAX_HEADER_LENGTH]], delimiter=separator, skipinitialspace=True), []
+                )
                 filled = [cell for cell in cells if cell.strip()]
                 widest = max(widest, filled, key=len)
                 places = names.places(cells)
-                # A later line must know more columns to win: a review may be the one word "Comment".
-                if "text" in places and (score := (len(places), min(len(filled), 2))) > best:
+                # A lone "Reviews" may be a title or the only column, so it yields to any likelier header.
+                score = ("text" in places and len(filled) > 1, len(places))
+                if score > best and ("text" in places or len(places) > 1):
                     best, self.header, self.places, self._separator = score, cells, places, separator
                     self._put_back.clear()
-            if best[0] > 1:
+            if best > (True, 1):
                 break
         if not widest:
             return  # an empty file
@@ -49,7 +53,7 @@ class Table:
         for field, name in names.chosen.items():
             if field not in self.places and (self.places or field == "text"):
                 raise AbsaError(f"{self._text.name} has no column {name!r}; it has {columns}")
-        if not self.places:
+        if "text" not in self.places:
             raise AbsaError(
                 f"{self._text.name}: no header names a text column, among {columns}; "
                 "name it with --field text=COLUMN, or read each line as a post with --type text"

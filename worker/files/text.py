@@ -10,7 +10,7 @@ from itertools import chain
 
 from absa_nn import AbsaError
 
-_CHUNK_BYTES = 1 << 16
+CHUNK_BYTES = 1 << 16
 _GZIP_MAGIC = b"\x1f\x8b"
 _UTF16_MARKS = ("\udcff\udcfe", "\udcfe\udcff")  # as a UTF-8 decoder escapes them
 
@@ -29,7 +29,7 @@ class Text:
         head = ""
         for chunk in self._chunks:
             head += chunk
-            if len(head.strip()) > 1 or len(head) > _CHUNK_BYTES:
+            if len(head.strip()) > 1 or len(head) > CHUNK_BYTES:
                 break
         self._chunks = chain([head], self._chunks)
         return head.lstrip()
@@ -60,7 +60,7 @@ class Text:
             codecs.getincrementaldecoder(encoding)("surrogateescape"), True
         )
         try:
-            for count, data in enumerate(iter(partial(source.read1, _CHUNK_BYTES), b"")):
+            for count, data in enumerate(iter(partial(source.read1, CHUNK_BYTES), b"")):
                 chunk = decoder.decode(data)
                 if count == 0 and chunk.startswith(_UTF16_MARKS):
                     raise AbsaError(f"{self.name} is not UTF-8: add --encoding utf-16")

@@ -25,7 +25,7 @@ def fold_character(character: str) -> str:
         return " "  # "Coca-Cola" is "Coca Cola"
     if category == "Cf":
         return ""  # invisible
-    if category in ("So", "Sk", "No") or "\uac00" <= character <= "\ud7af":
+    if category in ("So", "Sk", "No") or character == "…" or "\uac00" <= character <= "\ud7af":
         return character.translate(_PLAIN)  # "Acme™" must not become "acmetm"
     decomposed = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold())
     return _IGNORED.sub("", decomposed).translate(_PLAIN)

@@ -103,5 +103,6 @@ class Scanner:
 
 def _starts(texts: Sequence[str]) -> Places:
     """Where each text begins, once they are joined by a separator."""
-    lengths: Places = np.fromiter(map(len, texts), np.intp, len(texts)) + 1
-    return lengths.cumsum() - lengths
+    lengths = np.fromiter(map(len, texts), np.intp, len(texts)) + 1
+    starts: Places = lengths.cumsum() - lengths
+    return starts

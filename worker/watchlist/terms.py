@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from enum import Enum, auto
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from absa_nn import AbsaError
 from worker.watchlist.folding import fold
@@ -15,14 +14,8 @@ MAX_PHRASE_LENGTH = 256
 _ARABIC_PREFIXES = "وبلف"  # "and", "with", "for" and "so" are written onto the next word
 
 
-class Kind(Enum):
-    ALIAS = auto()
-    EXCLUSION = auto()
-    KEYWORD = auto()
-
-
 class Term(NamedTuple):
-    kind: Kind
+    kind: Literal["alias", "exclusion", "keyword"]
     name: str  # of the entity or the aspect
 
 
@@ -37,7 +30,7 @@ class Terms:
             ),
         )
         others = [
-            (_phrase(phrase, f"entities.{name}.exclude"), Term(Kind.EXCLUSION, name))
+            (_phrase(phrase, f"entities.{name}.exclude"), Term("exclusion", name))
             for name, entity in entities.items()
             for phrase in entity.exclude
         ]
@@ -47,7 +40,7 @@ class Terms:
         for aspect, keywords in aspects.items():
             if not aspect.strip() or not keywords:
                 raise AbsaError(f"aspects: {aspect!r} needs a name and at least one keyword")
-            others += [(_phrase(word, f"aspects.{aspect}"), Term(Kind.KEYWORD, aspect)) for word in keywords]
+            others += [(_phrase(word, f"aspects.{aspect}"), Term("keyword", aspect)) for word in keywords]
 
         spellings = [
             (spelling, name) for alias, name in self.aliases.items() for spelling in _spellings(alias)
@@ -58,7 +51,14 @@ class Terms:
             for account in entity.accounts
             if (handle := fold(account).lstrip("@")) and "\0" not in handle
         ]
-        self.in_text = _by_phrase(_undisputed(spellings) | self.aliases, others)
+        aliases = _undisputed(spellings) | self.aliases
+        # "acme" finds "@acme" too, and a second match for it would only cost time.
+        needed = {
+            alias: name
+            for alias, name in aliases.items()
+            if alias[0] not in "@#" or aliases.get(alias[1:]) != name
+        }
+        self.in_text = _by_phrase(needed, others)
 
         # A handle is not a hashtag, and an alias that needs no squeezing comes before one that does.
         tags = [(squeeze(alias), name) for alias, name in self.aliases.items() if not alias.startswith("@")]
@@ -102,7 +102,7 @@ def _undisputed(claims: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 
 def _by_phrase(aliases: Mapping[str, str], others: Iterable[tuple[str, Term]]) -> dict[str, list[Term]]:
-    terms = {phrase: [Term(Kind.ALIAS, name)] for phrase, name in aliases.items()}
+    terms = {phrase: [Term("alias", name)] for phrase, name in aliases.items()}
     for phrase, term in dict.fromkeys(others):
         terms.setdefault(phrase, []).append(term)
     terms.pop("", None)

@@ -9,7 +9,7 @@ from worker.watchlist.folding import fold
 from worker.watchlist.hashtags import HASHTAG_BODY, HashtagScanner
 from worker.watchlist.scanner import Scanner
 from worker.watchlist.settings import EntitySettings
-from worker.watchlist.terms import Kind, Term, Terms, unique_owners
+from worker.watchlist.terms import Term, Terms, unique_owners
 
 Hit = tuple[int, int, Term]  # start, end
 Found = list[Sequence[Mention]]  # one item a text
@@ -46,15 +46,15 @@ class Watchlist:
         for name, entity in entities.items():
             for account in entity.accounts:
                 self._accounts.setdefault(_account(account), []).append(name)
-        self.has_accounts = bool(self._accounts)
 
     def look_up(self, written: str) -> str | None:
         """The watched entity with this name, id or alias."""
         return self._exact.get(written) or (self._folded.get(fold(written)) if self._folded else None)
 
-    def owners(self, account: str | None) -> list[str]:
+    def owners(self, author: str, author_id: str | None) -> Sequence[str]:
         """The entities whose own account this is."""
-        return self._accounts.get(_account(account), []) if account else []
+        accounts = self._accounts
+        return (accounts and (accounts.get(_account(author)) or accounts.get(author_id or ""))) or ()
 
     def find(self, texts: Sequence[str]) -> tuple[Found, Found]:
         """Each text's mentions of entities, which never overlap, and its keywords, both in text order."""
@@ -78,7 +78,7 @@ class Watchlist:
             text = texts[index]
             if "://" in text or "www." in text:
                 found = _outside_links(found, text)
-            if len(found) == 1 and found[0][2].kind is Kind.ALIAS:
+            if len(found) == 1 and found[0][2].kind == "alias":  # most posts
                 mentions[index] = _mentions(found, text)
             elif found:
                 mentions[index], keywords[index] = _resolve(found, text)
@@ -92,16 +92,17 @@ def _account(written: str) -> str:
 def _outside_links(hits: list[Hit], text: str) -> list[Hit]:
     linked = bytearray(len(text))
     for link in _LINK.finditer(text):
-        linked[link.start() : link.end()] = b"\1" * len(link[0])
+        start, end = link.span()
+        linked[start:end] = b"\1" * (end - start)
     return [hit for hit in hits if not linked[hit[0]]]
 
 
 def _resolve(hits: list[Hit], text: str) -> tuple[list[Mention], list[Mention]]:
     hits.sort(key=lambda hit: (hit[0], -hit[1]))  # leftmost, then longest
-    aliases = [hit for hit in hits if hit[2].kind is Kind.ALIAS]
+    aliases = [hit for hit in hits if hit[2].kind == "alias"]
     if len(aliases) == len(hits):
         return _mentions(aliases, text), []
-    if exclusions := [hit for hit in hits if hit[2].kind is Kind.EXCLUSION]:
+    if exclusions := [hit for hit in hits if hit[2].kind == "exclusion"]:
         aliases = _not_excluded(aliases, exclusions)
     mentions = _mentions(aliases, text)
 
@@ -111,7 +112,7 @@ def _resolve(hits: list[Hit], text: str) -> tuple[list[Mention], list[Mention]]:
     ends: dict[str, int] = {}
     for start, end, (kind, aspect) in hits:
         inside_name = start in named and end <= named[start].end
-        if kind is Kind.KEYWORD and not inside_name and start >= ends.get(aspect, 0):
+        if kind == "keyword" and not inside_name and start >= ends.get(aspect, 0):
             ends[aspect] = end
             keywords.append(Mention(aspect, start, end))
     return mentions, keywords
