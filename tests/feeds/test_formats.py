@@ -274,6 +274,11 @@ def test_deeply_nested_html_is_not_cut_short():
     assert from_html("<span>" * 5000 + "deep" + "</span>" * 5000 + " end") == "deep end"
 
 
+def test_html_with_more_tags_than_any_post_is_refused():
+    with pytest.raises(Refusal, match="HTML tags"):
+        from_html("<b>" * 100_000 + "</i>" * 100_000)
+
+
 def test_html_keeps_its_characters_whatever_it_declares():
     assert from_html('<meta charset="latin-1"><p>é😀</p><script>x</script></body></html>z') == "é😀\n\nz"
 

@@ -4,7 +4,9 @@ import re
 
 from lxml import etree
 
-from worker.feeds.refusal import wrong_type
+from worker.feeds.refusal import Refusal, wrong_type
+
+MAX_HTML_TAGS = 20_000  # libxml2 searches all open tags for each stray closing one
 
 _BLOCKS = frozenset(
     {"p", "div", "blockquote", "pre", "ul", "ol", "table", "hr", "h1", "h2", "h3", "h4", "h5", "h6"}
@@ -66,6 +68,8 @@ def from_loose_html(text: str) -> str:
 def from_html(html: str) -> str:
     if "<" not in html and "&" not in html:
         return html.strip()
+    if html.count("<") > MAX_HTML_TAGS:
+        raise Refusal(f"the text has more than {MAX_HTML_TAGS:,} HTML tags")
     collector = _TextCollector()
     parser = etree.HTMLParser(target=collector, encoding="utf-8", huge_tree=True)  # type: ignore[arg-type]
     etree.fromstring(f"<body>{html}".encode(), parser)

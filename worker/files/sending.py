@@ -53,7 +53,7 @@ class _MessageMaker:
             stated = FileOptions(options.file, options.type, format=options.format, wrappers=options.wrappers)
             target = stated.apply_to(InputSettings(topic="file"))
         self._source = options.apply_to(target)
-        self._converts = self._source != target
+        self._converts = self._source != target or (options.domain is not None and target.is_plain)
         if self._converts and not target.is_plain:
             raise AbsaError(
                 f"these rows would be sent as plain json posts, and {topic} is read in another format: "
