@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 Polarity = Literal["negative", "neutral", "positive"]
 POLARITIES: tuple[Polarity, ...] = ("negative", "neutral", "positive")  # in the networks' class order
 
+GENERAL = "general"  # the default domain, whose aspects fit any brand
+
 Span = tuple[int, int]  # code points in the original text, end excluded
 
 

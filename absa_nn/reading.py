@@ -1,0 +1,168 @@
+"""One pass of the network over one batch, and its results as Python objects."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from absa_nn.batch import Batch
+from absa_nn.evidence import Evidence, stretch
+from absa_nn.model import Model
+from absa_nn.network import ENTITY_QUERY, KEYWORD_QUERY, Judged
+from absa_nn.ragged import Indices
+from absa_nn.results import GENERAL, POLARITIES, Mention, Opinion, Polarity, Result
+from absa_nn.scope import Scopes
+from absa_nn.segment import places_of
+
+NEUTRAL = POLARITIES.index("neutral")
+Probabilities = NDArray[np.float64]  # (Q, 3)
+NO_MENTIONS: Probabilities = np.empty((0, 3))
+
+
+class Found(NamedTuple):
+    """Q opinions, a column a field."""
+
+    clauses: Indices  # the network's sentences, which are cut further where they name several entities
+    aspects: NDArray[np.object_]
+    probabilities: Probabilities
+    first_words: Indices  # of the evidence
+    last_words: Indices
+    needs_polarity: NDArray[np.bool_]  # whether it is no opinion at all if it and its post are neutral
+
+
+def strongest_view(probabilities: Probabilities) -> Probabilities:
+    """(3) scores for something named several times: a mention in passing does not dilute a verdict."""
+    scores = probabilities.max(0)
+    scores[NEUTRAL] = probabilities[:, NEUTRAL].min()
+    return scores
+
+
+class Reading:
+    def __init__(self, model: Model, texts: Sequence[str], mentions: Sequence[Sequence[Mention]]) -> None:
+        self._model, self._mentions = model, mentions
+        self._batch = Batch(texts, mentions, model.tokenizer)
+        self._segments = self._batch.segments
+
+    def results(
+        self, domain: str, subjects: Sequence[str | None], keywords: Sequence[Sequence[Mention]]
+    ) -> list[Result]:
+        labels = np.full(len(subjects), NEUTRAL)
+        if not self._segments.words:
+            return self._without_opinions(labels, subjects, NO_MENTIONS)
+        self._encoded = self._model.encode(self._batch.packed(self._model.device))
+        self._evidence = Evidence(self._batch, self._model.device)
+        worded = self._batch.sentence_texts
+        labels[worded] = self._encoded.post_logits.argmax(1).cpu().numpy()[worded]
+        places = self._segments.mentions
+        towards = _probabilities(self._judge_spans(places, ENTITY_QUERY)) if len(places) else NO_MENTIONS
+        results = self._without_opinions(labels, subjects, towards)
+
+        found = self._learned_aspects(domain)
+        if any(keywords):
+            found = _merge(found, self._keyword_aspects(keywords))
+        self._add_opinions(results, found, labels, subjects)
+        return results
+
+    def _judge_spans(self, places: Indices, kind: int) -> Judged:
+        queries = self._batch.span_queries(places, np.full(len(places), kind))
+        return self._model.network.judge_spans(
+            self._encoded, torch.from_numpy(queries).to(self._model.device)
+        )
+
+    def _without_opinions(
+        self, labels: Indices, subjects: Sequence[str | None], towards: Probabilities
+    ) -> list[Result]:
+        mention_labels = towards.argmax(1).tolist()
+        results = []
+        for label, subject, found, first in zip(
+            labels.tolist(), subjects, self._mentions, self._batch.mention_starts, strict=False
+        ):
+            polarity = POLARITIES[label]
+            entities = {} if subject is None else {subject: polarity}
+            if len(found) == 1:
+                entities[found[0].name] = POLARITIES[mention_labels[first]]
+            elif found:
+                rows: dict[str, list[int]] = {}
+                for row, mention in enumerate(found, first):
+                    rows.setdefault(mention.name, []).append(row)
+                for name, own in rows.items():
+                    entities[name] = POLARITIES[
+                        mention_labels[own[0]] if len(own) == 1 else strongest_view(towards[own]).argmax()
+                    ]
+            if subject is not None and len(entities) == 1:
+                entities[subject] = polarity  # all of the post is about it, not just the words near its name
+            results.append(Result(polarity, entities, []))
+        return results
+
+    def _learned_aspects(self, domain: str) -> Found:
+        model, rows = self._model, self._model.rows[domain]
+        logits = model.network.detect(self._encoded, rows)  # (S, A)
+        clauses, aspects = torch.nonzero(logits > model.least_logit(domain), as_tuple=True)
+        judged = model.network.judge_aspects(self._encoded, clauses, aspects + rows.start)
+        naming = self._evidence.peaks(judged.runs, judged.focus)
+        first, last = stretch(naming, naming, self._evidence.peaks(judged.runs, judged.attention))
+        names = np.array(model.domains[domain].aspects, object)[aspects.cpu().numpy()]
+        # In a review "neutral" is a mild verdict. Among posts of any kind it is news, or a question.
+        needs_polarity = np.full(len(names), domain == GENERAL)
+        return Found(clauses.cpu().numpy(), names, _probabilities(judged), first, last, needs_polarity)
+
+    def _keyword_aspects(self, keywords: Sequence[Sequence[Mention]]) -> Found:
+        places = places_of(keywords, self._segments.text_starts)
+        judged = self._judge_spans(places, KEYWORD_QUERY)
+        first, end = self._segments.word_ranges(places)
+        clause_words = self._batch.sentence_words
+        clauses = np.searchsorted(clause_words, first, "right") - 1
+        first, last = stretch(first, end - 1, self._evidence.peaks(judged.runs, judged.attention))
+        first, last = (
+            np.maximum(first, clause_words[clauses]),
+            np.minimum(last, clause_words[clauses + 1] - 1),
+        )
+        names = np.array([keyword.name for found in keywords for keyword in found], object)
+        return Found(clauses, names, _probabilities(judged), first, last, np.ones(len(names), np.bool_))
+
+    def _add_opinions(
+        self, results: list[Result], found: Found, post_labels: Indices, subjects: Sequence[str | None]
+    ) -> None:
+        segments, clause_words = self._segments, self._batch.sentence_words
+        labels, posts = found.probabilities.argmax(1), self._batch.sentence_texts[found.clauses]
+        kept = ~(found.needs_polarity & (labels == NEUTRAL) & (post_labels[posts] == NEUTRAL))
+        sentence_words = np.append(np.flatnonzero(segments.begins_sentence), len(segments.words))
+        sentences = np.searchsorted(sentence_words, clause_words[found.clauses], "right") - 1
+        shift = segments.text_starts[posts]
+        columns = (
+            posts, found.clauses, found.aspects, labels, found.probabilities.max(1).round(2),
+            segments.starts[sentence_words[sentences]] - shift, segments.ends[sentence_words[sentences + 1] - 1] - shift,
+            segments.starts[found.first_words] - shift, segments.ends[found.last_words] - shift,
+        )  # fmt: skip
+        scopes: dict[int, Scopes] = {}
+        for post, clause, aspect, label, confidence, start, end, shown_from, shown_to in zip(
+            *(column[kept].tolist() for column in columns), strict=True
+        ):
+            result, polarity = results[post], POLARITIES[label]
+            owners: Sequence[str | None] = tuple(result.entities) or (None,)
+            if len(owners) > 1:
+                if post not in scopes:
+                    scopes[post] = Scopes(
+                        segments.words, self._batch.named_in(post), subjects[post], result.entities
+                    )
+                owners = scopes[post].owners(clause_words[clause], clause_words[clause + 1], polarity)
+            for owner in owners:
+                result.opinions.append(
+                    Opinion(owner, aspect, polarity, confidence, (start, end), (shown_from, shown_to))
+                )
+
+
+def _probabilities(judged: Judged) -> Probabilities:
+    return judged.logits.softmax(1).cpu().numpy()
+
+
+def _merge(learned: Found, by_keyword: Found) -> Found:
+    """Both, in text order, with one opinion for each aspect of a clause: the most decided."""
+    both = Found(*(np.concatenate(columns) for columns in zip(learned, by_keyword, strict=True)))
+    keys = list(zip(both.clauses.tolist(), both.aspects.tolist(), strict=True))
+    most_neutral_first = np.argsort(-both.probabilities[:, NEUTRAL].round(6), kind="stable")
+    chosen = np.sort(np.fromiter({keys[row]: row for row in most_neutral_first.tolist()}.values(), np.int64))
+    chosen = chosen[np.argsort(both.clauses[chosen], kind="stable")]
+    return Found(*(column[chosen] for column in both))

@@ -1,0 +1,81 @@
+"""Varies labelled reviews so that they look like the posts that the model will be given."""
+
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from absa_nn.results import POLARITIES, Polarity
+from training.documents import Document, Passage, TargetLabel
+
+_STOP = re.compile(r"[.!。！\s]+$")
+_NAME = "Acme"  # any name will do: the network never sees it
+
+
+def vary(document: Document, rng: random.Random) -> list[Document]:
+    passages: list[Passage] = []
+    for passage in document.passages:
+        # Some corpora label clauses, which a post has unbroken; and people leave out their stops.
+        if passages and rng.random() < (0.4 if passages[-1].text.endswith("，") else 0.08):
+            passages[-1] = joined(passages[-1], rng.choice((" ", ", ")), passage)
+        else:
+            passages.append(passage)
+    if document.polarity is None and len(passages) > 1 and rng.random() < 0.3:
+        posts = [passages[first : first + 1] for first in range(len(passages))]  # most posts have no context
+    else:
+        posts = [passages]
+    return [
+        Document(tuple(_with_entities(p, rng) for p in post), document.polarity or _balance(post))
+        for post in posts
+    ]
+
+
+def joined(first: Passage, link: str, second: Passage) -> Passage:
+    """Two passages as one sentence."""
+    head = _STOP.sub("", first.text)
+    lead = head if head.endswith("，") else head + link
+    moved = second.around(lead)
+    aspects = {
+        domain: labels + moved.aspects[domain]
+        for domain, labels in first.aspects.items()
+        if domain in moved.aspects
+    }
+    return Passage(
+        moved.text, aspects, first.targets + moved.targets, min(first.thoroughness, second.thoroughness)
+    )
+
+
+def _polarities(passages: Sequence[Passage]) -> list[Polarity]:
+    own_labels = (next(iter(passage.aspects.values()), []) for passage in passages)
+    return [label.polarity for labels in own_labels for label in labels if label.polarity]
+
+
+def _balance(passages: Sequence[Passage]) -> Polarity | None:
+    """A post's polarity from its opinions: neutral if they are even, and unknown if the call is close."""
+    scores = [POLARITIES.index(polarity) - 1 for polarity in _polarities(passages)]
+    lean = sum(scores) / len(scores) if scores else 0.3
+    return "positive" if lean > 0.45 else "negative" if lean < -0.3 else "neutral" if lean == 0 else None
+
+
+def _with_entities(passage: Passage, rng: random.Random) -> Passage:
+    """Few corpora name entities, and none in most languages. So now and then a review is made to."""
+    chance = rng.random()
+    if passage.targets:
+        if chance > 0.25 or passage.targets[0].is_entity:
+            return passage
+        return Passage(
+            passage.text, targets=tuple(target._replace(is_entity=True) for target in passage.targets)
+        )
+    labels = next(iter(passage.aspects.values()), [])
+    if chance < 0.12:  # what is praised or blamed becomes a name; its aspect can then no longer be told
+        terms = {label.target: label.polarity for label in labels if label.target}
+        targets = tuple(TargetLabel((span,), polarity, chance < 0.06) for span, polarity in terms.items())
+        return replace(passage, aspects={} if targets and chance < 0.06 else passage.aspects, targets=targets)
+    if chance < 0.18 and len(polarities := set(_polarities([passage]))) == 1:  # addressed to a brand
+        in_front = chance < 0.165
+        passage = passage.around(f"{_NAME} ") if in_front else passage.around("", f" {_NAME}")
+        start = 0 if in_front else len(passage.text) - len(_NAME)
+        return replace(
+            passage, targets=(TargetLabel(((start, start + len(_NAME)),), polarities.pop(), True),)
+        )
+    return passage

@@ -1,0 +1,54 @@
+"""Training text for what the corpora lack. The phrases are made up and model-labelled."""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+import tomllib
+
+from absa_nn.results import GENERAL, POLARITIES, Polarity
+from training.augment import joined
+from training.documents import AspectLabel, Document, Passage, TargetLabel
+from training.general import OVERALL
+
+_LINKS = ("; ", ", ", ", but ", " but ", ". ", " while ", " - ", " ")
+_CHOICE = re.compile(r"\{([^{}]*)\}")
+_ENTITY = re.compile(r"\$([+=-])")  # in a template: an entity, and the polarity towards it
+_SIGNS: dict[str, Polarity] = {"+": "positive", "=": "neutral", "-": "negative"}
+
+
+def contrasts(documents: Sequence[Document], rng: random.Random, count: int = 12_000) -> Iterator[Document]:
+    """Two short tweets as one, so that two entities in a post get different polarities."""
+    short = [
+        Passage(passage.text, targets=passage.targets)
+        for document in documents
+        for passage in document.passages
+        if len(passage.text) < 90 and len(passage.targets) == 1 and passage.targets[0].is_entity
+    ]
+    for _ in range(count):
+        first, second = rng.sample(short, 2)
+        yield Document((joined(first, rng.choice(_LINKS), second),))
+
+
+def phrases(rng: random.Random) -> Iterator[Document]:
+    """The templates of phrases.toml, filled in at random."""
+    templates = tomllib.loads(Path(__file__).with_name("phrases.toml").read_text("utf-8"))
+    words = templates["words"]
+
+    def choose(choice: re.Match[str]) -> str:
+        return rng.choice(words.get(choice[1], choice[1]).split("|"))
+
+    for group in templates["group"]:
+        polarity = group.get("polarity")
+        for _ in range(group["count"]):
+            text = rng.choice(group["templates"])
+            while _CHOICE.search(text):
+                text = _CHOICE.sub(choose, text)
+            targets = tuple(TargetLabel((at.span(),), _SIGNS[at[1]], True) for at in _ENTITY.finditer(text))
+            aspects = {}
+            if polarity in POLARITIES:
+                labels = [AspectLabel(group.get("aspect", OVERALL), polarity)]
+                aspects[GENERAL] = [] if polarity == "neutral" else labels
+            yield Document(
+                (Passage(text, aspects, targets, 1.0 if polarity == "neutral" else 0.3),), polarity
+            )

@@ -1,0 +1,123 @@
+"""The bundled model's tokens, and a starting vector for each from public pretrained models."""
+
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import orjson
+import torch
+from torch import Tensor
+from tqdm import tqdm
+from transformers import AutoModel, AutoTokenizer
+
+from absa_nn.characters import Kind, kind_of
+from absa_nn.normalise import PLACEHOLDERS, fold, normalise
+from absa_nn.segment import segment
+from absa_nn.tokenise import RESERVED, WORD_START, Tokenizer
+
+ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"  # aligned across languages
+MASKED_MODEL = "FacebookAI/xlm-roberta-base"  # its input embeddings know more about each subword
+
+LEAST_WORD_COUNT = 8  # a word seen this often is a token of its own
+SUBWORDS = {
+    r"[a-z0-9ßæøœł]+": 30_000,
+    r"[а-я]+": 8_000,
+    r"[\u0621-\u064a]+": 5_000,
+}  # the commonest, by script
+
+
+def build_vocabulary(texts: Sequence[str]) -> tuple[Tokenizer, list[str]]:
+    """The tokenizer, and each token as the pretrained models know it best: accents kept, emoji by name."""
+    pretrained = orjson.loads(AutoTokenizer.from_pretrained(ENCODER).backend_tokenizer.to_str())["model"][
+        "vocab"
+    ]
+    by_score = sorted((entry for entry in pretrained if entry[1] < 0), key=lambda entry: -entry[1])
+    scores: dict[str, float] = dict.fromkeys(RESERVED, 0.0)
+    spellings = dict(zip(RESERVED, ("", "", "▁link", "▁user", "▁company"), strict=True))
+
+    def add(piece: str, score: float, spelling: str) -> None:
+        scores[piece] = max(score, scores.get(piece, score))
+        spellings.setdefault(piece, spelling)
+
+    for word, (spelling, share) in _common_words(texts).items():
+        add(WORD_START + word, math.log(share) - 2, _spelling(spelling))
+    for script, wanted in SUBWORDS.items():
+        chosen = set()
+        for piece, score in by_score:
+            body = fold(piece.removeprefix(WORD_START))
+            # Single letters always get in, so that any word can be spelled.
+            if re.fullmatch(script, body) and (len(chosen) < wanted or len(body) == 1):
+                chosen.add(folded := WORD_START * piece.startswith(WORD_START) + body)
+                add(folded, score, piece.lower())
+    for character in _lone_characters(piece for piece, _ in by_score[:100_000]):
+        add(WORD_START + character, -14.0, _spelling(character))
+    return Tokenizer(list(scores.items())), [spellings[piece] for piece in scores]
+
+
+@torch.inference_mode()
+def pretrained_vectors(spellings: Sequence[str]) -> Tensor:
+    """(V, D), whitened: the encoder's reading of each token alone, beside its input embedding."""
+    tokenizer = AutoTokenizer.from_pretrained(ENCODER)
+    words = tokenizer(
+        [spelling.replace(WORD_START, " ").strip() for spelling in spellings], add_special_tokens=False
+    )
+    known = tokenizer.get_vocab()
+    pieces = [
+        [known[spelling]] if spelling in known else ids or [tokenizer.unk_token_id]
+        for spelling, ids in zip(spellings, words["input_ids"], strict=True)
+    ]
+    inputs = AutoModel.from_pretrained(MASKED_MODEL).get_input_embeddings().weight
+    embedded = torch.stack([inputs[ids].mean(0) for ids in pieces])
+
+    encoder = AutoModel.from_pretrained(ENCODER, dtype=torch.bfloat16).eval()
+    encoded = torch.zeros(len(pieces), encoder.config.hidden_size)
+    by_length = defaultdict(list)
+    for row, ids in enumerate(pieces):
+        by_length[len(ids)].append(row)
+    batches = [rows[at : at + 512] for rows in by_length.values() for at in range(0, len(rows), 512)]
+    for rows in tqdm(batches, "Pretrained vectors", unit="batch"):
+        ids = torch.tensor([[tokenizer.cls_token_id, *pieces[row], tokenizer.sep_token_id] for row in rows])
+        encoded[rows] = encoder(ids).last_hidden_state.float().mean(1)
+    return torch.cat([_principal(encoded, 256), _principal(embedded, 256)], 1)
+
+
+def _principal(vectors: Tensor, width: int) -> Tensor:
+    """The main directions, half whitened, at a mean square of 1."""
+    centred = torch.nn.functional.normalize(vectors - vectors.mean(0))
+    variances, directions = torch.linalg.eigh(centred.T @ centred)
+    reduced: Tensor = centred @ (directions * variances.clamp(min=1e-9) ** -0.25)[:, -width:]
+    return reduced / reduced.square().mean().sqrt()
+
+
+def _common_words(texts: Sequence[str]) -> dict[str, tuple[str, float]]:
+    """Each common plain word, with its commonest spelling and its share of all words."""
+    written: Counter[str] = Counter()
+    for first in range(0, len(texts), 5000):
+        written.update(segment(texts[first : first + 5000]).words)
+    counts: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for word, count in written.most_common():
+        if word not in PLACEHOLDERS and word[0] not in "@#":
+            for plain in normalise(word, {}):
+                counts[plain] += count
+                if fold(word) == plain:
+                    spellings.setdefault(plain, word.lower())
+    counts["@"] = counts["#"] = LEAST_WORD_COUNT
+    total = counts.total()
+    return {w: (spellings.get(w, w), n / total) for w, n in counts.items() if n >= LEAST_WORD_COUNT}
+
+
+def _lone_characters(common_pieces: Iterable[str]) -> list[str]:
+    """Characters that are words by themselves: the common ideographs, and the emoji."""
+    ideographs = {c for piece in common_pieces for c in fold(piece) if kind_of(c) is Kind.IDEOGRAPH}
+    blocks = (range(0x2600, 0x27C0), range(0x2B50, 0x2B56), range(0x1F300, 0x1F700), range(0x1F900, 0x1FB00))
+    return sorted(ideographs) + [
+        chr(code) for block in blocks for code in block if unicodedata.name(chr(code), "")
+    ]
+
+
+def _spelling(word: str) -> str:
+    is_emoji = len(word) == 1 and kind_of(word) is Kind.EMOJI
+    return WORD_START + (unicodedata.name(word, "emoji").lower() if is_emoji else word)

@@ -1,0 +1,70 @@
+"""Labelled text, whatever corpus it came from."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+from absa_nn.results import Polarity, Span
+
+
+class AspectLabel(NamedTuple):
+    aspect: str
+    polarity: Polarity | None  # None for the contest's "conflict": never trained on, and a miss when scored
+    target: Span | None = None  # the words that name the aspect
+    phrase: Span | None = None  # the words that judge it
+
+
+class TargetLabel(NamedTuple):
+    """The polarity towards one thing, wherever the text names it."""
+
+    spans: tuple[Span, ...]  # none if the text does not name it
+    polarity: Polarity | None
+    is_entity: bool  # an entity's name is hidden from the network; a term, such as "the pasta", is not
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A stretch of text that was labelled as one: a sentence, or a whole tweet."""
+
+    text: str
+    aspects: dict[str, list[AspectLabel]] = field(default_factory=dict)  # by domain; absent if not labelled
+    targets: tuple[TargetLabel, ...] = ()
+    thoroughness: float = 1.0  # how far the lack of a label shows that an aspect is absent
+    original: str | None = None  # the text that this one translates or edits
+
+    def around(self, before: str, after: str = "") -> Self:
+        """The same labels, with text added at either end."""
+
+        def moved(span: Span) -> Span:
+            return span[0] + len(before), span[1] + len(before)
+
+        aspects = {
+            domain: [
+                label._replace(
+                    target=label.target and moved(label.target), phrase=label.phrase and moved(label.phrase)
+                )
+                for label in labels
+            ]
+            for domain, labels in self.aspects.items()
+        }
+        targets = tuple(label._replace(spans=tuple(map(moved, label.spans))) for label in self.targets)
+        return replace(self, text=before + self.text + after, aspects=aspects, targets=targets)
+
+
+@dataclass(frozen=True)
+class Document:
+    """A post: the passages that are each other's context."""
+
+    passages: tuple[Passage, ...]
+    polarity: Polarity | None = None  # of the whole
+
+    @property
+    def length(self) -> int:
+        return sum(len(passage.text) + 1 for passage in self.passages)
+
+
+@dataclass
+class Corpus:
+    documents: list[Document]
+    share: float = 1.0  # how often an epoch shows each document
+    two_point: bool = False  # its contest asks only for positive or negative
+    notices: list[str] = field(default_factory=list)  # what the reader skipped

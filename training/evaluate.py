@@ -1,0 +1,130 @@
+"""Scores a model on labelled documents, through the network that serves it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from absa_nn.model import Model
+from absa_nn.network import Encoded
+from absa_nn.ragged import slices
+from absa_nn.reading import NEUTRAL, Probabilities, strongest_view
+from absa_nn.results import POLARITIES, Polarity
+from training import scoring
+from training.documents import Corpus, Document
+from training.labelled_batch import LabelledBatch
+
+BATCH_CHARACTERS = 20_000
+
+
+@dataclass(frozen=True)
+class Scores:
+    aspect_f1: float | None
+    polarity_accuracy: float | None
+    polarity_macro_f1: float | None
+    polarity_mean_recall: float | None
+    polarity_decisions: int
+
+
+@dataclass
+class Predictions:
+    aspects: list[str]  # the domain's
+    gold_aspects: list[set[str]] = field(default_factory=list)  # for each passage labelled with aspects
+    aspect_probabilities: list[NDArray[np.float64]] = field(default_factory=list)  # (A) for each of those
+    # Gold polarity and predicted (3) scores, towards aspects, towards targets, and of whole documents.
+    of_aspects: list[tuple[Polarity | None, Probabilities]] = field(default_factory=list)
+    of_targets: list[tuple[Polarity | None, Probabilities]] = field(default_factory=list)
+    of_documents: list[tuple[Polarity | None, Probabilities]] = field(default_factory=list)
+
+    def aspect_f1(self, threshold: float) -> float | None:
+        found = [
+            {self.aspects[at] for at in np.flatnonzero(row > threshold)} for row in self.aspect_probabilities
+        ]
+        return scoring.aspect_f1(self.gold_aspects, found)
+
+
+def evaluate(model: Model, corpus: Corpus, domain: str, *, progress: bool = False) -> Scores:
+    """Polarity is scored on the file's targets if it has any, else its aspects, else its whole documents."""
+    predictions = predict(model, corpus.documents, domain, progress=progress)
+    allowed = np.arange(len(POLARITIES)) != (NEUTRAL if corpus.two_point else -1)
+    decisions = [
+        (gold, POLARITIES[(scores * allowed).argmax()])
+        for gold, scores in predictions.of_targets or predictions.of_aspects or predictions.of_documents
+    ]
+    return Scores(
+        predictions.aspect_f1(model.domains[domain].threshold),
+        scoring.accuracy(decisions),
+        scoring.macro_f1(decisions),
+        scoring.mean_recall(decisions),
+        len(decisions),
+    )
+
+
+@torch.inference_mode()
+def predict(
+    model: Model, documents: Sequence[Document], domain: str, *, progress: bool = False
+) -> Predictions:
+    predictions = Predictions(model.domains[domain].aspects)
+    parts = list(slices((document.length for document in documents), BATCH_CHARACTERS))
+    for part in tqdm(parts, "Scoring", unit="batch", delay=2, disable=None if progress else True):
+        batch = LabelledBatch(documents[part], model.tokenizer, model.device)
+        encoded = model.encode(batch.packed)
+        whole = encoded.post_logits.softmax(1).cpu().numpy()
+        predictions.of_documents += [
+            (d.polarity, p) for d, p in zip(documents[part], whole, strict=True) if d.polarity
+        ]
+        _predict_aspects(predictions, model, batch, encoded, domain)
+        _predict_targets(predictions, model, batch, encoded, whole)
+    return predictions
+
+
+def _predict_aspects(
+    predictions: Predictions, model: Model, batch: LabelledBatch, encoded: Encoded, domain: str
+) -> None:
+    logits = model.network.detect(encoded, model.rows[domain])  # (S, A)
+    probabilities = batch.passage_logits(logits).sigmoid().cpu().numpy()
+    asked = []
+    for at, passage in enumerate(batch.passages):
+        if (labels := passage.aspects.get(domain)) is not None:
+            predictions.gold_aspects.append({label.aspect for label in labels})
+            predictions.aspect_probabilities.append(probabilities[at])
+            if batch.has_words[at]:
+                asked += [(at, label) for label in labels]
+            else:
+                predictions.of_aspects += [(label.polarity, np.eye(3)[NEUTRAL]) for label in labels]
+    if asked:
+        aspects = batch.tensor([_nearest(label.aspect, predictions.aspects) for _, label in asked])
+        sentences = batch.likeliest_sentences(logits, batch.tensor([at for at, _ in asked]), aspects)
+        judged = model.network.judge_aspects(encoded, sentences, aspects + model.rows[domain].start)
+        answers = judged.logits.softmax(1).cpu().numpy()
+        predictions.of_aspects += [
+            (label.polarity, row) for (_, label), row in zip(asked, answers, strict=True)
+        ]
+
+
+def _predict_targets(
+    predictions: Predictions, model: Model, batch: LabelledBatch, encoded: Encoded, whole: Probabilities
+) -> None:
+    queries, owners = batch.target_queries()
+    answers = defaultdict(list)
+    if owners:
+        judged = model.network.judge_spans(encoded, queries)
+        for owner, row in zip(owners, judged.logits.softmax(1).cpu().numpy(), strict=True):
+            answers[owner].append(row)
+    for at, passage in enumerate(batch.passages):
+        for number, target in enumerate(passage.targets):
+            # As when serving, an entity that the text does not name gets the whole post's polarity.
+            rows = answers[at, number] or [whole[batch.passage_documents[at]]]
+            predictions.of_targets.append((target.polarity, strongest_view(np.array(rows))))
+
+
+def _nearest(aspect: str, known: list[str]) -> int:
+    """The contest supplies gold aspects that training never showed: ask about one of the same entity."""
+    if aspect in known:
+        return known.index(aspect)
+    entity = aspect.partition("#")[0] + "#"
+    return next((at for at, name in enumerate(known) if name.startswith(entity)), 0)

@@ -1,0 +1,76 @@
+"""Documents as the network's input, and their labels as questions to it. Training and scoring share it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from absa_nn.batch import Batch
+from absa_nn.network import ENTITY_QUERY, KEYWORD_QUERY
+from absa_nn.ragged import Indices, bounds
+from absa_nn.results import Mention, Span
+from absa_nn.tokenise import Tokenizer
+from training.documents import Document, Passage
+
+
+class LabelledBatch:
+    """L passages, each cut into sentences just as a served post is."""
+
+    def __init__(self, documents: Sequence[Document], tokenizer: Tokenizer, device: torch.device) -> None:
+        self.device = device
+        self.passages = [passage for document in documents for passage in document.passages]
+        self.batch = Batch([p.text for p in self.passages], list(map(_entities, self.passages)), tokenizer)
+        self.passage_documents = np.repeat(np.arange(len(documents)), [len(d.passages) for d in documents])
+        self.packed = self.batch.packed(device, self.passage_documents)
+        self.sentence_passages = self.tensor(self.batch.sentence_texts)  # (S)
+        self.has_words = (
+            np.diff(bounds(np.bincount(self.batch.sentence_texts, minlength=len(self.passages)))) > 0
+        )
+
+    def tensor(self, indices: Indices | Sequence[int]) -> Tensor:
+        return torch.as_tensor(indices, dtype=torch.int64, device=self.device)
+
+    def passage_logits(self, sentence_logits: Tensor) -> Tensor:
+        """(L, A): a passage has an aspect if any of its sentences has."""
+        floor = sentence_logits.new_full((len(self.passages), sentence_logits.shape[1]), -30.0)
+        return floor.scatter_reduce(
+            0, self.sentence_passages[:, None].expand_as(sentence_logits), sentence_logits, "amax"
+        )
+
+    def likeliest_sentences(self, sentence_logits: Tensor, passages: Tensor, aspects: Tensor) -> Tensor:
+        """(Q): for an aspect of a passage, the sentence that shows it most."""
+        elsewhere = self.sentence_passages[:, None] != passages  # (S, Q)
+        return sentence_logits.detach()[:, aspects].masked_fill(elsewhere, -torch.inf).argmax(0)
+
+    def places(self, passages: Sequence[int], spans: Sequence[Span]) -> Indices:
+        return (
+            np.array(spans, np.int64).reshape(-1, 2) + self.batch.segments.text_starts[list(passages), None]
+        )
+
+    def target_queries(self) -> tuple[Tensor, list[tuple[int, int]]]:
+        """The argument of `judge_spans` for every labelled span, and each row's passage and target."""
+        rows = [
+            (at, number, span, ENTITY_QUERY if target.is_entity else KEYWORD_QUERY)
+            for at, passage in enumerate(self.passages)
+            for number, target in enumerate(passage.targets)
+            for span in target.spans
+        ]
+        places = self.places([row[0] for row in rows], [row[2] for row in rows])
+        queries = self.batch.span_queries(places, np.array([row[3] for row in rows], np.int64))
+        worded = np.flatnonzero(queries[:, 0] < queries[:, 1])
+        return self.tensor(queries[worded]), [rows[row][:2] for row in worded]
+
+
+def _entities(passage: Passage) -> list[Mention]:
+    spans = [
+        (span, str(at))
+        for at, target in enumerate(passage.targets)
+        if target.is_entity
+        for span in target.spans
+    ]
+    mentions: list[Mention] = []
+    for (start, end), name in sorted(spans):
+        if not mentions or mentions[-1].end <= start:
+            mentions.append(Mention(name, start, end))
+    return mentions

@@ -1,0 +1,137 @@
+"""The network with the extra structure that helps it learn, all of which is folded away on export."""
+
+import copy
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import parametrize
+
+from absa_nn.folder import Domain, ModelFolder, aspect_rows
+from absa_nn.network import FIRST_ASPECT_QUERY, Encoded, Network, Packed
+from absa_nn.tokenise import UNKNOWN, Tokenizer
+
+_ASPECT_TABLES = {"aspect_weight": 0, "aspect_bias": 0, "aspect_query": 0, "query_bias": FIRST_ASPECT_QUERY}
+_PRODUCTS = ("LAPTOP", "PHONE", "CAMERA", "RESTAURANT", "HOTEL", "OVERALL")
+
+
+@dataclass
+class Start:
+    """What training starts from."""
+
+    tokenizer: Tokenizer
+    vectors: (
+        Tensor  # (V, D) fixed; the embeddings are a learned projection of them, plus a correction a token
+    )
+    projection: Tensor  # (D, E)
+    network: Network
+    domains: dict[str, Domain]  # those that `network` knows
+
+    @classmethod
+    def from_folder(cls, folder: ModelFolder) -> "Start":
+        identity = torch.eye(folder.embeddings.shape[1])
+        return cls(folder.tokenizer, folder.embeddings, identity, folder.network, folder.domains)
+
+
+class Learner(nn.Module):
+    vectors: Tensor
+
+    def __init__(
+        self, start: Start, domains: dict[str, Domain], dropout: float, token_dropout: float
+    ) -> None:
+        super().__init__()
+        self.tokenizer, self.domains, self.token_dropout = start.tokenizer, domains, token_dropout
+        self.rows = aspect_rows(domains)
+        self.row_of = _rows_by_name(domains)
+        self.register_buffer("vectors", start.vectors, persistent=False)
+        # A word that the corpora lack still gains from the projection, as do its translations.
+        self.projection = nn.Parameter(start.projection.clone())
+        self.corrections = nn.Embedding(len(start.vectors), start.projection.shape[1], sparse=True)
+        nn.init.zeros_(self.corrections.weight)
+        self.network = _with_domains(start.network, start.domains, domains, dropout)
+        for table, first_row in _ASPECT_TABLES.items():
+            if table != "aspect_bias":
+                shared = _SharedParts(
+                    [aspect for _, aspect in self.row_of], first_row, getattr(self.network, table)
+                )
+                parametrize.register_parametrization(self.network, table, shared)
+
+    def embed(self, packed: Packed) -> tuple[Tensor, Packed]:
+        """The (U, E) embeddings of the batch's distinct tokens, and the batch renumbered to match."""
+        ids = packed.ids.masked_fill(
+            torch.rand_like(packed.ids, dtype=torch.float32) < self.token_dropout, UNKNOWN
+        )
+        distinct, renumbered = functional.pad(ids, (1, 0)).unique(return_inverse=True)  # padding stays row 0
+        distinct = functional.pad(distinct, (0, -len(distinct) % 128))  # few shapes: each compiles a kernel
+        fast = _fastest_type(ids.device)
+        projected = self.vectors[distinct].to(fast) @ self.projection.to(fast)
+        return projected + self.corrections(distinct), packed._replace(ids=renumbered[1:])
+
+    def encode(self, embeddings: Tensor, packed: Packed) -> Encoded:
+        return self.network.encode(self.network.fold(embeddings.to(_fastest_type(embeddings.device))), packed)
+
+    @torch.no_grad()
+    def export(self, name: str, domains: dict[str, Domain]) -> ModelFolder:
+        """A plain model, of these domains only."""
+        embeddings = self.vectors.float() @ self.projection + self.corrections.weight
+        network = _with_domains(self.network, self.domains, domains, dropout=0.0)
+        return ModelFolder(name, copy.copy(domains), self.tokenizer, embeddings.cpu(), network)
+
+
+class _SharedParts(nn.Module):
+    """Adds to an aspect's row one for its entity, one for its attribute and one for its name in any domain.
+
+    So BATTERY#PRICE, seen twice, learns from every BATTERY and every PRICE, in every language.
+    """
+
+    parts: Tensor
+
+    def __init__(self, aspects: list[str], first_row: int, table: Tensor) -> None:
+        super().__init__()
+        numbers = {"": 0}
+        parts = [[0, 0, 0]] * first_row
+        for aspect in aspects:
+            entity, _, attribute = aspect.partition("#")
+            entity, attribute = (
+                "PRODUCT" if entity in _PRODUCTS else entity,
+                attribute.replace("PRICES", "PRICE"),
+            )
+            names = f"{entity}#", f"#{attribute}", f"{entity}#{attribute}"
+            parts.append([numbers.setdefault(name, len(numbers)) for name in names])
+        self.register_buffer("parts", torch.tensor(parts), persistent=False)
+        self.weight = nn.Parameter(torch.zeros(len(numbers), table.shape[1]))
+
+    def forward(self, own: Tensor) -> Tensor:
+        return own + functional.embedding_bag(self.parts, self.weight, mode="sum")
+
+
+def _rows_by_name(domains: dict[str, Domain]) -> dict[tuple[str, str], int]:
+    pairs = [(name, aspect) for name, domain in domains.items() for aspect in domain.aspects]
+    return {pair: row for row, pair in enumerate(pairs)}
+
+
+@torch.no_grad()
+def _with_domains(
+    source: Network, known: dict[str, Domain], wanted: dict[str, Domain], dropout: float
+) -> Network:
+    """A copy of `source` with rows for the `wanted` aspects. A new one starts from its namesake, or blank."""
+    old_rows, new_rows = _rows_by_name(known), _rows_by_name(wanted)
+    namesakes = {aspect: row for (_, aspect), row in old_rows.items()}
+    network = Network(source.sizes, len(new_rows), dropout)
+    for name, weight in network.named_parameters():
+        if name not in _ASPECT_TABLES:
+            weight.copy_(source.get_parameter(name))
+            continue
+        first, old = _ASPECT_TABLES[name], getattr(source, name)
+        weight[:first] = old[:first]
+        for pair, row in new_rows.items():
+            if (old_row := old_rows.get(pair, namesakes.get(pair[1]))) is not None:
+                weight[first + row] = old[first + old_row]
+    return network
+
+
+def _fastest_type(device: torch.device) -> torch.dtype:
+    """bfloat16 multiplies four times as fast on a CPU that has it, and far slower on one that has not."""
+    has_it = device.type == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.bfloat16 if has_it else torch.float32

@@ -1,0 +1,95 @@
+"""How wrong the network is on a batch, summed over every kind of label that the batch has."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from absa_nn.network import Encoded, Runs
+from absa_nn.results import POLARITIES, Polarity, Span
+from training.documents import Document
+from training.labelled_batch import LabelledBatch
+from training.learner import Learner
+
+ATTENTION_WEIGHT = 0.3
+SMOOTHING = 0.03
+
+
+class Loss:
+    """The labels are laid out once, since adversarial training asks for the loss twice."""
+
+    def __init__(self, learner: Learner, documents: Sequence[Document], device: torch.device) -> None:
+        self._network = learner.network
+        self._batch = batch = LabelledBatch(documents, learner.tokenizer, device)
+        self.packed = batch.packed
+
+        present = np.zeros((len(batch.passages), len(learner.row_of)), np.float32)  # (L, A)
+        weights = np.zeros_like(present)
+        asked = []
+        for at, passage in enumerate(batch.passages):
+            for domain, labels in passage.aspects.items() if batch.has_words[at] else ():
+                weights[at, learner.rows[domain]] = passage.thoroughness
+                for label in labels:
+                    if (row := learner.row_of.get((domain, label.aspect))) is not None:
+                        present[at, row] = weights[at, row] = 1
+                        asked += [(at, row, label)] if label.polarity else []
+        self._present, self._weights = (
+            torch.from_numpy(present).to(device),
+            torch.from_numpy(weights).to(device),
+        )
+        passages = [at for at, _, _ in asked]
+        self._passages, self._aspects = batch.tensor(passages), batch.tensor([row for _, row, _ in asked])
+        self._aspect_classes = self._classes([label.polarity for _, _, label in asked])
+        self._named_at = self._token_ranges(passages, [label.target for _, _, label in asked])
+        self._judged_at = self._token_ranges(passages, [label.phrase for _, _, label in asked])
+
+        self._spans, owners = batch.target_queries()
+        targets = [batch.passages[at].targets[number] for at, number in owners]
+        self._span_classes = self._classes([target.polarity for target in targets])
+        self._post_classes = self._classes([document.polarity for document in documents])
+
+    def __call__(self, encoded: Encoded) -> Tensor:
+        logits = self._network.detect(encoded, slice(None))  # (S, A)
+        total = _cross_entropy(encoded.post_logits, self._post_classes)
+        total += functional.binary_cross_entropy_with_logits(
+            self._batch.passage_logits(logits), self._present, self._weights, reduction="sum"
+        )
+        if len(self._aspects):
+            first, end = self._named_at
+            named = torch.searchsorted(encoded.sentence_starts, first, right=True) - 1
+            likeliest = self._batch.likeliest_sentences(logits, self._passages, self._aspects)
+            judged = self._network.judge_aspects(
+                encoded, torch.where(first < end, named, likeliest), self._aspects
+            )
+            total += _cross_entropy(judged.logits, self._aspect_classes)
+            total += ATTENTION_WEIGHT * _attention_missed(judged.runs, judged.focus, *self._named_at)
+            total += ATTENTION_WEIGHT * _attention_missed(judged.runs, judged.attention, *self._judged_at)
+        if len(self._spans):
+            total += _cross_entropy(
+                self._network.judge_spans(encoded, self._spans).logits, self._span_classes
+            )
+        return total
+
+    def _classes(self, polarities: Sequence[Polarity | None]) -> Tensor:
+        return self._batch.tensor([POLARITIES.index(polarity) if polarity else -1 for polarity in polarities])
+
+    def _token_ranges(self, passages: Sequence[int], spans: Sequence[Span | None]) -> tuple[Tensor, Tensor]:
+        """Empty where there is no span."""
+        first, end = self._batch.batch.token_ranges(
+            self._batch.places(passages, [span or (0, 0) for span in spans])
+        )
+        return self._batch.tensor(first), self._batch.tensor(end)
+
+
+def _cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
+    return functional.cross_entropy(
+        logits, classes, ignore_index=-1, reduction="sum", label_smoothing=SMOOTHING
+    )
+
+
+def _attention_missed(runs: Runs, weights: Tensor, first: Tensor, end: Tensor) -> Tensor:
+    """The log of the attention that falls on the labelled words, negated."""
+    inside = (runs.tokens >= first[runs.owners]) & (runs.tokens < end[runs.owners])
+    return -(runs.sum(weights * inside)[runs.sum(inside.long()) > 0] + 1e-6).log().sum()

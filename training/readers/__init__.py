@@ -1,0 +1,41 @@
+"""Reads a labelled file, in whichever corpus's format it is."""
+
+from pathlib import Path
+
+from lxml import etree
+
+from absa_nn import AbsaError
+from training.documents import Corpus
+from training.readers.semeval import read_semeval
+from training.readers.tass import read_tass
+from training.readers.triplets import read_triplets
+from training.readers.tweets import read_airline, read_aligned, read_dong, read_topics
+
+FORMATS = "SemEval or TASS XML, Dong, SemEval-2017 Task 4, XLM-T, M-ABSA, OATS or the airline tweets"
+
+
+def read_corpus(path: Path, domain: str) -> Corpus:
+    """The file's aspects, if it has any, are taken to be those of `domain`."""
+    try:
+        return _read(path, domain)
+    except (etree.XMLSyntaxError, ValueError, LookupError) as error:
+        raise AbsaError(f"cannot read {path}: {error}") from error
+
+
+def _read(path: Path, domain: str) -> Corpus:
+    with path.open("rb") as file:
+        first_line = file.readline(100_000)
+    if path.suffix.lower() == ".xml":
+        root = etree.parse(path, etree.XMLParser(resolve_entities=False)).getroot()
+        return read_tass(root) if root.tag == "tweets" else read_semeval(root, domain)
+    if path.name.endswith(("_text.txt", "_labels.txt")):
+        return read_aligned(path)
+    if b"####" in first_line:
+        return read_triplets(path, domain)
+    if b"$T$" in first_line:
+        return read_dong(path)
+    if b"airline_sentiment" in first_line:
+        return read_airline(path)
+    if first_line.count(b"\t") >= 3:
+        return read_topics(path)
+    raise ValueError(f"it is none of {FORMATS}")

@@ -1,0 +1,160 @@
+"""The training loop, with its checkpoints."""
+
+import hashlib
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn.utils import parametrize
+from tqdm import tqdm
+
+from absa_nn.folder import Domain, ModelFolder
+from absa_nn.model import Model
+from absa_nn.ragged import slices
+from training.augment import vary
+from training.documents import Corpus, Document
+from training.evaluate import predict
+from training.learner import Learner
+from training.loss import Loss
+
+CHECKPOINT = "checkpoint.pt"
+THRESHOLDS = np.arange(0.1, 0.7, 0.025).round(3).tolist()
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    batch_characters: int
+    rate: float
+    token_rate: float
+    weight_decay: float = 0.05
+    dropout: float = 0.25
+    token_dropout: float = 0.06
+    perturbation: float = 0.0  # the length of the adversarial step added to each embedding
+    seed: int = 0
+
+
+def domains_of(corpora: Sequence[Corpus], least: int = 1) -> dict[str, Domain]:
+    """The aspects that are labelled at least so often, the commonest first."""
+    counts = Counter(
+        (domain, label.aspect)
+        for corpus in corpora
+        for document in corpus.documents
+        for passage in document.passages
+        for domain, labels in passage.aspects.items()
+        for label in labels
+    )
+    domains: dict[str, Domain] = {}
+    for (domain, aspect), count in counts.most_common():
+        if count >= least:
+            domains.setdefault(domain, Domain([])).aspects.append(aspect)
+    return domains
+
+
+def fit(
+    learner: Learner, corpora: Sequence[Corpus], schedule: Schedule, device: torch.device, out: Path
+) -> None:
+    """Train, saving a checkpoint in `out` after each epoch, and resuming from one made for the same job."""
+    learner.to(device).train()
+    dense = [weight for weight in learner.parameters() if weight is not learner.corrections.weight]
+    groups = [
+        {"params": [weight for weight in dense if weight.dim() > 1], "weight_decay": schedule.weight_decay},
+        {"params": [weight for weight in dense if weight.dim() <= 1], "weight_decay": 0.0},
+    ]
+    optimisers = (
+        torch.optim.AdamW(groups, fused=True),
+        torch.optim.Adagrad(learner.corrections.parameters(), initial_accumulator_value=0.1),
+    )
+    stateful = learner, *optimisers
+
+    job, checkpoint, first_epoch = _describe(learner, corpora, schedule), out / CHECKPOINT, 0
+    if checkpoint.exists() and (saved := torch.load(checkpoint, device, weights_only=True))["job"] == job:
+        first_epoch = saved["epochs"]
+        for part, state in zip(stateful, saved["states"], strict=True):
+            part.load_state_dict(state)
+
+    layout = "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]"
+    with tqdm(
+        desc="Training", total=schedule.epochs, initial=first_epoch, bar_format=layout, mininterval=1
+    ) as bar:
+        for epoch in range(first_epoch, schedule.epochs):
+            seed = schedule.seed * 1000 + epoch  # an epoch depends on no earlier draw, so resuming is exact
+            torch.manual_seed(seed)
+            batches = list(_batches(corpora, schedule.batch_characters, random.Random(seed)))
+            total = 0.0
+            for step, documents in enumerate(batches):
+                done = (epoch + (step + 0.5) / len(batches)) / schedule.epochs
+                for optimiser, rate in zip(optimisers, (schedule.rate, schedule.token_rate), strict=True):
+                    for group in optimiser.param_groups:
+                        group["lr"] = rate * min(done / 0.03, 1 - done)
+                total += _learn(learner, Loss(learner, documents, device), schedule.perturbation)
+                with torch.sparse.check_sparse_tensor_invariants(False):
+                    for optimiser in optimisers:
+                        optimiser.step()
+                        optimiser.zero_grad()
+                bar.set_postfix(loss=f"{total / (step + 1):.1f}", refresh=False)
+                bar.update(done * schedule.epochs - bar.n)
+            out.mkdir(parents=True, exist_ok=True)
+            unfinished = checkpoint.with_suffix(".part")
+            torch.save(
+                {"job": job, "epochs": epoch + 1, "states": [p.state_dict() for p in stateful]}, unfinished
+            )
+            unfinished.replace(checkpoint)
+        bar.update(schedule.epochs - bar.n)
+
+
+def finish(folder: ModelFolder, validation: Sequence[Corpus], device: torch.device, out: Path) -> Model:
+    """Pick the threshold of each domain that the validation data covers, and save the model."""
+    model = Model(folder, device)
+    for name, domain in folder.domains.items():
+        labelled = (
+            c.documents
+            for c in validation
+            if any(p.aspects.get(name) for d in c.documents for p in d.passages)
+        )
+        if predictions := [predict(model, documents, name) for documents in labelled]:
+            scores = [sum(each.aspect_f1(threshold) or 0 for each in predictions) for threshold in THRESHOLDS]
+            # Smoothed, since on a small sample the best single threshold is mostly luck.
+            smooth = np.convolve(np.pad(scores, 3, "edge"), np.hanning(9)[1:-1], "valid")
+            folder.domains[name] = replace(domain, threshold=THRESHOLDS[smooth.argmax()])
+    folder.save(out)
+    (out / CHECKPOINT).unlink(missing_ok=True)
+    return Model(ModelFolder.load(out), device)
+
+
+def _learn(learner: Learner, loss: Loss, perturbation: float) -> float:
+    """Accumulate the batch's gradients: on its text as it is, and on embeddings nudged the worst way."""
+    embeddings, packed = learner.embed(loss.packed)
+    detached = embeddings.detach().requires_grad_()
+    with parametrize.cached():
+        value = loss(learner.encode(detached, packed))
+    value.backward()
+    assert detached.grad is not None
+    if perturbation:
+        nudge = perturbation * detached.grad / (detached.grad.norm(dim=1, keepdim=True) + 1e-9)
+        with parametrize.cached():
+            loss(learner.encode(detached + nudge, packed)).backward()
+    embeddings.backward(detached.grad)
+    return value.item()
+
+
+def _batches(corpora: Sequence[Corpus], characters: int, rng: random.Random) -> Iterator[list[Document]]:
+    documents = [
+        varied
+        for corpus in corpora
+        for document in corpus.documents
+        for _ in range(int(corpus.share + rng.random()))
+        for varied in vary(document, rng)
+    ]
+    rng.shuffle(documents)
+    return (documents[part] for part in slices((document.length for document in documents), characters))
+
+
+def _describe(learner: Learner, corpora: Sequence[Corpus], schedule: Schedule) -> str:
+    digest = hashlib.sha256(repr((schedule, learner.domains, learner.network.sizes, corpora)).encode())
+    digest.update(learner.vectors.float().cpu().numpy().tobytes())
+    return digest.hexdigest()
