@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 import threading
+from pathlib import Path
 
 import pytest
 import redis
@@ -131,3 +133,17 @@ def test_recreated_topic_is_reported_and_counted_from_its_start(make_site, while
     assert "re-created" in absa(site, "rebuild", "--keep").stdout
     assert reported(site) == recount(site.sent)
     assert "history would be lost" in absa(site, "rebuild", succeeds=False).stderr
+
+
+def test_documented_rights_are_enough(make_site, redis_cluster, name):
+    docs = (Path(__file__).parents[2] / "docs" / "aggregates.md").read_text("utf-8")
+    rule = re.search(r"ACL SETUSER absa (.*?)\n```", docs, re.DOTALL)[1].replace("~absa:", f"~{name}:")
+    for node in redis_cluster:
+        with redis.Redis(port=node.port) as server:
+            server.execute_command("ACL", "SETUSER", name, *rule.split())
+    site = make_site(redis_url=redis_cluster[0].url.replace("//", f"//{name}:PASSWORD@"))
+    site.start()
+    site.send(traffic(1, 300, posts=200))
+    site.wait_for_recount()
+    absa(site, "rebuild")
+    assert reported(site) == recount(site.sent)

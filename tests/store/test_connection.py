@@ -64,18 +64,10 @@ def test_client_certificate_is_sent_and_a_strangers_is_refused(certificates, tmp
         assert "store.cert_file" in refusal(redis_url=url, store={"ca_file": certificates.ca})
 
 
-def test_acl_user_needs_only_the_documented_rights_and_a_missing_one_is_named(private_redis):
-    rights = (
-        "~absa:* +eval +time +unlink +rename +select +hget +hmget +hgetall +hkeys +hlen +hscan +hset +hsetnx "
-        "+hincrby +hdel +zadd +zrem +zrangebylex"
-    )
-    url = private_redis.url.replace("//", f"//worker:{PASSWORD}@")
+def test_right_that_a_batch_would_miss_halfway_fails_at_once(private_redis):
     with redis.from_url(private_redis.url) as server:
-        server.execute_command("ACL", "SETUSER", "worker", "on", f">{PASSWORD}", *rights.split())
-        connect(redis_url=url)
-        assert server.keys() == [b"absa:v1:{0}:root"]
-        server.execute_command("ACL", "SETUSER", "worker", "-zadd")
-        assert "denies us a right" in refusal(redis_url=url)
+        server.execute_command("ACL", "SETUSER", "worker", "on", f">{PASSWORD}", "~*", "+@all", "-zadd")
+    assert "denies us a right" in refusal(redis_url=private_redis.url.replace("//", f"//worker:{PASSWORD}@"))
 
 
 def test_policy_that_evicts_any_key_is_refused(private_redis):
