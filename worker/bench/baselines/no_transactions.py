@@ -1,0 +1,31 @@
+"""The real worker less its guarantees: plain writes, then a plain commit of the offset."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from worker.settings import load_settings
+from worker.stream import member
+from worker.stream.process import run_worker
+from worker.stream.progress import Progress
+from worker.stream.transaction import Transactions
+
+
+class NoTransactions(Transactions):
+    def producer_options(self) -> dict[str, Any]:
+        return {}
+
+    async def begin(self) -> None:
+        pass
+
+    async def send_offset(self, progress: Progress) -> None:
+        await self.consumer.commit({self.partition: progress.encode()})
+
+    async def end(self) -> None:
+        pass
+
+
+if __name__ == "__main__":
+    vars(member)["Transactions"] = NoTransactions  # from outside, so that the worker has no such switch
+    config = Path(sys.argv[1])
+    run_worker(load_settings(config), config)
