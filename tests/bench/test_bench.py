@@ -1,0 +1,64 @@
+import json
+
+import pytest
+
+from absa_nn import AbsaError
+from tests.services import run_absa
+from worker.bench import workload
+from worker.bench.baselines.straightforward import Monitor
+from worker.bench.table import LABELS, print_figures
+from worker.files.options import FileOptions
+from worker.settings import Settings
+
+
+def texts_file(folder, texts):
+    (path := folder / "texts.txt").write_text("\n".join(texts))
+    return [FileOptions(path)]
+
+
+def test_every_contender_is_measured_and_made_up_texts_are_owned_up_to(capsys):
+    run = json.loads(run_absa("bench", "--json", "--posts", 2000).stdout)
+
+    assert (run["made_up"], run["repeated"], run["watched_entities"]) == (True, True, 1000)
+    assert run["results"].keys() == LABELS.keys()
+    for name in ("worker", "no_transactions", "forward", "analyzer"):
+        assert run["results"][name]["posts"] == run["posts"]
+    assert 0 < run["results"]["straightforward"]["posts"] < run["posts"]
+    print_figures(run)
+    shown = capsys.readouterr().out
+    assert "made up" in shown
+    assert "were repeated" in shown
+
+
+def test_enough_texts_are_each_used_once(tmp_path):
+    texts = [f"Review {number} of @Acme: " + "so so " * 50 for number in range(4000)]
+    made = workload.make_workload(texts_file(tmp_path, texts + texts), None)
+
+    posts = [post for each in made.rounds for post in each]
+    assert not made.is_repeated
+    assert sorted(post["text"] for post in posts) == sorted(text.strip() for text in texts)
+    assert "acme" in made.entities
+
+
+def test_few_texts_are_repeated_under_new_ids_and_each_post_has_an_entity(tmp_path):
+    made = workload.make_workload(texts_file(tmp_path, ["good", "bad"]), 1000)
+
+    assert made.is_repeated
+    assert len({post["id"] for each in made.rounds for post in each}) == 1000
+    assert all(post["entity"] in made.entities for post in made.measured)
+
+
+def test_file_with_no_text_is_refused(tmp_path):
+    with pytest.raises(AbsaError, match="no text"):
+        workload.make_workload(texts_file(tmp_path, []), None)
+
+
+def test_straightforward_build_runs_a_network_once_a_sentence_and_once_an_opinion():
+    monitor, shapes = Monitor(Settings(), {}), []
+    for network in (monitor.aspect_network, monitor.polarity_network):
+        network.register_forward_pre_hook(lambda _, inputs: shapes.append(tuple(inputs[0].shape)))
+
+    monitor.analyse("Great pasta. Rude waiter, high prices!", ["FOOD#QUALITY", "SERVICE#GENERAL", "PRICE"])
+    monitor.analyse("We went on Monday.", [])
+
+    assert shapes == [(2, 100, 300), (3, 100, 600), (1, 100, 300)]

@@ -1,0 +1,74 @@
+import io
+import json
+import re
+import select
+import signal
+import socket
+
+import psutil
+from rich.console import Console
+
+from tests.services import run_absa, survivors
+from worker.demo import SAMPLE_POSTS
+from worker.demo.view import BAR_WIDTH, bar, post_view, totals_view
+from worker.stream.progress import Tally
+
+
+def test_demo_shows_every_sample_and_ends_without_touching_the_users_services(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as theirs:
+        address = f"127.0.0.1:{theirs.getsockname()[1]}"
+        env = {"TMPDIR": tmp_path, "ABSA_BROKER": address, "ABSA_REDIS_URL": f"redis://{address}"}
+        done = run_absa("demo", env=env)
+        assert select.select([theirs], [], [], 0) == ([], [], [])  # nobody has connected
+
+    posts = [json.loads(line) for file in SAMPLE_POSTS for line in file.read_bytes().splitlines()]
+    shown = "".join(done.stdout.split())
+    assert [post["id"] for post in posts if "".join(post["text"].split()) not in shown] == []
+    assert "made up" in done.stdout
+    assert f"{len(posts)} posts analysed" in done.stdout
+    assert re.search(r"Osteria Velmonte +\d+ +\d+ +\d+", done.stdout)
+    assert "\x1b" not in done.stdout
+    assert done.stderr == ""
+    assert list(tmp_path.glob("absa-*")) == []
+
+
+def test_kept_demo_takes_more_posts_and_leaves_nothing_behind(start_absa, tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    (export := tmp_path / "luigis.csv").write_text("id,text\n1,Great pasta.\n2,Rude waiter.\n")
+    demo = start_absa("demo", export, "--domain", "restaurants", "--keep", env={"TMPDIR": scratch})
+    demo.wait_until(lambda: "absa report" in demo.log.read_text())
+    config = re.search(r"absa report --config (.*)", demo.log.read_text())[1]
+
+    [totals] = json.loads(run_absa("report", "--json", "--config", config).stdout)
+    assert (totals["entity"], sum(totals["mentions"].values())) == ("luigis", 2)
+    run_absa("send", "-", "--topic", "reviews", "--config", config, input='{"text": "A late post."}')
+    demo.wait_until(lambda: "3 posts analysed" in demo.log.read_text())
+    assert "A late post." in demo.log.read_text()
+
+    children, before = psutil.Process(demo.pid).children(recursive=True), demo.log.read_text()
+    assert demo.stop() == 128 + signal.SIGTERM
+    assert survivors(children, scratch) == []
+    assert demo.log.read_text().removeprefix(before).strip() == ""
+
+
+def test_missing_file_is_one_line(tmp_path):
+    done = run_absa("demo", tmp_path / "nope.csv", check=False)
+    assert (done.returncode, done.stderr) == (1, f"Error: {tmp_path}/nope.csv: No such file or directory\n")
+
+
+def test_markup_and_escapes_in_a_post_stay_text():
+    odd = "[/bold]:pizza:\x1b[2J"
+    counts = {"positive": 1, "neutral": 0, "negative": 0}
+    opinion = {"entity": odd, "aspect": odd, "polarity": "positive", "confidence": 0.5, "evidence": [0, 900]}
+    console = Console(file=io.StringIO(), width=200)
+    console.print(post_view({"text": odd, "entities": [], "opinions": [opinion]}))
+    console.print(totals_view([{"entity": odd, "mentions": counts, "aspects": {odd: counts}}], Tally()))
+    assert console.file.getvalue().count("[/bold]:pizza:") == 5
+    assert "\x1b" not in console.file.getvalue()
+
+
+def test_bar_is_always_full():
+    mixes = [(1, 1, 1), (0, 0, 5), (999, 0, 1), (1, 2, 4)]
+    bars = [bar(dict(zip(("positive", "neutral", "negative"), mix, strict=True))) for mix in mixes]
+    assert {len(each) for each in bars} == {BAR_WIDTH}
