@@ -31,7 +31,7 @@ lock: $(BIN)/uv
 		--no-annotate --custom-compile-command "make lock" --quiet -o requirements.lock $(LOCK_FLAGS)
 
 .venv/installed: $(BIN)/uv pyproject.toml requirements.lock
-	$(BIN)/uv pip install --python .venv --requirement requirements.lock --editable .
+	$(BIN)/uv pip install --python .venv --compile-bytecode --requirement requirements.lock --editable .
 	touch $@
 
 $(BIN)/uv:

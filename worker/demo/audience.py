@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import orjson
 from aiokafka import AIOKafkaConsumer
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
 
 from worker.demo.view import post_view, totals_view
@@ -55,15 +55,15 @@ class Audience:
                 expecting, clear = more_to_come(), await self.backlog.is_clear()
                 await self.show_new_posts()
                 before, self.tally = self.tally, await self.backlog.tally()
-                live.update(totals_view((await self.totals.report()).entities, self.tally), refresh=True)
+                totals = totals_view((await self.totals.report()).entities, self.tally)
+                live.update(Group(totals, ""), refresh=True)  # a line of its own for the cursor, and for ^C
                 if clear and not expecting:
-                    break
+                    return
                 if clear or self.tally != before:
                     moved_at = time.monotonic()
                 elif time.monotonic() - moved_at > STALL_SECONDS:
                     raise self.worker.failure("is making no progress")
                 await asyncio.sleep(TICK_SECONDS)
-        self.console.line()
 
     async def has_news(self) -> bool:
         return await self.backlog.tally() != self.tally

@@ -39,10 +39,12 @@ def exit_on_signals(code: int | None = None) -> None:
         for each in signals:  # a second Ctrl-C must not cut the clean-up short
             signal.signal(each, lambda *_: None)
         status = 128 + number if code is None else code
-        try:  # between a loop's callbacks, so that no client is cut off in the middle of a step
-            asyncio.get_running_loop().call_soon_threadsafe(sys.exit, status)
+        try:
+            loop = asyncio.get_running_loop()
         except RuntimeError:
             raise SystemExit(status) from None
+        loop.set_exception_handler(lambda *_: None)  # the clients' complaints at being cancelled are no news
+        loop.call_soon_threadsafe(sys.exit, status)  # between callbacks, not halfway through one
 
     for each in signals:
         signal.signal(each, leave)
