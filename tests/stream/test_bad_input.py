@@ -1,9 +1,11 @@
+import asyncio
 import json
 import re
 from base64 import b64decode
 
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import NewTopic, RecordsToDelete
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from tests.stream.site import ids, post, posts, probe, wait_for_log
 
@@ -113,3 +115,29 @@ def test_unread_messages_that_retention_removed_are_reported(make_site):
     wait_for_log(site.start_worker(), "no longer has offset 5")
     site.wait_for_records(15)
     assert site.record_ids() == sorted(ids(0, 5) + ids(10, 20))
+
+
+def test_a_message_that_the_kafka_client_cannot_read_pauses_only_its_partition(make_site):
+    async def send_a_header_that_is_not_utf8():
+        class Name(str):
+            def encode(self, *_):
+                return b"\xff"
+
+        async with AIOKafkaProducer(bootstrap_servers=site.broker) as producer:
+            batch = producer.create_batch()
+            batch._builder = _DefaultRecordBatchBuilderPy(2, 0, 0, -1, -1, 0, 10_000)  # the C one checks
+            batch.append(timestamp=None, key=None, value=post("odd"), headers=[(Name("x"), b"")])
+            await (await producer.send_batch(batch, site.input, partition=0))
+
+    site = make_site(partitions=2)
+    site.send(posts(0, 3), partition=0)
+    asyncio.run(send_a_header_that_is_not_utf8())
+    site.send(posts(3, 100), partition=1)
+    wait_for_log(site.start_worker(), f"PAUSED {site.input}/0")
+    site.wait_for_records(97)
+
+    site.absa("dead-letters", "skip", site.input, 0)
+    assert "Sent 3 " in site.absa("dead-letters", "resend", "--all", check=False).stdout
+    site.wait_for_records(100)
+    assert site.record_ids() == ids(0, 100)
+    assert "cannot read it" in site.absa("dead-letters").stdout

@@ -104,7 +104,7 @@ def resend(
 def skip(topic: str, partition: int, to: int | None, config: Path | None) -> None:
     """Get a paused partition moving, by making dead letters of the messages that wait there.
 
-    The workers may keep running. Nothing is lost: `resend` brings the messages back.
+    The workers may keep running. `resend` brings the messages back.
     """
     import asyncio
 

@@ -79,9 +79,7 @@ class Analyst:
             next_offset,
             records=[(key, value) for _, key, value in outcome.records],
             letters=[Letter.of(messages[index], reason).record(message_limit) for index, reason in refused],
-            tally=Tally(
-                len({index for index, _, _ in outcome.records}), len(refused), outcome.skipped
-            ),
+            tally=Tally(len({index for index, _, _ in outcome.records}), len(refused), outcome.skipped),
         )
 
     def isolate(self, source: InputSettings, partition: int, messages: Sequence[ConsumerRecord]) -> Outcome:

@@ -22,7 +22,7 @@ from worker.aggregate import Aggregator
 from worker.pipeline import Pipeline
 from worker.settings import Settings
 from worker.stream.analyst import Analyst, Stuck, describe
-from worker.stream.clients import KAFKA_FAULTS, Unreachable, check_broker
+from worker.stream.clients import Unreachable, check_broker
 from worker.stream.health import Health
 from worker.stream.lane import Batch
 from worker.stream.member import take_part
@@ -39,6 +39,8 @@ REPORT_S = 60
 
 class BatchApp(faust.App):
     """Faust's agents and channels, without its driver, tables, web server and data directory."""
+
+    logger = logging.getLogger("faust")
 
     class BootStrategy(faust.app.BootStrategy):
         enable_kafka = False
@@ -87,6 +89,7 @@ class Worker:
             self.aggregator = aggregator
             await self.app.start()
             on_exit.push_async_callback(self.app.stop)
+            gc.collect()
             gc.freeze()  # spares the collector a walk through torch, again and again
             await self.supervise(self.stay_in_group(), aggregator.run(self.stop))
         log.info("Stopped, after %s", self.health.tally)
@@ -139,10 +142,12 @@ class Worker:
         while not self.stop.is_set():
             began = time.monotonic()
             try:
+                await ensure_topics(self.settings)  # one may have been deleted meanwhile
                 await take_part(self.settings, self.health, self.batches.put, self.stop)
-            except (Unreachable, *KAFKA_FAULTS) as error:
-                delay = FIRST_RETRY_S if time.monotonic() - began > REPORT_S else min(2 * delay, LAST_RETRY_S)
-                log.warning("Left the group: %s. Joining again in %.1f s", error, delay)
+            except (Unreachable, OSError) as error:
+                had_worked = self.health.joined_at > began and time.monotonic() - began > LAST_RETRY_S
+                delay = FIRST_RETRY_S if had_worked else min(2 * delay, LAST_RETRY_S)
+                log.warning("Out of the group: %s. Trying again in %.1f s", error, delay)
                 self.health.beat()  # waiting out an outage is not being stuck: a restart would not help
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self.stop.wait(), delay * random.uniform(0.8, 1.2))

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.protocol.metadata import MetadataRequest
 
 from absa_nn import AbsaError
 from worker.settings import Settings
@@ -84,10 +85,10 @@ async def check_broker(settings: Settings) -> None:
     async def knock(host: str, port: int) -> Exception | None:
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                connection = await create_conn(host, port, **options)
+                with contextlib.closing(await create_conn(host, port, **options)) as connection:
+                    await connection.send(MetadataRequest([]))  # a port that wants SASL hangs up only now
         except KAFKA_FAULTS as error:
             return error
-        connection.close()
         return None
 
     faults = await asyncio.gather(*(knock(host, port) for host, port, _ in hosts))
@@ -123,7 +124,7 @@ def explain(fault: Exception, settings: Settings) -> AbsaError:
         return Unreachable(
             f"cannot reach {where}: it hung up; check that it is running, and kafka.tls, sasl and cert_file"
         )
-    if isinstance(cause, errors.KafkaError):
+    if isinstance(cause, errors.KafkaError | errors.IllegalOperation):
         return Unreachable(f"{where} failed a request: {cause.__cause__ or cause}")
     reason = "connection refused" if isinstance(cause, ConnectionRefusedError) else cause
     return Unreachable(f"cannot reach {where}: {reason}; check the broker setting (ABSA_BROKER)")
@@ -138,7 +139,7 @@ async def connected(kind: type[Client], settings: Settings, **options: Any) -> A
             await check_broker(settings)
             await client.start()
         yield client
-    except (errors.KafkaError, TimeoutError) as error:
+    except (errors.KafkaError, errors.IllegalOperation, TimeoutError) as error:
         await check_broker(settings)  # it knows the cause better
         raise explain(error, settings) from error
     finally:

@@ -12,7 +12,7 @@ from worker.stream.clients import connected
 from worker.stream.letter import Letter
 from worker.stream.progress import Tally
 from worker.stream.publish import open_producer, publish
-from worker.stream.reading import extent, open_reader, read
+from worker.stream.reading import UNREADABLE, extent, open_reader, read
 from worker.stream.topics import message_limit
 from worker.stream.transaction import TRANSACTION_TIMEOUT_MS, Output, Transactions
 
@@ -104,10 +104,12 @@ async def skip(settings: Settings, partition: TopicPartition, until: int | None)
             transactions = Transactions(settings, reader, partition, limit)
             try:
                 start = await transactions.open(admin)
-                async for messages in read(reader, {partition: range(start, end)}):
-                    letters = [Letter.of(message, SKIP_REASON).record(limit) for message in messages]
-                    tally = Tally(dead_letters=len(letters))
-                    await transactions.commit(Output(messages[-1].offset + 1, letters=letters, tally=tally))
+                async for letters in as_letters(reader, partition, range(max(start, held.start), end)):
+                    records, tally = (
+                        [each.record(limit) for each in letters],
+                        Tally(dead_letters=len(letters)),
+                    )
+                    await transactions.commit(Output(letters[-1].offset + 1, letters=records, tally=tally))
                     skipped, failures = skipped + len(letters), 0
                 return skipped
             except errors.KafkaError:  # the worker takes the partition back each time it tries it again
@@ -116,3 +118,21 @@ async def skip(settings: Settings, partition: TopicPartition, until: int | None)
                     raise
             finally:
                 await transactions.close()
+
+
+async def as_letters(
+    reader: AIOKafkaConsumer, partition: TopicPartition, offsets: range
+) -> AsyncGenerator[list[Letter], None]:
+    start, batch_size = offsets.start, None
+    while True:
+        try:
+            async for messages in read(reader, {partition: range(start, offsets.stop)}, batch_size):
+                yield [Letter.of(message, SKIP_REASON) for message in messages]
+                start = messages[-1].offset + 1
+            return
+        except UNREADABLE as error:
+            if batch_size:  # all that can be read before it has been
+                reason = f"the Kafka client cannot read it ({type(error).__name__})"
+                yield [Letter(partition.topic, partition.partition, start, reason)]
+                start += 1
+            batch_size = 1

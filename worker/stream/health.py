@@ -17,6 +17,7 @@ class Health:
         self.last_beat = time.monotonic()
         self.analysing_since: float | None = None
         self.assigned: Collection[TopicPartition] | None = None  # None outside the group
+        self.joined_at = 0.0
         self.paused: dict[TopicPartition, tuple[int, str]] = {}  # the offset, and what to tell
         self.tally = Tally()  # of this process
 
@@ -28,7 +29,7 @@ class Health:
         return min(self.last_beat, self.analysing_since or self.last_beat)
 
     def join(self, assigned: Collection[TopicPartition]) -> None:
-        self.assigned = assigned
+        self.assigned, self.joined_at = assigned, time.monotonic()
         self.paused = {partition: pause for partition, pause in self.paused.items() if partition in assigned}
         names = ", ".join(f"{topic}/{number}" for topic, number in sorted(assigned))
         log.info("Joined the group, with %s", names or "no partition: there are more workers than partitions")

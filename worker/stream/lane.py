@@ -48,7 +48,10 @@ class Lane:
 
     def fail(self, batch: Batch, cause: str) -> None:
         batch.started = False
-        self.stuck = cause, batch.next_offset
+        self.stall(cause, batch.next_offset)
+
+    def stall(self, cause: str, until: int) -> None:
+        self.stuck = cause, until
         self.close()
 
     def close(self) -> None:

@@ -19,11 +19,11 @@ class Letter:
     partition: int
     offset: int
     reason: str
-    timestamp: int | None
-    key: bytes | None
-    value: bytes | None
-    headers: tuple[tuple[str, bytes | None], ...]
-    size: int  # of the whole value
+    timestamp: int | None = None
+    key: bytes | None = None
+    value: bytes | None = None
+    headers: tuple[tuple[str, bytes | None], ...] = ()
+    size: int = 0  # of the whole value
     truncated: bool = False
 
     @classmethod

@@ -1,9 +1,7 @@
-"""One stay in the consumer group: it keeps a lane for each assigned partition, and feeds the lanes."""
+"""One stay in the consumer group: it keeps a lane for each assigned partition."""
 
 import asyncio
 import contextlib
-import logging
-import time
 from collections.abc import Awaitable, Callable, Collection
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
@@ -12,18 +10,15 @@ from aiokafka.admin import AIOKafkaAdminClient
 from worker.settings import Settings
 from worker.stream.clients import CONNECT_TIMEOUT_S, KAFKA_FAULTS, REQUEST_TIMEOUT_MS, check_broker, connected
 from worker.stream.health import Health
+from worker.stream.intake import FETCH_WAIT_MS, MAX_BYTES_IN_HAND, Intake
 from worker.stream.lane import Batch, Lane
 from worker.stream.progress import Tally
 from worker.stream.topics import message_limit
 from worker.stream.transaction import Output, Transactions
 
-log = logging.getLogger(__name__)
-
-MAX_BYTES_IN_HAND = 16_000_000  # fetched and not yet committed
 HANDOVER_S = 3  # to commit what is in hand; within the group's patience, and SIGTERM's
 RETRY_PAUSED_S = 5
 WATCH_S = 3
-TICK_S = 1
 
 # The broker refuses these very records, so that joining the group anew would not help.
 REFUSALS = (
@@ -52,7 +47,7 @@ async def take_part(
             request_timeout_ms=session_ms + REQUEST_TIMEOUT_MS,  # a join may take a whole session
             metadata_max_age_ms=5000,  # to notice added partitions
             fetch_max_bytes=MAX_BYTES_IN_HAND // 4,
-            fetch_max_wait_ms=100,  # a wait for idle partitions also holds up the busy ones' next fetch
+            fetch_max_wait_ms=FETCH_WAIT_MS,
         ) as consumer,
     ):
         await Member(settings, health, analyse, consumer, admin).run(stop)
@@ -75,12 +70,14 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self.keepers: dict[TopicPartition, asyncio.Task[None]] = {}
         self.lanes: dict[TopicPartition, Lane] = {}
         self.handing_over = False
-        self.room_made = asyncio.Event()
+        self.intake = Intake(settings.worker, health, consumer, self.lanes)
         self.ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
 
     async def run(self, stop: asyncio.Event) -> None:
         self.consumer.subscribe([source.topic for source in self.settings.inputs], listener=self)
-        tasks = [asyncio.create_task(job) for job in (self.fetch(), self.watch(), stop.wait())]
+        tasks = [
+            asyncio.create_task(job) for job in (self.intake.run(self.analyse), self.watch(), stop.wait())
+        ]
         for task in tasks:
             task.add_done_callback(self.end)
         try:
@@ -147,7 +144,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
         def on_commit(output: Output) -> None:
             self.health.committed(partition, output.next_offset, output.tally)
-            self.room_made.set()
+            self.intake.room_made.set()
 
         async with contextlib.AsyncExitStack() as on_exit:
             on_exit.push_async_callback(transactions.close)
@@ -159,78 +156,24 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             try:
                 await lane.run(transactions, on_commit)
             except REFUSALS as refusal:
-                lane.stuck = f"the broker refuses its output, with {type(refusal).__name__}", lane.fetched_to
+                cause = (
+                    f"the broker refuses its output ({type(refusal).__name__}); see kafka.max_message_bytes"
+                )
+                lane.stall(cause, lane.fetched_to)
         return lane
 
     def drop(self, lane: Lane) -> None:
         lane.close()
         del self.lanes[lane.partition]
-        self.room_made.set()
+        self.intake.room_made.set()
         self.consumer.pause(lane.partition)
-
-    async def fetch(self) -> None:
-        worker = self.settings.worker
-        next_tick = 0.0
-        while True:
-            self.health.beat()
-            while (
-                sum(batch.weight for lane in self.lanes.values() for batch in lane.batches)
-                > MAX_BYTES_IN_HAND
-            ):
-                self.room_made.clear()
-                await self.room_made.wait()
-            try:
-                fetched = await self.consumer.getmany(timeout_ms=TICK_S * 1000)
-            except errors.OffsetOutOfRangeError as error:
-                await self.start_over(*error.args[0].popitem())
-                continue
-            fetched_at = time.monotonic()
-            batches = [
-                lane.add(part, part[-1].offset + 1)
-                for partition, messages in fetched.items()
-                if (lane := self.lanes.get(partition)) and lane.is_open
-                for start in range(0, len(messages), worker.batch_size)
-                if (part := messages[start : start + worker.batch_size])
-            ]
-            if fetched_at >= next_tick:
-                next_tick = fetched_at + TICK_S
-                batches += await self.pass_markers()
-            is_behind = sum(map(len, fetched.values())) >= worker.batch_size
-            for batch in batches:
-                await self.analyse(batch)
-            if not is_behind:  # let the next batch fill; a message that comes after a lull does not wait
-                await asyncio.sleep(fetched_at + worker.batch_wait_ms / 1000 - time.monotonic())
-
-    async def pass_markers(self) -> list[Batch]:
-        """Commit past the markers and aborted messages at an input's end, which would pass for lag."""
-        batches = []
-        for lane in list(self.lanes.values()):
-            if lane.is_open:
-                position = await self.consumer.position(lane.partition)
-                if lane.is_open and position > lane.fetched_to:
-                    batches.append(lane.add([], position))
-        return batches
-
-    async def start_over(self, partition: TopicPartition, offset: int) -> None:
-        lane = self.lanes.get(partition)
-        first = (await self.consumer.beginning_offsets([partition]))[partition]
-        if lane and lane.is_open:
-            log.error(
-                "%s/%d no longer has offset %d: retention removed unread messages, or the topic was made "
-                "anew. Going on from its first offset, %d.",
-                *partition,
-                offset,
-                first,
-            )
-            self.consumer.seek(partition, first)
-            lane.fetched_to = first
 
     async def watch(self) -> None:
         """Raise once Kafka is gone or shuts us out. By itself, aiokafka would retry in silence for ever."""
         while True:
             await asyncio.sleep(WATCH_S)
             if not self.lanes:
-                self.health.beat()  # `fetch` waits for the group
+                self.health.beat()  # the intake waits for the group
             try:
                 async with asyncio.timeout(CONNECT_TIMEOUT_S):
                     await self.admin.describe_topics([])

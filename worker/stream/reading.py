@@ -4,11 +4,14 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
 
 from absa_nn import AbsaError
 from worker.settings import Settings
 from worker.stream.clients import REQUEST_TIMEOUT_MS, connected
+
+# What aiokafka raises at a header's name that is not UTF-8, or at a damaged batch.
+UNREADABLE = (UnicodeDecodeError, errors.CorruptRecordException)
 
 
 def open_reader(settings: Settings) -> AbstractAsyncContextManager[AIOKafkaConsumer]:
@@ -29,7 +32,7 @@ async def extent(reader: AIOKafkaConsumer, topic: str) -> dict[TopicPartition, r
 
 
 async def read(
-    reader: AIOKafkaConsumer, stretches: Mapping[TopicPartition, range]
+    reader: AIOKafkaConsumer, stretches: Mapping[TopicPartition, range], batch_size: int | None = None
 ) -> AsyncIterator[list[ConsumerRecord]]:
     """The committed messages at these offsets, in batches, one partition after another."""
     for partition, offsets in stretches.items():
@@ -38,7 +41,7 @@ async def read(
         position, moved_at = offsets.start, time.monotonic()
         # Transactions leave gaps, so only the position can tell that the end is reached.
         while position < offsets.stop:
-            fetched = (await reader.getmany(timeout_ms=100)).get(partition, ())
+            fetched = (await reader.getmany(timeout_ms=100, max_records=batch_size)).get(partition, ())
             if messages := [message for message in fetched if message.offset in offsets]:
                 yield messages
             previous, position = position, await reader.position(partition)

@@ -33,6 +33,8 @@ async def follow_edits(path: Path, settings: Settings, apply: Callable[[Settings
                 handled = None
         except AbsaError as error:
             log.error("Keeping the old watchlist, since the edit is broken: %s", error)
+        except Exception:
+            log.exception("Keeping the old watchlist, since taking up the edit failed")
 
 
 def read(path: Path) -> bytes | None:

@@ -48,6 +48,7 @@ class Transactions:
             **self.producer_options(),
             max_batch_size=message_limit,
             metadata_max_age_ms=10_000,  # to notice added partitions
+            retry_backoff_ms=10,  # a transaction often has to wait a moment for the one before it to settle
         )
 
     def producer_options(self) -> dict[str, Any]:
