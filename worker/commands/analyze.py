@@ -1,5 +1,6 @@
 """absa analyze"""
 
+import gc
 import sys
 from collections import Counter
 from pathlib import Path
@@ -42,10 +43,14 @@ def command(topic: str | None, model: Path | None, config: Path | None, **option
     skipped: Counter[str] = Counter()
     # On a terminal, the records themselves show the progress.
     with FileReader(reading, settings.limits, progress=not sys.stdout.isatty()) as reader:
-        from absa_nn import Analyzer  # last, so that a slip in the command is reported at once
+        import torch  # last, so that a slip in the command is reported at once
 
+        from absa_nn import Analyzer
+
+        torch.set_num_threads(settings.worker.threads)  # its default, one a core, spins on a busy machine
         analyzer = Analyzer.load(model or settings.model, device=settings.device)
         pipeline = Pipeline(settings.model_copy(update={"inputs": (source,)}), analyzer)
+        gc.freeze()  # or each full collection walks all of torch's objects
         for batch in reader.batches():
             outcome = pipeline.process(source, None, batch)
             records = [record for _, _, record in outcome.records if record is not None]

@@ -1,0 +1,156 @@
+"""`absa analyze` and `absa send`, the latter on real Kafka."""
+
+import asyncio
+import json
+import subprocess
+
+import pytest
+from click.testing import CliRunner
+
+from tests.services import ABSA
+from worker.cli import main
+from worker.pipeline import Pipeline
+from worker.settings import load_settings
+from worker.stack.launch import environment
+from worker.stream.reading import extent, open_reader, read
+
+
+def absa(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def lines(*values):
+    return "".join(json.dumps(value) + "\n" for value in values)
+
+
+def batches_in(settings, topic):
+    async def collect():
+        async with open_reader(settings) as reader:
+            return [batch async for batch in read(reader, await extent(reader, topic))]
+
+    return asyncio.run(collect())
+
+
+def test_analyze_answers_a_pipe_line_by_line():
+    command = [*ABSA, "analyze", "--domain", "restaurants"]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment()) as process:
+        for number in range(3):
+            process.stdin.write(b'{"id": %d, "text": "Great pasta."}\n\n' % number)
+            process.stdin.flush()
+            record = json.loads(process.stdout.readline())
+            assert (record["id"], record["origin"], record["created_at"]) == (str(number), None, None)
+        assert process.communicate() == (b"", b"")
+    assert process.returncode == 0
+
+
+def test_analyze_reports_bad_rows_and_keeps_the_order(tmp_path):
+    path = tmp_path / "posts.jsonl"
+    path.write_text(
+        "oops\n" + lines(*({"id": n, "text": "ok"} for n in range(4500)), {"id": 1, "deleted": True}, {})
+    )
+    done = absa("analyze", path, "--domain", "restaurants")
+    assert [json.loads(line)["id"] for line in done.stdout.splitlines()] == list(map(str, range(4500)))
+    assert "line 1: not valid JSON" in done.stderr
+    assert "line 4503: the post has no text" in done.stderr
+    assert done.exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--format", "twitter"], "unknown format 'twitter'"),
+        (["--domain", "cars"], "cars"),
+        (["--field", "body=x"], "unknown field 'body'"),
+        (["--field", "text"], "FIELD=COLUMN"),
+        (["--encoding", "klingon"], "unknown encoding"),
+        (["--topic", "nowhere"], "no input 'nowhere'"),
+        (["--type", "csv", "--format", "yelp"], "for JSON files"),
+    ],
+)
+def test_a_wrong_option_gets_one_line(tmp_path, arguments, cause):
+    (tmp_path / "a.jsonl").touch()
+    done = absa("analyze", tmp_path / "a.jsonl", *arguments)
+    [line] = done.stderr.splitlines()
+    assert cause in line
+    assert done.exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("file_name", "content", "source", "options"),
+    [
+        ("a.jsonl", lines({"text": "Good"}, {"text": "Good"}, {"id": 1, "text": "Acme is bad"}), {}, []),
+        (
+            "a.csv",
+            "Review;Date\nGood;1.2.2024\nGood;1.2.2024\n",
+            {},
+            ["--entity", "Acme", "--domain", "hotels"],
+        ),
+        ("a.txt", "Good\nGood\n", {"entity": "luigis"}, []),
+        ("a.json", json.dumps([{"a": {"b": "x<br>y"}}] * 2), {}, ["--field", "text=a.b", "--html"]),
+        ("a.jsonl", lines({"limit": {}}, {"id_str": "1", "text": "Acme &amp; me"}), {"format": "x_v1"}, []),
+        ("a.jsonl", lines({"asin": "B", "text": "Good", "rating": 5.0}), {}, ["--format", "amazon_2023"]),
+    ],
+    ids=["json", "csv", "text", "mapped", "feed", "converted"],
+)
+def test_records_through_kafka_equal_those_of_analyze(
+    tmp_path, make_config, name, analyzer, file_name, content, source, options
+):
+    path = tmp_path / file_name
+    path.write_text(content)
+    config = make_config(inputs=[{"topic": name, "domain": "restaurants"} | source], entities={"acme": {}})
+    arguments = [path, "--topic", name, "--config", config, *options]
+    expected = [json.loads(line) for line in absa("analyze", *arguments).stdout.splitlines()]
+    assert absa("send", *arguments).exit_code == 0
+
+    settings = load_settings(config)
+    pipeline = Pipeline(settings, analyzer)
+    found = {}
+    for batch in batches_in(settings, name):
+        for *_, value in pipeline.process(settings.inputs[0], batch[0].partition, batch).records:
+            record = json.loads(value)
+            found[record["id"]] = record
+    assert len(found) == len(expected) > 0
+    for record in expected:
+        fallback = {} if record["created_at"] else {"created_at": None}
+        assert found[record["id"]] | {"origin": None} | fallback == record
+
+
+def test_send_keeps_the_versions_of_a_post_in_order(tmp_path, make_config, name):
+    def versions(number):
+        first, second = f"{number}a", f"{number}b"
+        return [
+            {"data": {"id": first, "text": "one"}},
+            {"data": {"id": second, "text": "two", "edit_history_tweet_ids": [first, second]}},
+            {"data": {"delete": {"tweet": {"id": second}}}},
+        ]
+
+    path = tmp_path / "a.jsonl"
+    path.write_text(lines(*(versions(number)[step] for step in range(3) for number in range(20))))
+    config = make_config(inputs=[{"topic": name, "format": "x_v2"}])
+    assert absa("send", path, "--topic", name, "--config", config).exit_code == 0
+    messages = [message for batch in batches_in(load_settings(config), name) for message in batch]
+    assert len({message.partition for message in messages}) > 1
+    for number in range(20):
+        own = [json.loads(message.value) for message in messages if message.key == b"%da" % number]
+        assert own == versions(number)
+
+
+def test_send_reports_what_the_worker_or_the_broker_would_refuse(tmp_path, make_config, name):
+    path = tmp_path / "a.jsonl"
+    path.write_text(lines({"text": 1}, {"text": "a", "padding": "x" * 1_500_000}, {"text": "fine"}))
+    config = make_config()
+    done = absa("send", path, "--topic", name, "--config", config)
+    assert "line 1: text must be" in done.stderr
+    assert "line 2: it is over" in done.stderr
+    assert done.exit_code == 1
+    assert [[each.value for each in batch] for batch in batches_in(load_settings(config), name)] == [
+        [b'{"text": "fine"}']
+    ]
+
+
+def test_send_refuses_a_table_for_a_topic_of_another_format(tmp_path, make_config, name):
+    (tmp_path / "a.csv").write_text("text\nGood\n")
+    config = make_config(inputs=[{"topic": name, "format": "yelp"}])
+    done = absa("send", tmp_path / "a.csv", "--topic", name, "--config", config)
+    assert "read in another format" in done.stderr
