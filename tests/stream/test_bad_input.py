@@ -38,7 +38,9 @@ def test_a_fault_of_ours_commits_nothing_and_the_partition_resumes_when_it_passe
     broken.touch()
     site.send([post(0)])
     worker = site.start_worker()
-    wait_for_log(worker, f"PAUSED {site.input}/0 at offset 0: the analysis keeps failing, with RuntimeError")
+    wait_for_log(
+        worker, f"PAUSED {site.input}/0 at offset 0: the analysis fails on any post, with RuntimeError"
+    )
     assert (site.records(), site.letters()) == ([], [])
 
     broken.unlink()

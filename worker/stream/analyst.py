@@ -21,7 +21,7 @@ MAX_FAULTS_IN_A_ROW = 10
 MIN_SAMPLE, MAX_SAMPLE = 100, 1000  # messages
 NEARLY_ALL = 0.95
 
-KNOWN_GOOD_POST = b'{"id": "1", "text": "Great food, rude staff."}'
+PLAIN_POST = b'{"id": "1", "text": "Great food, rude staff."}'
 
 
 class Stuck(Exception):
@@ -97,8 +97,9 @@ class Analyst:
                     stretches += [(middle, end), (start, middle)]
                     continue
                 faults_in_a_row += 1
-                if faults_in_a_row >= MAX_FAULTS_IN_A_ROW or not self.is_to_blame(source, messages[start]):
+                if faults_in_a_row >= MAX_FAULTS_IN_A_ROW:
                     raise Stuck(f"the analysis keeps failing, with {describe(fault)}") from fault
+                self.check_blame(source, messages[start])
                 reason = f"the analysis failed on this message, with {describe(fault)}"
                 log.error("%s/%d/%d: %s", source.topic, partition, messages[start].offset, reason)
                 whole.refused.append((start, reason))
@@ -109,18 +110,20 @@ class Analyst:
                 whole.skipped += part.skipped
         return whole
 
-    def is_to_blame(self, source: InputSettings, message: ConsumerRecord) -> bool:
-        """A post is to blame only if it still fails right after a plain one went through."""
-        plain = ConsumerRecord(**vars(message) | {"key": None, "value": KNOWN_GOOD_POST, "headers": ()})
-        plain_source = InputSettings(topic=source.topic, domain=source.domain)
-        return not self.fails(plain_source, plain) and self.fails(source, message)
-
-    def fails(self, source: InputSettings, message: ConsumerRecord) -> bool:
+    def check_blame(self, source: InputSettings, message: ConsumerRecord) -> None:
+        """Raise Stuck unless a plain post goes through and this message, right after it, still fails."""
+        plain = ConsumerRecord(**vars(message) | {"key": None, "value": PLAIN_POST, "headers": ()})
+        try:
+            self.pipeline.process(InputSettings(topic=source.topic, domain=source.domain), 0, [plain])
+        except Exception as fault:
+            raise Stuck(
+                f"the analysis fails on any post, with {describe(fault)}: {str(fault)[:200]!r}"
+            ) from fault
         try:
             self.pipeline.process(source, message.partition, [message])
         except Exception:
-            return True
-        return False
+            return
+        raise Stuck("the analysis fails now and then, on a message that it can take")
 
 
 def refuse_oversized(outcome: Outcome, message_limit: int) -> None:
