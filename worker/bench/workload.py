@@ -27,6 +27,7 @@ MAX_POSTS = 60_000
 MAX_CHARACTERS = 8_000_000
 MIN_CHARACTERS = 1_000_000  # less is too quick to time, so it is repeated
 ROUND_CHARACTERS = 1_500_000
+MIN_ROUNDS = 3
 WARM_UP_SHARE = 0.03
 
 WORD = re.compile(r"@?\w+")
@@ -65,7 +66,7 @@ def make_workload(files: Sequence[FileOptions], size: int | None) -> Workload:
     watched = names + list(islice(invented, WATCHED_ENTITIES - len(names)))
     documents = list(islice(as_documents(posts, names, watched), size))
     warm_up = 1 + int(size * WARM_UP_SHARE)
-    rounds = max(1, round(size * mean_length / ROUND_CHARACTERS))
+    rounds = max(MIN_ROUNDS, round(size * mean_length / ROUND_CHARACTERS))
     return Workload(
         [documents[:warm_up], *(documents[warm_up + first :: rounds] for first in range(rounds))],
         {name: {"aliases": [name, f"@{name}", f"#{name}"]} for name in watched},
