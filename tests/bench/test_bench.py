@@ -48,6 +48,12 @@ def test_few_texts_are_repeated_under_new_ids_and_each_post_has_an_entity(tmp_pa
     assert all(post["entity"] in made.entities for post in made.measured)
 
 
+def test_sample_is_as_long_on_average_as_its_round():
+    posts = [{"text": "x" * length} for length in range(1000, 0, -1)]
+    lengths = [len(post["text"]) for post in workload.sample(posts)]
+    assert (len(lengths), sum(lengths) / len(lengths)) == (20, 501)
+
+
 def test_file_with_no_text_is_refused(tmp_path):
     with pytest.raises(AbsaError, match="no text"):
         workload.make_workload(texts_file(tmp_path, []), None)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ class Contender(NamedTuple):
     name: str
     program: Sequence[str]  # a module and its arguments, which the settings file follows
     is_stock_faust: bool = False
-    every: int = 1  # it gets every nth post
+    select: Callable[[Sequence[Document]], list[Document]] = list  # its share of a round
 
 
 class Cost(NamedTuple):
@@ -54,7 +54,7 @@ class Runner:
 
     async def play(self, posts: Sequence[Document]) -> None:
         """Give it a backlog of these posts, and time it until their results are where they belong."""
-        records = [(post["id"].encode(), orjson.dumps(post)) for post in posts[:: self.contender.every]]
+        records = [(post["id"].encode(), orjson.dumps(post)) for post in self.contender.select(posts)]
         processes = (self.process, self.stack.redis, self.stack.kafka)
         # Frozen meanwhile, so that the pace of our publishing does not decide the size of its batches.
         psutil.Process(self.process.pid).suspend()

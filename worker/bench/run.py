@@ -9,13 +9,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 from tqdm import tqdm
 
+from absa_nn import AbsaError
 from worker.bench.contenders import ONE_THREAD, Contender, Cost, running
-from worker.bench.workload import Document, Workload
+from worker.bench.workload import Workload, sample
+from worker.feeds.settings import InputSettings
 from worker.files.reader import Row
 from worker.pipeline import Pipeline
 from worker.settings import Settings
@@ -26,7 +28,6 @@ if TYPE_CHECKING:
     from absa_nn import Analyzer
 
 BASELINES = "worker.bench.baselines"
-SLOW_SAMPLE = 50  # the straightforward build gets one post in so many
 
 
 def run_benchmark(workload: Workload, model: Path | None) -> dict[str, Any]:
@@ -39,12 +40,11 @@ def run_benchmark(workload: Workload, model: Path | None) -> dict[str, Any]:
     settings = Settings.model_validate(overrides)
     analyzer = Analyzer.load(model, device="cpu")
     alone = time_analyzer(analyzer, workload, settings.worker.batch_size)
-    records = analyse(Pipeline(settings, analyzer), settings, workload)
+    findings = analyse(Pipeline(settings, analyzer), settings.inputs[0], workload)
 
     with running_stack() as stack:
         opinions_file = stack.folder / "opinions.json"
-        opinions = {each["id"]: [(o["entity"], o["aspect"]) for o in each["opinions"]] for each in records}
-        opinions_file.write_bytes(orjson.dumps(opinions))
+        opinions_file.write_bytes(orjson.dumps(findings.in_samples))
         contenders = [
             Contender("worker", ["worker", "worker", "--config"]),
             Contender("no_transactions", [f"{BASELINES}.no_transactions"]),
@@ -53,7 +53,7 @@ def run_benchmark(workload: Workload, model: Path | None) -> dict[str, Any]:
                 "straightforward",
                 [f"{BASELINES}.straightforward", str(opinions_file)],
                 is_stock_faust=True,
-                every=SLOW_SAMPLE,
+                select=sample,
             ),
         ]
         costs = asyncio.run(compete(contenders, stack, workload, overrides))
@@ -65,8 +65,8 @@ def run_benchmark(workload: Workload, model: Path | None) -> dict[str, Any]:
         "distinct_texts": workload.distinct_texts,
         "repeated": workload.is_repeated,
         "characters_per_post": round(sum(len(post["text"]) for post in posts) / len(posts)),
-        "entities_per_post": round(sum(len(each["entities"]) for each in records) / len(records), 2),
-        "opinions_per_post": round(sum(map(len, opinions.values())) / len(records), 2),
+        "entities_per_post": round(findings.entities / workload.size, 2),
+        "opinions_per_post": round(findings.opinions / workload.size, 2),
         "watched_entities": len(workload.entities),
         "model": analyzer.name,
         "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
@@ -81,7 +81,7 @@ def run_benchmark(workload: Workload, model: Path | None) -> dict[str, Any]:
 def time_analyzer(analyzer: "Analyzer", workload: Workload, batch_size: int) -> list[Cost]:
     gc.freeze()  # the collector should not charge it for walking through the workload
     costs = []
-    for posts in workload.rounds:
+    for posts in tqdm(workload.rounds, "Analyzer alone", unit="round", leave=False, disable=None):
         texts = defaultdict(list)
         for post in posts:
             texts[post["domain"]].append(post["text"])
@@ -93,11 +93,28 @@ def time_analyzer(analyzer: "Analyzer", workload: Workload, batch_size: int) -> 
     return costs
 
 
-def analyse(pipeline: Pipeline, settings: Settings, workload: Workload) -> list[Document]:
-    """The records that the worker will make."""
-    rows = [Row(None, orjson.dumps(post), 0) for posts in workload.rounds for post in posts]
-    outcome = pipeline.process(settings.inputs[0], None, rows)
-    return [orjson.loads(record) for _, _, record in outcome.records if record]
+class Findings(NamedTuple):
+    """What the worker will find in the posts."""
+
+    entities: int
+    opinions: int
+    in_samples: dict[str, list[tuple[str | None, str]]]  # by post, the entity and aspect of each opinion
+
+
+def analyse(pipeline: Pipeline, source: InputSettings, workload: Workload) -> Findings:
+    entities = opinions = 0
+    in_samples = {}
+    for posts in tqdm(workload.rounds, "Finding the opinions", unit="round", leave=False, disable=None):
+        sampled = {post["id"] for post in sample(posts)}
+        outcome = pipeline.process(source, None, [Row(None, orjson.dumps(post), 0) for post in posts])
+        if outcome.refused:
+            raise AbsaError(f"the worker would refuse some of these posts: {outcome.refused[0][1]}")
+        for record in (orjson.loads(value) for _, _, value in outcome.records if value):
+            entities += len(record["entities"])
+            opinions += len(record["opinions"])
+            if record["id"] in sampled:
+                in_samples[record["id"]] = [(each["entity"], each["aspect"]) for each in record["opinions"]]
+    return Findings(entities, opinions, in_samples)
 
 
 async def compete(

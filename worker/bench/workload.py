@@ -29,6 +29,7 @@ MIN_CHARACTERS = 1_000_000  # less is too quick to time, so it is repeated
 ROUND_CHARACTERS = 1_500_000
 MIN_ROUNDS = 3
 WARM_UP_SHARE = 0.03
+POSTS_TO_A_SAMPLE = 50
 
 WORD = re.compile(r"@?\w+")
 
@@ -44,8 +45,12 @@ class Workload:
         return [post for posts in self.rounds[1:] for post in posts]
 
     @property
+    def size(self) -> int:
+        return sum(map(len, self.rounds))
+
+    @property
     def is_repeated(self) -> bool:
-        return self.distinct_texts < sum(map(len, self.rounds))
+        return self.distinct_texts < self.size
 
 
 def make_workload(files: Sequence[FileOptions], size: int | None) -> Workload:
@@ -72,6 +77,13 @@ def make_workload(files: Sequence[FileOptions], size: int | None) -> Workload:
         {name: {"aliases": [name, f"@{name}", f"#{name}"]} for name in watched},
         len(posts),
     )
+
+
+def sample(posts: Sequence[Document]) -> list[Document]:
+    """For a slow contender. Evenly spread over the lengths, or a few long texts would decide its figure."""
+    by_length = sorted(posts, key=lambda post: len(post["text"]))
+    size = max(1, len(posts) // POSTS_TO_A_SAMPLE)
+    return [by_length[int((place + 0.5) * len(posts) / size)] for place in range(size)]
 
 
 def distinct_posts(file: FileOptions, size: int | None) -> list[Post]:

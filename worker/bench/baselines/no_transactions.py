@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from worker.settings import load_settings
 from worker.stream import member
@@ -26,6 +27,6 @@ class NoTransactions(Transactions):
 
 
 if __name__ == "__main__":
-    vars(member)["Transactions"] = NoTransactions  # from outside, so that the worker has no such switch
     config = Path(sys.argv[1])
-    run_worker(load_settings(config), config)
+    with patch.object(member, "Transactions", NoTransactions):  # so that the worker needs no such switch
+        run_worker(load_settings(config), config)
