@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -158,12 +158,10 @@ class Process:
         """Poll for a condition that this process is to bring about."""
         deadline = time.monotonic() + seconds
         while True:
-            self.check()
-            try:
+            with suppress(OSError):
                 if condition():
                     return
-            except OSError:
-                pass
+            self.check()
             if time.monotonic() > deadline:
                 raise self.failure(f"was not ready after {seconds:.0f} s")
             time.sleep(0.05)
