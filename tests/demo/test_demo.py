@@ -25,7 +25,7 @@ def test_demo_shows_every_sample_and_ends_without_touching_the_users_services(tm
     shown = "".join(done.stdout.split())
     assert [post["id"] for post in posts if "".join(post["text"].split()) not in shown] == []
     assert "made up" in done.stdout
-    assert f"{len(posts)} posts analysed" in done.stdout
+    assert f"Posts analysed: {len(posts)} " in done.stdout
     assert re.search(r"Osteria Velmonte +\d+ +\d+ +\d+", done.stdout)
     assert "\x1b" not in done.stdout
     assert done.stderr == ""
@@ -43,7 +43,7 @@ def test_kept_demo_takes_more_posts_and_leaves_nothing_behind(start_absa, tmp_pa
     [totals] = json.loads(run_absa("report", "--json", "--config", config).stdout)
     assert (totals["entity"], sum(totals["mentions"].values())) == ("luigis", 2)
     run_absa("send", "-", "--topic", "reviews", "--config", config, input='{"text": "A late post."}')
-    demo.wait_until(lambda: "3 posts analysed" in demo.log.read_text())
+    demo.wait_until(lambda: "Posts analysed: 3 " in demo.log.read_text())
     assert "A late post." in demo.log.read_text()
 
     children, before = psutil.Process(demo.pid).children(recursive=True), demo.log.read_text()

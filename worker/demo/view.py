@@ -67,9 +67,9 @@ def totals_view(entities: Sequence[EntityCounts], tally: Tally) -> Panel:
             plain(entity["entity"]), *counts, bar(mentions), extreme(aspects, 1), extreme(aspects, -1)
         )
 
-    footer = f"{tally.published:,} posts analysed"
+    footer = f"Posts analysed: {tally.published:,}"
     if tally.dead_letters:
-        footer += f", {tally.dead_letters:,} refused"
+        footer += f", refused: {tally.dead_letters:,}"
     if len(entities) > ENTITIES_SHOWN:
         footer += f"; the top {ENTITIES_SHOWN} of {len(entities):,} entities"
     return Panel(table, box.ROUNDED, title="Totals in Redis", subtitle=footer, border_style="blue")
