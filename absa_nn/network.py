@@ -100,6 +100,7 @@ class Network(nn.Module):
         self.polarity = nn.Linear(hidden, 3)
         self.post_polarity = nn.Sequential(nn.Linear(2 * width, hidden), nn.ReLU(), nn.Linear(hidden, 3))
         self.dropout = nn.Dropout(dropout)
+        self.rescale: nn.Module = nn.Identity()  # training from scratch puts a batch norm here
 
     def fold(self, embeddings: Tensor) -> Table:
         """Multiply (V, E) embeddings by the filters, once, for all the text to come."""
@@ -121,7 +122,9 @@ class Network(nn.Module):
         lengths = batch.sentence_starts.diff()
         token_sentences = torch.repeat_interleave(lengths, output_size=len(batch.ids))  # (T)
         windows = self._windows(batch.ids, token_sentences, len(lengths))  # (T, window)
-        features = functional.embedding_bag(windows, table.features, mode="sum").relu_()  # (T, F)
+        features = self.rescale(
+            functional.embedding_bag(windows, table.features, mode="sum")
+        ).relu_()  # (T, F)
         signals = functional.embedding_bag(windows, table.signals, mode="sum")
         keys, salience, step = signals.split([self.sizes.keys, HEADS, 1], 1)
         position = functional.softplus(step[:, 0].to(precise)).cumsum(0)

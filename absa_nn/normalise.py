@@ -5,12 +5,10 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
-from absa_nn.characters import Kind, kind_of
-
 # Placeholders. The segmenter never yields a word that mixes brackets and letters, so no text can forge one.
 URL, USER, ENTITY = PLACEHOLDERS = ("<url>", "<user>", "<entity>")
 
-LONGEST_WORD = 64  # longer runs are read in parts, since Unicode normalising is quadratic at worst
+LONGEST_WORD = 64  # longer runs are read in parts, which keeps time linear in their length
 
 # Short forms in English and Spanish. Any that is a word in another supported language stays out.
 _SHORT_FORMS = {
@@ -18,7 +16,7 @@ _SHORT_FORMS = {
     for full, shorts in {
         "are not": "arent", "as soon as possible": "asap", "be": "b", "because": "bc cuz coz bcoz becoz",
         "before": "b4", "by the way": "btw", "can not": "can't cannot cant", "could not": "couldnt",
-        "customer": "cust", "did not": "didnt", "do not": "dnt", "does not": "doesnt", "flight": "flt",
+        "customer": "cust", "did not": "didnt", "do not": "dnt dont", "does not": "doesnt", "flight": "flt",
         "good": "gud gd", "great": "gr8 grt", "has not": "hasnt", "have not": "havent", "hour": "hr",
         "hours": "hrs", "i do not know": "idk", "in my opinion": "imo imho", "is not": "isnt ain't aint",
         "love": "luv", "minutes": "mins", "never": "nvr", "not": "n't", "people": "ppl",
@@ -46,33 +44,44 @@ _SILENT = re.compile(
     "\u20e3\ufe00-\ufe0f\U0001f3fb-\U0001f3ff\U000e0000-\U000e01ef]"
 )
 _SAME_LETTER = str.maketrans("ıىة’`´ʼ", "iيه''''")
-_ELONGATED = re.compile(r"([^\W\d])\1{2,}")
+_ELONGATED = re.compile(r"(\D)\1\1+")
 _LONG_NUMBER = re.compile(r"(?!100$)\d{3,}")
 _CAMEL_HUMP = re.compile(r"(?<=[^\W\dA-Z_])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _PARTS = re.compile(r"[^'_#@\s]+")
+_REMEMBERED_CHARACTERS = 50_000
 _LONGEST_TAG_WORD = 20
 _WORD_COST = 4.0  # a hashtag's word costs this much beyond its rarity, which favours few, long words
 
 
+class _Folding(dict[int, str]):
+    """A table for `str.translate`, filled on demand."""
+
+    def __missing__(self, code: int) -> str:
+        spelled = unicodedata.normalize("NFKD", chr(code).translate(_SAME_LETTER)).casefold()
+        folded = unicodedata.normalize("NFC", _SILENT.sub("", spelled)).translate(_SAME_LETTER)
+        if len(self) < _REMEMBERED_CHARACTERS:
+            self[code] = folded
+        return folded
+
+
+_FOLDING = _Folding()
+
+
 def fold(word: str) -> str:
     """One spelling for every case, width and accent."""
-    if word.isascii():
-        return word.lower().replace("`", "'")
-    bare = _SILENT.sub("", unicodedata.normalize("NFKD", word.translate(_SAME_LETTER)).casefold())
-    return unicodedata.normalize("NFC", bare).translate(_SAME_LETTER)
+    return word.translate(_FOLDING)
 
 
 def normalise(word: str, lexicon: Mapping[str, float]) -> list[str]:
     """`lexicon` gives the log-probability of each known plain word."""
-    if word in PLACEHOLDERS:
-        return [word]
     if len(word) > LONGEST_WORD:
         parts = (word[start : start + LONGEST_WORD] for start in range(0, len(word), LONGEST_WORD))
         return [plain for part in parts for plain in normalise(part, lexicon)]
-    kind = kind_of(word[0])
-    if kind in (Kind.LETTER, Kind.CAPITAL):
+    if word[0].isalnum() or word[0] == "_":
         return _spell_out(fold(word), lexicon)
-    if kind is not Kind.TAG or len(word) == 1:
+    if word in PLACEHOLDERS:
+        return [word]
+    if word[0] not in "@＠#＃" or len(word) == 1:
         return _symbols(fold(word))
     if word[0] in "@＠":
         return [USER]
@@ -83,6 +92,8 @@ def normalise(word: str, lexicon: Mapping[str, float]) -> list[str]:
 def _spell_out(word: str, lexicon: Mapping[str, float]) -> list[str]:
     if word in _SHORT_FORMS:
         return _SHORT_FORMS[word]
+    if word.isalpha():
+        return [_shorten(word, lexicon)]
     if word.endswith("n't"):
         return [*_spell_out(word[:-3], lexicon), "not"]
     return [_shorten(_LONG_NUMBER.sub("000", part), lexicon) for part in _PARTS.findall(word)]

@@ -12,7 +12,7 @@ from absa_nn.evidence import Evidence, stretch
 from absa_nn.model import Model
 from absa_nn.network import ENTITY_QUERY, KEYWORD_QUERY, Judged
 from absa_nn.ragged import Indices
-from absa_nn.results import GENERAL, POLARITIES, Mention, Opinion, Polarity, Result
+from absa_nn.results import GENERAL, POLARITIES, Mention, Opinion, Result
 from absa_nn.scope import Scopes
 from absa_nn.segment import places_of
 
@@ -34,7 +34,7 @@ class Found(NamedTuple):
 
 def strongest_view(probabilities: Probabilities) -> Probabilities:
     """(3) scores for something named several times: a mention in passing does not dilute a verdict."""
-    scores = probabilities.max(0)
+    scores: Probabilities = probabilities.max(0)
     scores[NEUTRAL] = probabilities[:, NEUTRAL].min()
     return scores
 
@@ -130,10 +130,11 @@ class Reading:
         kept = ~(found.needs_polarity & (labels == NEUTRAL) & (post_labels[posts] == NEUTRAL))
         sentence_words = np.append(np.flatnonzero(segments.begins_sentence), len(segments.words))
         sentences = np.searchsorted(sentence_words, clause_words[found.clauses], "right") - 1
+        first_words, last_words = sentence_words[sentences], sentence_words[sentences + 1] - 1
         shift = segments.text_starts[posts]
         columns = (
             posts, found.clauses, found.aspects, labels, found.probabilities.max(1).round(2),
-            segments.starts[sentence_words[sentences]] - shift, segments.ends[sentence_words[sentences + 1] - 1] - shift,
+            segments.starts[first_words] - shift, segments.ends[last_words] - shift,
             segments.starts[found.first_words] - shift, segments.ends[found.last_words] - shift,
         )  # fmt: skip
         scopes: dict[int, Scopes] = {}
@@ -160,9 +161,9 @@ def _probabilities(judged: Judged) -> Probabilities:
 
 def _merge(learned: Found, by_keyword: Found) -> Found:
     """Both, in text order, with one opinion for each aspect of a clause: the most decided."""
-    both = Found(*(np.concatenate(columns) for columns in zip(learned, by_keyword, strict=True)))
+    both = Found._make(map(np.concatenate, zip(learned, by_keyword, strict=True)))
     keys = list(zip(both.clauses.tolist(), both.aspects.tolist(), strict=True))
     most_neutral_first = np.argsort(-both.probabilities[:, NEUTRAL].round(6), kind="stable")
     chosen = np.sort(np.fromiter({keys[row]: row for row in most_neutral_first.tolist()}.values(), np.int64))
     chosen = chosen[np.argsort(both.clauses[chosen], kind="stable")]
-    return Found(*(column[chosen] for column in both))
+    return Found._make(column[chosen] for column in both)

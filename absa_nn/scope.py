@@ -17,8 +17,8 @@ _JOINING = frozenset(", ， 、 & / + and or nor y e o ni et ou en of und ve и 
 # Where a clause ends, the surest signs first.
 _BREAKS = (
     frozenset(
-        "; ； but whereas while although though however yet unlike pero mientras aunque sino mais tandis maar "
-        "terwijl aber ama fakat ancak но зато однако لكن ولكن بينما 但 而 却".split()
+        "; ； but whereas while although though however yet unlike pero mientras aunque sino "
+        "mais tandis maar terwijl aber ama fakat ancak но зато однако لكن ولكن بينما 但 而 却".split()
     ),
     frozenset(", ， ، : ： - -- – — (".split()),
     frozenset("and so y et en und ve и а".split()),

@@ -18,8 +18,8 @@ _URLS = (re.compile(rf"https?://{_URL_TAIL}"), re.compile(rf"www\.(?<!\wwww\.){_
 
 # A full stop after one of these ends no sentence. Words that also end sentences ("no", "etc") stay out.
 _ABBREVIATED = frozenset(
-    "mr mrs ms dr prof st vs approx incl ave blvd jr sr sra srta dra avda ej aprox mme mlle bijv evt ca "
-    "dhr mevr sn vb ул руб тыс т г им др напр".split()
+    "mr mrs ms dr prof st vs approx incl ave blvd jr sr sra srta dra avda ej aprox mme "
+    "mlle bijv evt ca dhr mevr sn vb ул руб тыс т г им др напр".split()
 )
 _STARTERS = WORDLIKE | any_of(Kind.OPENER)
 

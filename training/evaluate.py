@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,10 +14,12 @@ from absa_nn.model import Model
 from absa_nn.network import Encoded
 from absa_nn.ragged import slices
 from absa_nn.reading import NEUTRAL, Probabilities, strongest_view
-from absa_nn.results import POLARITIES, Polarity
+from absa_nn.results import GENERAL, POLARITIES, Polarity
 from training import scoring
 from training.documents import Corpus, Document
+from training.general import with_general
 from training.labelled_batch import LabelledBatch
+from training.readers import read_corpus
 
 BATCH_CHARACTERS = 20_000
 
@@ -45,6 +48,25 @@ class Predictions:
             {self.aspects[at] for at in np.flatnonzero(row > threshold)} for row in self.aspect_probabilities
         ]
         return scoring.aspect_f1(self.gold_aspects, found)
+
+
+def read_for(model: Model, path: Path, domain: str | None) -> tuple[Corpus, str]:
+    """A file's labels as `model` names them, and their domain: as given, or the one that knows most."""
+    corpus = read_corpus(path, GENERAL)
+    labelled = [
+        label.aspect for d in corpus.documents for p in d.passages for label in p.aspects.get(GENERAL, ())
+    ]
+    if domain is None:
+        # General comes first, so it wins when no domain knows any.
+        known = {name: set(model.domains[name].aspects) for name in sorted(model.domains, key=GENERAL.__ne__)}
+        domain = max(known, key=lambda name: sum(aspect in known[name] for aspect in labelled))
+    model.check_domain(domain)
+    if domain != GENERAL:
+        return read_corpus(path, domain), domain
+    corpus.documents = [
+        with_general(document, GENERAL, model.domains[GENERAL].aspects) for document in corpus.documents
+    ]
+    return corpus, domain
 
 
 def evaluate(model: Model, corpus: Corpus, domain: str, *, progress: bool = False) -> Scores:

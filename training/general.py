@@ -1,11 +1,12 @@
 """The aspects that fit any brand, and how the corpora's own labels map onto them."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
 
 from absa_nn.results import GENERAL
-from training.documents import Passage
+from training.documents import Document, Passage
 
 OVERALL = "OVERALL#GENERAL"
 
@@ -22,7 +23,6 @@ _RULES = {
     OVERALL: r"^(RESTAURANT|HOTEL|LAPTOP|PHONE|CAMERA|COMPANY|FOOD)#(GENERAL|MISC|RECOMM)|^OVERALL|^BUYER",
     "QUALITY#GENERAL": r"",
 }
-GENERAL_ASPECTS = tuple(_RULES)
 
 AIRLINE_REASONS = {
     "Customer Service Issue": "SERVICE#GENERAL",
@@ -40,14 +40,19 @@ AIRLINE_REASONS = {
 
 @cache
 def general_aspect(aspect: str) -> str:
-    if aspect in _RULES:
-        return aspect
     return next(general for general, pattern in _RULES.items() if re.search(pattern, aspect))
 
 
-def with_general(passage: Passage, domain: str) -> Passage:
-    """The passage, with its labels in `domain` repeated as general ones."""
-    if domain not in passage.aspects:
-        return passage
-    labels = [label._replace(aspect=general_aspect(label.aspect)) for label in passage.aspects[domain]]
-    return replace(passage, aspects=passage.aspects | {GENERAL: labels})
+def with_general(document: Document, domain: str, already_general: Collection[str] = ()) -> Document:
+    """The document, with its labels in `domain` given as general ones too."""
+
+    def mapped(passage: Passage) -> Passage:
+        if domain not in passage.aspects:
+            return passage
+        labels = [
+            label if label.aspect in already_general else label._replace(aspect=general_aspect(label.aspect))
+            for label in passage.aspects[domain]
+        ]
+        return replace(passage, aspects=passage.aspects | {GENERAL: labels})
+
+    return replace(document, passages=tuple(map(mapped, document.passages)))

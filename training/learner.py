@@ -13,6 +13,7 @@ from absa_nn.network import FIRST_ASPECT_QUERY, Encoded, Network, Packed
 from absa_nn.tokenise import UNKNOWN, Tokenizer
 
 _ASPECT_TABLES = {"aspect_weight": 0, "aspect_bias": 0, "aspect_query": 0, "query_bias": FIRST_ASPECT_QUERY}
+PROJECTION_SCALE = 0.25  # slows the projection: a step of it moves every embedding
 _PRODUCTS = ("LAPTOP", "PHONE", "CAMERA", "RESTAURANT", "HOTEL", "OVERALL")
 
 
@@ -46,10 +47,13 @@ class Learner(nn.Module):
         self.row_of = _rows_by_name(domains)
         self.register_buffer("vectors", start.vectors, persistent=False)
         # A word that the corpora lack still gains from the projection, as do its translations.
-        self.projection = nn.Parameter(start.projection.clone())
+        self.projection = nn.Parameter(start.projection / PROJECTION_SCALE)
         self.corrections = nn.Embedding(len(start.vectors), start.projection.shape[1], sparse=True)
         nn.init.zeros_(self.corrections.weight)
         self.network = _with_domains(start.network, start.domains, domains, dropout)
+        if not start.domains:  # a new network: without this, most of its filters die early in training
+            self.network.rescale = nn.BatchNorm1d(start.network.sizes.features, momentum=0.01)
+            nn.init.constant_(self.network.rescale.bias, -0.7)
         for table, first_row in _ASPECT_TABLES.items():
             if table != "aspect_bias":
                 shared = _SharedParts(
@@ -65,7 +69,7 @@ class Learner(nn.Module):
         distinct, renumbered = functional.pad(ids, (1, 0)).unique(return_inverse=True)  # padding stays row 0
         distinct = functional.pad(distinct, (0, -len(distinct) % 128))  # few shapes: each compiles a kernel
         fast = _fastest_type(ids.device)
-        projected = self.vectors[distinct].to(fast) @ self.projection.to(fast)
+        projected = self.vectors[distinct].to(fast) @ (self.projection * PROJECTION_SCALE).to(fast)
         return projected + self.corrections(distinct), packed._replace(ids=renumbered[1:])
 
     def encode(self, embeddings: Tensor, packed: Packed) -> Encoded:
@@ -74,8 +78,19 @@ class Learner(nn.Module):
     @torch.no_grad()
     def export(self, name: str, domains: dict[str, Domain]) -> ModelFolder:
         """A plain model, of these domains only."""
-        embeddings = self.vectors.float() @ self.projection + self.corrections.weight
+        embeddings = self.vectors.float() @ self.projection * PROJECTION_SCALE + self.corrections.weight
         network = _with_domains(self.network, self.domains, domains, dropout=0.0)
+        if isinstance(norm := self.network.rescale, nn.BatchNorm1d):
+            assert (
+                network.convolution.bias is not None
+                and norm.running_var is not None
+                and norm.running_mean is not None
+            )
+            scale, features = norm.weight / (norm.running_var + norm.eps).sqrt(), slice(norm.num_features)
+            network.convolution.weight[features] *= scale[:, None, None]
+            network.convolution.bias[features] = (
+                network.convolution.bias[features] - norm.running_mean
+            ) * scale + norm.bias
         return ModelFolder(name, copy.copy(domains), self.tokenizer, embeddings.cpu(), network)
 
 

@@ -69,7 +69,7 @@ def fit(
         torch.optim.AdamW(groups, fused=True),
         torch.optim.Adagrad(learner.corrections.parameters(), initial_accumulator_value=0.1),
     )
-    stateful = learner, *optimisers
+    stateful: list[Learner | torch.optim.Optimizer] = [learner, *optimisers]
 
     job, checkpoint, first_epoch = _describe(learner, corpora, schedule), out / CHECKPOINT, 0
     if checkpoint.exists() and (saved := torch.load(checkpoint, device, weights_only=True))["job"] == job:

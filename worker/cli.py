@@ -18,7 +18,23 @@ config_option = click.option(
     help="The settings, in TOML. ABSA_* variables override it.",
 )
 model_option = click.option(
-    "--model", type=click.Path(path_type=Path), metavar="DIR", help="A model folder. [default: the bundled model]"
+    "--model",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A model folder. [default: the bundled model]",
+)
+device_option = click.option(
+    "--device", default="auto", show_default=True, envvar="ABSA_DEVICE", help="auto, cpu, cuda or cuda:N."
+)
+out_option = click.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Where to save the model.",
+)
+epochs_option = click.option(
+    "--epochs", type=click.IntRange(min=1), help="Passes over the data. [default: to suit it]"
 )
 
 

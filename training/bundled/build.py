@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from absa_nn.network import Network, Sizes
 from training.bundled.corpora import SERVED_DOMAINS, gather, test_fingerprints
 from training.bundled.vocabulary import build_vocabulary, pretrained_vectors
 from training.evaluate import Scores, evaluate
-from training.holdout import KNOWN_TESTS, known_tests
 from training.learner import Learner, Start
 from training.trainer import Schedule, domains_of, finish, fit
 

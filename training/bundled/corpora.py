@@ -15,7 +15,7 @@ from training.readers import read_corpus
 SERVED_DOMAINS = (GENERAL, "restaurants", "hotels", "laptops", "phones", "cameras")
 SEMEVAL_DOMAINS = {"mobilephones": "phones", "digitalcameras": "cameras"}
 
-# A corpus with its own labelling habits gets a domain of its own, which teaches the shared rows and is not served.
+# A corpus with its own labelling habits gets a domain that is not served. It teaches the shared rows.
 M_ABSA_DOMAINS = {
     "restaurant": "restaurants",
     "hotel": "hotels",
@@ -25,9 +25,9 @@ M_ABSA_DOMAINS = {
 }
 
 TEST_FILES = (
-    "semeval2016/test/*.xml", "semeval2014/*_test.xml", "stompol/stompol-test-tagged.xml", "tass/intertass-test.xml",
-    "mams/*/test.xml", "dong2014/test.raw", "semeval2017/SemEval2017-task4-test.*", "xlm-t/*/test_text.txt",
-    "m-absa/*/*/test.txt", "oats/*/quads/test.txt",
+    "semeval2016/test/*.xml", "semeval2014/*_test.xml", "stompol/stompol-test-tagged.xml",
+    "tass/intertass-test.xml", "mams/*/test.xml", "dong2014/test.raw", "semeval2017/SemEval2017-task4-test.*",
+    "xlm-t/*/test_text.txt", "m-absa/*/*/test.txt", "oats/*/quads/test.txt",
 )  # fmt: skip
 
 
@@ -124,7 +124,7 @@ def _add_tweets(mix: Mix, root: Path) -> None:
         mix.add(name, map(_with_verdict, _read(path)), 2)
         mix.validation[name] = read_corpus(path.with_name("val_text.txt"), GENERAL), GENERAL
 
-    # The sets of 2015 and 2016 are 2017's training data. The one held out has topics of its own, as the test has.
+    # The earlier sets are 2017's training data. The one held out has topics of its own, as the test has.
     earlier = ("2015train-BD", "2015test-BD", "2016train-CE", "2016dev-CE", "2016test-CE")
     topics = [_with_verdict(d) for name in earlier for d in _read(root / f"semeval2017/twitter-{name}.tsv")]
     for polarity, share in (("negative", 2.0), ("neutral", 0.6), ("positive", 0.7)):  # evens the classes out
@@ -151,9 +151,7 @@ def _read(path: Path, domain: str = GENERAL) -> list[Document]:
 
 def _in_general_too(documents: Iterable[Document], domain: str) -> Iterator[Document]:
     for document in documents:
-        yield replace(
-            document, passages=tuple(with_general(_respelled(p), domain) for p in document.passages)
-        )
+        yield with_general(replace(document, passages=tuple(map(_respelled, document.passages))), domain)
 
 
 def _respelled(passage: Passage) -> Passage:

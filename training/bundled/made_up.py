@@ -2,9 +2,9 @@
 
 import random
 import re
+import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-import tomllib
 
 from absa_nn.results import GENERAL, POLARITIES, Polarity
 from training.augment import joined
@@ -33,7 +33,7 @@ def contrasts(documents: Sequence[Document], rng: random.Random, count: int = 12
 def phrases(rng: random.Random) -> Iterator[Document]:
     """The templates of phrases.toml, filled in at random."""
     templates = tomllib.loads(Path(__file__).with_name("phrases.toml").read_text("utf-8"))
-    words = templates["words"]
+    words: dict[str, str] = templates["words"]
 
     def choose(choice: re.Match[str]) -> str:
         return rng.choice(words.get(choice[1], choice[1]).split("|"))

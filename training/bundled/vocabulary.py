@@ -44,7 +44,7 @@ def build_vocabulary(texts: Sequence[str]) -> tuple[Tokenizer, list[str]]:
     for word, (spelling, share) in _common_words(texts).items():
         add(WORD_START + word, math.log(share) - 2, _spelling(spelling))
     for script, wanted in SUBWORDS.items():
-        chosen = set()
+        chosen: set[str] = set()
         for piece, score in by_score:
             body = fold(piece.removeprefix(WORD_START))
             # Single letters always get in, so that any word can be spelled.

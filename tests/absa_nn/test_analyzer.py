@@ -1,0 +1,190 @@
+import random
+import re
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from absa_nn import AbsaError, Mention
+from absa_nn.model import Model
+
+PHRASES = [
+    "the pasta was wonderful", "rude staff", "Acme", "Bolt", "but", ",", ".", "!", "\n", "😡",
+    "👨\u200d👩\u200d👧", "очень вкусно", "服务很差。",
+    "no", "bag", "#soslow", "la comida es cara", "https://a.co/1", "\x00", "�", " ", "&amp;", "and",
+]  # fmt: skip
+POSTS = st.lists(st.sampled_from(PHRASES), max_size=12).map(" ".join)
+
+
+def find(pattern, texts, name=None):
+    return [[Mention(name or m[0], *m.span()) for m in re.finditer(pattern, text)] for text in texts]
+
+
+def watched(analyzer, texts, **options):
+    keywords = find(r"\bbags?\b", texts, "BAGGAGE#GENERAL")
+    return analyzer.analyze(texts, mentions=find("Acme|Bolt|Cogs", texts), keywords=keywords, **options)
+
+
+def verdicts(result):
+    return {(opinion.entity, opinion.polarity) for opinion in result.opinions}
+
+
+def test_each_aspect_gets_its_own_polarity_and_evidence(analyzer):
+    text = "Great pasta, rude waiter."
+    (result,) = analyzer.analyze([text], domain="restaurants")
+    found = {opinion.aspect: opinion for opinion in result.opinions}
+    assert {aspect: opinion.polarity for aspect, opinion in found.items()} == {
+        "FOOD#QUALITY": "positive",
+        "SERVICE#GENERAL": "negative",
+    }
+    assert "pasta" in text[slice(*found["FOOD#QUALITY"].evidence)]
+    assert "waiter" in text[slice(*found["SERVICE#GENERAL"].evidence)]
+    assert all(opinion.sentence == (0, 25) and 0.5 < opinion.confidence <= 1 for opinion in result.opinions)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The waiters were very rude.",
+        "Los camareros fueron muy antipáticos.",
+        "Les serveurs sont très désagréables.",
+        "De bediening was erg onvriendelijk.",
+        "Обслуживание ужасное.",
+        "Garsonlar çok kaba ve ilgisizdi.",
+        "الخدمة سيئة جدا.",
+        "服务员态度很差。",
+    ],
+)
+def test_one_model_reads_all_eight_languages(analyzer, text):
+    (result,) = analyzer.analyze([text], "restaurants")
+    assert ("SERVICE#GENERAL", "negative") in {(o.aspect, o.polarity) for o in result.opinions}
+
+
+def test_the_last_sentence_of_a_long_review_is_analysed(analyzer):
+    text = "We came on a Tuesday. " * 5000 + "The waiter was horribly rude."
+    last = analyzer.analyze([text], "restaurants")[0].opinions[-1]
+    assert (last.aspect, text[slice(*last.sentence)]) == ("SERVICE#GENERAL", "The waiter was horribly rude.")
+
+
+def test_the_end_of_a_very_long_sentence_is_analysed(analyzer):
+    text = "and then we sat at the " * 5000 + "table where the waiter was horribly rude"
+    found = {opinion.aspect: opinion for opinion in analyzer.analyze([text], "restaurants")[0].opinions}
+    assert found["SERVICE#GENERAL"].polarity == "negative"
+    assert found["SERVICE#GENERAL"].evidence[0] > len(text) - 50
+
+
+@pytest.mark.parametrize(
+    ("text", "polarity"),
+    [
+        ("Awful", "negative"),  # shorter than a filter
+        ("I have no complaints about the hotel", "positive"),
+        ("😍😍", "positive"),
+        ("🤬", "negative"),
+        ("🤦🏽‍♂️", "negative"),
+        ("Am I going to shop there again? no", "negative"),
+        ("THIS IS SOOOO BAAAAD", "negative"),
+        ("@help #worstserviceever", "negative"),
+        ("la comida was absolutely deliciosa", "positive"),
+    ],
+)
+def test_social_text_is_read_as_it_is_meant(analyzer, text, polarity):
+    assert analyzer.analyze([text])[0].polarity == polarity
+
+
+@pytest.mark.parametrize(
+    "text", ["", " \n", "Is Acme open on Sundays?", "Acme will hold its annual meeting in Lisbon on 3 May."]
+)
+def test_news_questions_and_silence_carry_no_opinion(analyzer, text):
+    (result,) = watched(analyzer, [text])
+    assert (result.polarity, result.opinions) == ("neutral", [])
+    assert set(result.entities.values()) <= {"neutral"}
+
+
+def test_each_entity_gets_what_is_said_of_it(analyzer):
+    (result,) = watched(analyzer, ["left Acme, it was awful; Bolt is wonderful"])
+    assert result.entities == {"Acme": "negative", "Bolt": "positive"}
+    assert verdicts(result) == {("Acme", "negative"), ("Bolt", "positive")}
+
+
+def test_entities_named_together_share_an_opinion(analyzer):
+    (result,) = watched(analyzer, ["Acme and Bolt have terrible customer service"])
+    assert verdicts(result) == {("Acme", "negative"), ("Bolt", "negative")}
+
+
+def test_a_sentence_with_no_name_is_about_the_last_one_named(analyzer):
+    (result,) = watched(analyzer, ["I love Acme. Then I tried Bolt. The staff were rude."])
+    assert [o.entity for o in result.opinions if o.aspect == "SERVICE#GENERAL"] == ["Bolt"]
+
+
+def test_a_review_stays_on_its_subject(analyzer):
+    (result,) = watched(analyzer, ["I usually go to Bolt. The staff here were rude."], subjects=["luigis"])
+    assert list(result.entities) == ["luigis", "Bolt"]
+    assert [o.entity for o in result.opinions if o.aspect == "SERVICE#GENERAL"] == ["luigis"]
+
+
+def test_a_name_does_not_sway_its_score(analyzer):
+    names = ("Wonderful Awesome", "Horrible Failures")
+    results = analyzer.analyze([f"{name} opens at 9" for name in names], mentions=[[Mention("x", 0, 17)]] * 2)
+    assert results[0] == results[1]
+
+
+def test_a_repeated_word_is_judged_at_each_use(analyzer):
+    first, second = watched(
+        analyzer,
+        ["The old bag was lovely. The new bag is terrible.", "I flew Acme on Monday. Acme is terrible."],
+    )
+    assert [o.polarity for o in first.opinions if o.aspect == "BAGGAGE#GENERAL"] == ["positive", "negative"]
+    assert second.entities == {"Acme": "negative"}
+
+
+def test_spans_count_code_points_after_emoji(analyzer):
+    text = "👨‍👩‍👧 🇪🇸 𝒲e came. The waiter was rude."
+    opinion = analyzer.analyze([text], "restaurants")[0].opinions[-1]
+    assert text[slice(*opinion.sentence)] == "The waiter was rude."
+
+
+@given(texts=st.lists(POSTS, max_size=6))
+def test_a_result_does_not_depend_on_its_neighbours(analyzer, texts):
+    together = watched(analyzer, texts)
+    assert together == [watched(analyzer, [text])[0] for text in texts]
+    for text, result in zip(texts, together, strict=True):
+        for opinion in result.opinions:
+            assert (
+                0
+                <= opinion.sentence[0]
+                <= opinion.evidence[0]
+                < opinion.evidence[1]
+                <= opinion.sentence[1]
+                <= len(text)
+            )
+            assert opinion.entity in (result.entities or [None])
+
+
+def test_results_keep_their_order_across_batches(analyzer):
+    rng = random.Random(0)
+    texts = [" ".join(rng.choices(PHRASES, k=rng.randrange(30))) for _ in range(3000)]
+    assert watched(analyzer, texts[::-1])[::-1] == watched(analyzer, texts)
+
+
+def test_a_batch_that_runs_out_of_gpu_memory_is_split(analyzer, monkeypatch):
+    texts = ["Lovely staff.", "Awful food.", "Too expensive.", "Fast delivery!", "It broke."]
+    expected, encode = analyzer.analyze(texts), Model.encode
+
+    def small_gpu(self, batch):
+        if batch.posts > 2:
+            raise torch.OutOfMemoryError
+        return encode(self, batch)
+
+    monkeypatch.setattr(Model, "encode", small_gpu)
+    assert analyzer.analyze(texts) == expected
+
+
+def test_an_unknown_domain_names_the_known_ones(analyzer):
+    with pytest.raises(AbsaError, match=r"'cars'.*restaurants"):
+        analyzer.analyze(["x"], "cars")
+
+
+def test_a_bare_string_is_not_taken_for_a_list_of_letters(analyzer):
+    with pytest.raises(TypeError, match="list of texts"):
+        analyzer.analyze("Great pasta")

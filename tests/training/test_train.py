@@ -1,0 +1,124 @@
+import itertools
+import statistics
+
+import orjson
+import pytest
+import torch
+from click.testing import CliRunner
+
+from absa_nn import Analyzer
+from absa_nn.folder import BUNDLED, FILES, WEIGHTS, ModelFolder
+from absa_nn.model import Model
+from training import trainer
+from training.bundled.corpora import semeval_domain
+from training.evaluate import evaluate, predict
+from training.readers import read_corpus
+from worker.cli import main
+
+PARTS = {"BRAKES#QUALITY": ("brakes", "brake pads", "discs"), "SADDLE#COMFORT": ("saddle", "seat", "cushion")}
+VERDICTS = {
+    "positive": ("great", "superb", "lovely", "perfect"),
+    "negative": ("awful", "poor", "bad", "useless"),
+}
+
+
+def absa(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+def write_bikes(path, openings):
+    reviews = (
+        f"<Review><sentences><sentence><text>{opening} the {part} felt {word}.</text><Opinions>"
+        f'<Opinion category="{aspect}" polarity="{polarity}"/></Opinions></sentence></sentences></Review>'
+        for (aspect, parts), (polarity, words) in itertools.product(PARTS.items(), VERDICTS.items())
+        for opening, part, word in itertools.product(openings, parts, words)
+    )
+    path.write_text(f"<Reviews>{''.join(reviews)}</Reviews>")
+    return path
+
+
+@pytest.fixture
+def bikes(tmp_path):
+    return write_bikes(
+        tmp_path / "bikes.xml", ["Uphill", "In town", "Today", "On gravel", "At first", "Later"]
+    )
+
+
+def test_a_new_domain_is_learned_and_served_beside_the_old(bikes, tmp_path):
+    assert absa("train", bikes, "--domain", "bikes", "--out", tmp_path / "mine").exit_code == 0
+    assert sorted(file.name for file in (tmp_path / "mine").iterdir()) == sorted(FILES)
+    unseen = write_bikes(tmp_path / "unseen.xml", ["In the rain"])
+    scores = orjson.loads(absa("evaluate", unseen, "--model", tmp_path / "mine", "--json").stdout)
+    assert (scores["domain"], scores["aspect_f1"] > 95, scores["polarity_accuracy"] > 95) == (
+        "bikes",
+        True,
+        True,
+    )
+    analyzer = Analyzer.load(tmp_path / "mine")
+    assert analyzer.name.startswith("mine@")
+    assert (
+        analyzer.analyze(["The waiter was rude."], "restaurants")[0].opinions[0].aspect == "SERVICE#GENERAL"
+    )
+
+
+def test_an_interrupted_run_resumes_to_the_same_model(bikes, tmp_path, monkeypatch):
+    def train(out):
+        return absa(
+            "train", bikes, "--domain", "bikes", "--epochs", 3, "--device", "cpu", "--out", tmp_path / out
+        )
+
+    def counted(*arguments):
+        epochs.append(None)
+        if len(epochs) == 3:
+            raise KeyboardInterrupt
+        return batches(*arguments)
+
+    train("whole")
+    epochs, batches = [], trainer._batches
+    monkeypatch.setattr(trainer, "_batches", counted)
+    assert (train("resumed").exit_code, train("resumed").exit_code, len(epochs)) == (1, 0, 4)
+    assert (tmp_path / "resumed" / WEIGHTS).read_bytes() == (tmp_path / "whole" / WEIGHTS).read_bytes()
+
+
+def test_a_test_set_is_never_trained_on(bikes, tmp_path):
+    result = absa("train", bikes, "--test", bikes, "--domain", "bikes", "--out", tmp_path / "mine")
+    assert result.exit_code == 1
+    assert "no labelled text to train on outside the test sets" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["missing.xml"], "No such file"), (["{bikes}", "--domain", "cars"], "unknown domain")],
+)
+def test_a_mistake_gets_one_line(bikes, arguments, cause):
+    result = absa("evaluate", *(argument.format(bikes=bikes) for argument in arguments))
+    assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
+    assert cause in result.stderr
+
+
+def test_a_task_that_the_file_lacks_is_null(tmp_path):
+    (tmp_path / "a.raw").write_text("i love $T$\nacme\n1\n$T$ is horrible\nacme\n-1\n")
+    scores = orjson.loads(absa("evaluate", tmp_path / "a.raw", "--json").stdout)
+    assert (scores["aspect_f1"], scores["polarity_accuracy"]) == (None, 100)
+
+
+def test_the_scorer_sees_the_aspects_that_are_served(bikes):
+    documents, model = (
+        read_corpus(bikes, "general").documents,
+        Model(ModelFolder.load(BUNDLED), torch.device("cpu")),
+    )
+    served = Analyzer(model).analyze([document.passages[0].text for document in documents], "laptops")
+    predictions = predict(model, read_corpus(bikes, "laptops").documents, "laptops")
+    predictions.gold_aspects = [{opinion.aspect for opinion in result.opinions} for result in served]
+    assert predictions.aspect_f1(model.domains["laptops"].threshold) == 100
+
+
+def test_the_bundled_model_keeps_its_accuracy_on_semeval_2016(shared):
+    model = Model(ModelFolder.load(BUNDLED), torch.device("cpu"))
+    paths = list(shared.glob("data/semeval2016/test/*.xml"))
+    scores = [
+        evaluate(model, read_corpus(path, semeval_domain(path)), semeval_domain(path)) for path in paths
+    ]
+    assert len(scores) == 11
+    assert statistics.mean(each.aspect_f1 for each in scores) >= 57.5
+    assert statistics.mean(each.polarity_accuracy for each in scores) >= 82

@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import click
+
+from absa_nn import AbsaError
+from worker.cli import device_option, model_option
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--domain", metavar="NAME", help="The file's domain. [default: the one with most of its aspects]"
+)
+@model_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@device_option
+def command(file: Path, domain: str | None, model: Path | None, as_json: bool, device: str) -> None:
+    """Score a model on a labelled file, in percent.
+
+    FILE is SemEval or TASS XML, or in the format of Dong, SemEval-2017 Task 4, XLM-T, M-ABSA, OATS or the
+    airline tweets. With --domain general, its aspects are mapped onto the general ones.
+
+    \b
+    Example: absa evaluate restaurants_test.xml --domain restaurants
+    """
+    import orjson
+
+    from absa_nn.folder import BUNDLED, ModelFolder
+    from absa_nn.model import Model
+    from training.device import use_device
+    from training.evaluate import evaluate, read_for
+    from training.report import describe
+
+    scorer = Model(ModelFolder.load(model or BUNDLED), use_device(device))
+    corpus, domain = read_for(scorer, file, domain)
+    for notice in corpus.notices:
+        click.echo(f"{file}: {notice}", err=True)
+    scores = evaluate(scorer, corpus, domain, progress=True)
+    if scores.aspect_f1 is None and scores.polarity_accuracy is None:
+        raise AbsaError(f"{file} has no labels to score against")
+    if as_json:
+        click.echo(orjson.dumps({**vars(scores), "domain": domain, "model": scorer.name}))
+    else:
+        click.echo(f"{scorer.name}, {domain}: {describe(scores)}")
+        if scores.aspect_f1 is not None:
+            click.echo("Aspects found in a sentence with no opinion, or marked OutOfScope, count as errors.")

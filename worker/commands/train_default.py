@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+from worker.cli import device_option, epochs_option, out_option
+from worker.extras import require_extra
+
+
+@click.command()
+@click.argument("corpora", type=click.Path(path_type=Path))
+@out_option
+@click.option(
+    "--leave-out", multiple=True, metavar="NAME",
+    help="Use no corpus whose name contains NAME, to score on it as an unseen source. Repeatable.",
+)  # fmt: skip
+@epochs_option
+@device_option
+def command(corpora: Path, out: Path, leave_out: tuple[str, ...], epochs: int | None, device: str) -> None:
+    """Rebuild the bundled model from the public corpora.
+
+    CORPORA is the folder that holds them, laid out as docs/training.md says. Run the same command again to
+    resume from the last finished epoch.
+    """
+    require_extra("train")
+    from training.bundled.build import build
+    from training.device import use_device
+    from training.report import describe
+
+    for name, scores in build(corpora, out, leave_out, epochs, use_device(device)).items():
+        click.echo(f"Validation, {name}: {describe(scores)}")
+    click.echo(f"Saved the model in {out}")
