@@ -15,11 +15,10 @@ from worker.settings import load_settings
 from worker.stream.process import run_worker
 from worker.stream.transaction import Transactions
 
-CONFIG = Path(sys.argv[1])
-
 
 class FaultyAnalyzer:
     name, device, domains = "faulty@0", "cpu", ("general",)
+    broken = staticmethod(lambda: False)
 
     @classmethod
     def load(cls, folder, device):
@@ -29,7 +28,7 @@ class FaultyAnalyzer:
         assert domain in self.domains
 
     def analyze(self, texts, domain, subjects, mentions, keywords):
-        if CONFIG.with_suffix(".broken").exists() or any("BOOM" in text for text in texts):
+        if self.broken() or any("BOOM" in text for text in texts):
             raise RuntimeError(f"cannot cope with {texts}")
         if "HANG" in texts:
             threading.Event().wait()
@@ -54,7 +53,10 @@ def signal_after(step, number):
     setattr(Transactions, step, wrapped)
 
 
-absa_nn.Analyzer = FaultyAnalyzer
-if sys.argv[2:]:
-    signal_after(sys.argv[2], signal.Signals[sys.argv[3]])
-run_worker(load_settings(CONFIG), CONFIG)
+if __name__ == "__main__":
+    config = Path(sys.argv[1])
+    FaultyAnalyzer.broken = config.with_suffix(".broken").exists
+    absa_nn.Analyzer = FaultyAnalyzer
+    if sys.argv[2:]:
+        signal_after(sys.argv[2], signal.Signals[sys.argv[3]])
+    run_worker(load_settings(config), config)

@@ -15,6 +15,8 @@ from worker.settings import load_settings
 from worker.stack import Process
 from worker.stack.launch import environment
 from worker.stack.process import LOOPBACK, free_ports
+from worker.store.connection import Unavailable
+from worker.store.reader import read_report
 from worker.stream.topics import ensure_topics
 
 LAUNCHER = Path(__file__).with_name("launcher.py")
@@ -112,8 +114,11 @@ class Site:
 
     def wait_for_mentions(self, count):
         def counted():
-            report = json.loads(self.absa("report", "--json", check=False).stdout or "[]")
-            return sum(sum(entity["mentions"].values()) for entity in report) == count
+            try:
+                entities = read_report(self.settings).entities
+            except Unavailable:
+                return False
+            return sum(sum(entity["mentions"].values()) for entity in entities) == count
 
         self.workers[-1].wait_until(counted, 60)
 

@@ -15,6 +15,7 @@ from worker.stream.settings import WorkerSettings
 log = logging.getLogger(__name__)
 
 MAX_BYTES_IN_HAND = 16_000_000  # fetched and not yet committed
+MAX_FETCHED = 30_000  # messages at once, since a fetch that is small on the wire may be well compressed
 FETCH_WAIT_MS = 100  # short, since a wait for idle partitions also holds up the busy ones' next fetch
 TICK_S = 1
 
@@ -45,7 +46,7 @@ class Intake:
             fetched = await self.fetch()
             fetched_at = time.monotonic()
             batches = [
-                lane.add(part, part[-1].offset + 1)
+                lane.add(part, part[-1].offset + 1, size)
                 for partition, messages in fetched.items()
                 if (lane := self.open_lane(partition))
                 for part in (messages[start : start + size] for start in range(0, len(messages), size))
@@ -53,7 +54,7 @@ class Intake:
             if fetched_at >= next_tick:
                 next_tick = fetched_at + TICK_S
                 batches += await self.pass_markers()
-            for batch in batches:
+            for batch in filter(None, batches):
                 await analyse(batch)
             if sum(map(len, fetched.values())) < size:
                 # Let the next batch fill. This way round, a message that comes after a lull does not wait.
@@ -68,11 +69,10 @@ class Intake:
 
     async def fetch(self) -> dict[TopicPartition, list[ConsumerRecord]]:
         alone = [self.suspects.pop()] if self.suspects else []
+        wait_ms = 2 * FETCH_WAIT_MS if alone else TICK_S * 1000
         fetched = {}
         try:
-            fetched = await self.consumer.getmany(
-                *alone, timeout_ms=2 * FETCH_WAIT_MS if alone else TICK_S * 1000
-            )
+            fetched = await self.consumer.getmany(*alone, timeout_ms=wait_ms, max_records=MAX_FETCHED)
         except errors.OffsetOutOfRangeError as error:
             await self.start_over(*error.args[0].popitem())
         except UNREADABLE as error:
@@ -87,14 +87,14 @@ class Intake:
                     self.suspects.append(lane.partition)
         return fetched
 
-    async def pass_markers(self) -> list[Batch]:
+    async def pass_markers(self) -> list[Batch | None]:
         """Commit past the markers and aborted messages at an input's end, which would pass for lag."""
         batches = []
         for lane in list(self.lanes.values()):
             if lane.is_open:
                 position = await self.consumer.position(lane.partition)
                 if lane.is_open and position > lane.fetched_to:
-                    batches.append(lane.add([], position))
+                    batches.append(lane.add([], position, self.settings.batch_size))
         return batches
 
     async def start_over(self, partition: TopicPartition, offset: int) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -10,12 +10,13 @@ from aiokafka import ConsumerRecord, TopicPartition
 from worker.stream.transaction import Output, Transactions
 
 MESSAGE_OVERHEAD_BYTES = 500  # Python's objects around a message, and its record
+MAX_MERGED_BYTES = 2_000_000  # keeps one batch's analysis short, however long its texts
 
 
 @dataclass(eq=False, repr=False)  # Faust would log a batch's text
 class Batch:
     lane: "Lane"
-    messages: Sequence[ConsumerRecord]
+    messages: list[ConsumerRecord]
     next_offset: int
     weight: int  # roughly its bytes
     started: bool = False
@@ -35,15 +36,30 @@ class Lane:
         self.batches: deque[Batch] = deque()
         self.changed = asyncio.Event()
 
-    def add(self, messages: Sequence[ConsumerRecord], next_offset: int) -> Batch:
+    def add(self, messages: list[ConsumerRecord], next_offset: int, batch_size: int) -> Batch | None:
+        """Return a new batch for the agent, or None if the messages fit in one that still waits for it.
+
+        So a busy agent gets fuller batches, in place of a long queue of small ones.
+        """
         size = sum([message.serialized_value_size + message.serialized_key_size for message in messages])
-        batch = Batch(self, messages, next_offset, size + MESSAGE_OVERHEAD_BYTES * len(messages))
-        self.batches.append(batch)
+        weight = size + MESSAGE_OVERHEAD_BYTES * len(messages)
         self.fetched_to = next_offset
-        return batch
+        last = self.batches[-1] if self.batches else None
+        if (
+            last
+            and not last.started
+            and len(last.messages) + len(messages) <= batch_size
+            and last.weight + weight <= MAX_MERGED_BYTES
+        ):
+            last.messages += messages
+            last.next_offset = next_offset
+            last.weight += weight
+            return None
+        self.batches.append(Batch(self, messages, next_offset, weight))
+        return self.batches[-1]
 
     def finish(self, batch: Batch, output: Output) -> None:
-        batch.output, batch.messages = output, ()
+        batch.output, batch.messages = output, []
         self.changed.set()
 
     def fail(self, batch: Batch, cause: str) -> None:

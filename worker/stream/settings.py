@@ -40,7 +40,7 @@ class KafkaSettings(Section):
 
 
 class WorkerSettings(Section):
-    batch_size: int = Field(default=2000, ge=1, le=100_000)  # messages of one partition
+    batch_size: int = Field(default=2000, ge=1, le=30_000)  # messages of one partition
     batch_wait_ms: int = Field(default=5, ge=0, le=5000)  # how long a batch that is not full waits for more
     threads: PositiveInt = 1  # torch's
     session_timeout_s: float = Field(default=6, ge=1, le=300)  # 6 is the least that a stock broker allows

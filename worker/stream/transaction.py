@@ -64,6 +64,8 @@ class Transactions:
         async with asyncio.timeout(OPEN_TIMEOUT_S):
             # This shuts out the previous owner, and waits until its last transaction is committed or aborted.
             await self.producer.start()
+            # Until it knows of a topic, a producer keeps asking for the metadata of all in the cluster.
+            await self.producer.partitions_for(self.settings.output_topic)
             # Only now is the committed offset final.
             progress = (await read_progress(admin, self.settings.group, [self.partition]))[self.partition]
             offset = progress.offset
