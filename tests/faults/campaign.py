@@ -1,0 +1,116 @@
+"""The long run: rounds of seeded faults under traffic, each ended by a check of the whole run so far."""
+
+import itertools
+import os
+import random
+import shutil
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from tests.faults import faults
+from tests.faults.deployment import deployed
+from tests.faults.faults import KAFKA_MOMENTS, MOMENTS, REDIS_MOMENTS, SESSION_S
+from worker.stack import scratch_folder
+
+WORKERS = 3
+SETTINGS = {"worker": {"session_timeout_s": SESSION_S}}
+MESSAGES_A_POST = 1.24  # a little more than traffic.mixed sends
+
+
+class Fault(NamedTuple):
+    strike: Callable
+    moment: str = ""
+    seconds: float = 0  # how long it lasts
+    then_recover: bool = False  # before the next fault, which could free a worker that hangs
+
+    def __str__(self):
+        return f"{self.kind} {self.moment}".strip()
+
+    @property
+    def kind(self):
+        return self.strike.__name__.replace("_", " ")
+
+
+def plan(seed):
+    """Rounds for ever. Moments are dealt from a deck for each kind of fault, so that each gets its turn."""
+    draw = random.Random(seed)
+    decks = defaultdict(list)
+
+    def deal(strike, moments, longest_s=0, recovers=0.3):
+        deck = decks[strike]
+        deck += [] if deck else draw.sample(moments, len(moments))
+        return Fault(strike, deck.pop(), draw.uniform(0, longest_s), draw.random() < recovers)
+
+    for number in itertools.count():
+        mixed = [
+            *(deal(faults.worker_killed, MOMENTS) for _ in range(9)),
+            *(deal(faults.worker_frozen, MOMENTS, 20, recovers=0) for _ in range(4)),
+            *(deal(faults.worker_leaves, KAFKA_MOMENTS + REDIS_MOMENTS) for _ in range(2)),
+            Fault(faults.worker_joins),
+            deal(faults.kafka_killed, KAFKA_MOMENTS, 3, recovers=1),
+            deal(faults.kafka_frozen, KAFKA_MOMENTS, 25, recovers=1)
+            if number % 2
+            else deal(faults.kafka_stopped, KAFKA_MOMENTS, 3, recovers=1),
+            deal(faults.redis_restarted_older, REDIS_MOMENTS, 3, recovers=1),
+            deal(faults.redis_rolled_back, REDIS_MOMENTS, recovers=1),
+        ]
+        draw.shuffle(mixed)
+        # A recount from nothing would wipe out the traces of earlier faults, so it comes just after a check.
+        wipe = faults.redis_restarted_empty if number % 2 else faults.redis_flushed
+        yield [deal(wipe, REDIS_MOMENTS, 3, recovers=0), *mixed]
+
+
+def play(site, round_, until_sent=0, tell=print):
+    """Strike with each fault in turn under traffic, and give the checker's verdict."""
+    with site.sender.flowing():
+        for fault in round_:
+            fault.strike(site, fault.moment, fault.seconds)
+            note, over_at = "", time.monotonic()
+            if fault.then_recover:
+                site.wait_for_commits()
+                site.wait_for_counts()
+                note = f", caught up after {time.monotonic() - over_at:.1f} s"
+            tell(f"{time.strftime('%H:%M:%S')} {fault}{note}")
+        # A worker that wakes must find traffic.
+        site.fleet.wait_for(lambda: not any(each.wakes_at for each in site.fleet.workers), "workers to wake")
+        site.fleet.pause(max(1, (until_sent - site.sender.sent) / site.sender.rate))
+    return site.check()
+
+
+@click.command(help=__doc__)
+@click.option("--seed", default=1, show_default=True)
+@click.option("--rounds", default=10, show_default=True, help="Of 21 faults each.")
+@click.option("--posts", default=1_000_000, show_default=True, help="At least this many distinct posts.")
+@click.option("--rate", default=1200, show_default=True, help="Messages a second.")
+@click.option("--logs", default="build/faults", show_default=True, type=click.Path(path_type=Path))
+def main(seed, rounds, posts, rate, logs):
+    fired, start = Counter(), time.monotonic()
+    with scratch_folder() as folder:
+        try:
+            with deployed(folder, seed=seed, rate=rate, workers=WORKERS, settings=SETTINGS) as site:
+                for number, round_ in enumerate(itertools.islice(plan(seed), rounds), 1):
+                    verdict = play(site, round_, posts * MESSAGES_A_POST * number / rounds, click.echo)
+                    fired.update(fault.kind for fault in round_)
+                    minutes = (time.monotonic() - start) / 60
+                    click.echo(
+                        f"Round {number}: {site.checker.messages['post']:,} posts, {fired.total()} faults, "
+                        f"{minutes:.1f} min (load {os.getloadavg()[0]:.1f}): {verdict}"
+                    )
+                    if not verdict.is_clean:
+                        raise click.ClickException(f"a guarantee is broken; the logs are in {logs}")
+        finally:
+            logs.mkdir(parents=True, exist_ok=True)
+            for log in folder.rglob("*.log"):
+                if "data" not in log.relative_to(folder).parts:  # Kafka's segments
+                    shutil.copy(log, logs)
+    for name, count in [*site.checker.messages.most_common(), *fired.most_common()]:
+        click.echo(f"{count:10,} {name}")
+
+
+if __name__ == "__main__":
+    main()

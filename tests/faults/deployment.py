@@ -1,0 +1,117 @@
+"""Private Kafka and Redis, workers, traffic and the checker, and a view of the progress from outside."""
+
+import json
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+import redis
+from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from tests.faults import traffic
+from tests.faults.checker import PATIENCE_S, Checker, end_offsets, open_reader
+from tests.faults.fleet import Fleet
+from tests.services import run_absa
+from worker.stack import Kafka, Redis
+from worker.stack.launch import write_config
+
+# The default settings' names.
+INPUTS, OUTPUT, DEAD_LETTERS = ("reviews", "tweets"), "opinions", "dead-letters"
+GROUP = "absa"
+
+
+@contextmanager
+def deployed(folder, *, seed, rate, workers=1, messages=traffic.mixed, flaws=(), kafka=None, settings=None):
+    """The workers have joined, and nothing is sent yet. `kafka` holds the broker's properties."""
+    with ExitStack() as running:
+        store = running.enter_context(Redis(folder / "redis", ["--enable-debug-command", "local"]))
+        broker = running.enter_context(Kafka(folder / "kafka", properties=kafka))
+        watchlist = {name.lower(): {} for name in traffic.WATCHED}
+        basics = {"broker": broker.broker, "redis_url": store.url, "entities": watchlist}
+        config = write_config(folder / "absa.toml", basics | (settings or {}))
+        fleet = running.enter_context(closing(Fleet(config, workers, flaws)))
+        fleet.wait_for(lambda: all(worker.has_joined for worker in fleet.workers), "the workers to start")
+        sender = traffic.Sender(broker.broker, messages(seed, INPUTS), rate)
+        yield running.enter_context(closing(Deployment(config, broker, store, fleet, sender)))
+
+
+class Deployment:
+    def __init__(self, config, kafka, store, fleet, sender):
+        self.config = config
+        self.kafka = kafka
+        self.redis = store
+        self.fleet = fleet
+        self.sender = sender
+        self.checker = Checker(kafka.broker, INPUTS, OUTPUT, DEAD_LETTERS)
+
+    def close(self):
+        self.sender.producer.purge()
+
+    def ask_redis(self, *command):
+        with redis.Redis.from_url(self.redis.url, decode_responses=True, socket_timeout=PATIENCE_S) as client:
+            return client.execute_command(*command)
+
+    def wait_for_commits(self):
+        """Until all that was sent up to now is committed."""
+        self.fleet.wait_for(lambda: not self.sender.producer.flush(0.05), "Kafka to take the traffic")
+        ends = {
+            (topic, number): end for topic in INPUTS for number, end in self.end_offsets(topic).items() if end
+        }
+        places = [TopicPartition(*place) for place in ends]
+        with closing(open_reader(self.kafka.broker, "read_uncommitted", GROUP)) as reader:
+
+            def are_passed():
+                with suppress(KafkaException):  # as while a restarted broker loads the offsets
+                    committed = reader.committed(places, 2)
+                    return all(each.offset >= ends[each.topic, each.partition] for each in committed)
+
+            self.fleet.wait_for(are_passed, f"commits up to {ends}")
+
+    def wait_for_counts(self):
+        """Until Redis has counted the opinions topic as far as it reaches now."""
+        ends = self.end_offsets(OUTPUT)
+
+        def are_passed():
+            counted = self.counted_offsets()
+            return all(counted.get(number, 0) >= end for number, end in ends.items())
+
+        self.fleet.wait_for(are_passed, f"counts up to {ends}")
+
+    def end_offsets(self, topic):
+        def ask():
+            with suppress(KafkaException):  # as before a restarted broker leads its partitions
+                return end_offsets(self.kafka.broker, topic)
+
+        return self.fleet.wait_for(ask, f"the ends of {topic}")
+
+    def counted_offsets(self):
+        generation = self.ask_redis("HGET", "absa:v1:{0}:root", "live")
+        state = self.ask_redis("HGETALL", f"absa:v1:{{0}}:{generation}:state")
+        return {int(name.split(":")[2]): int(at) for name, at in state.items() if name.startswith("offset:")}
+
+    def wait_for_members(self):
+        """Until each worker is in both groups. The others would cover for one that hangs outside them."""
+        admin = AdminClient({"bootstrap.servers": self.kafka.broker, "log_level": 0})
+        fleet = self.fleet
+
+        def are_all_in():
+            if any(worker.is_leaving or worker.wakes_at or not worker.has_joined for worker in fleet.workers):
+                return False
+            with suppress(KafkaException):
+                answers = admin.describe_consumer_groups([GROUP, f"{GROUP}-aggregate"]).values()
+                groups = [answer.result() for answer in answers]
+                return all(g.state.name == "STABLE" and len(g.members) == len(fleet.workers) for g in groups)
+
+        fleet.wait_for(are_all_in, "every worker to be in both groups")
+
+    def check(self):
+        """Let the workers finish what was sent, and judge the whole run so far."""
+        self.wait_for_members()
+        self.wait_for_commits()
+        self.wait_for_counts()
+        status, report = (
+            json.loads(run_absa(command, "--json", "--config", self.config).stdout)
+            for command in ("status", "report")
+        )
+        verdict = self.checker.check(status, report)
+        assert self.checker.messages.total() == self.sender.sent, "the input is not what was sent"
+        return verdict

@@ -1,0 +1,118 @@
+"""The faults. Each strikes while a worker is stopped at a moment of a commit, so it hits work in flight.
+
+A function returns only if its fault has fired.
+"""
+
+import os
+import signal
+from contextlib import contextmanager
+
+SESSION_S = 2
+MOST_WORKERS = 4
+
+# The launcher's traps.
+KAFKA_STEPS = ("after begin", "after send_records", "after send_letters", "after send_offset", "after end")
+KAFKA_MOMENTS = (*KAFKA_STEPS, "during send_records", "during send_offset", "during end")
+REDIS_MOMENTS = ("before apply", "before reapply", "after apply", "during apply")
+TAKEOVER_MOMENTS = ("before open", "before read_progress", "after open", "before resume")
+MOMENTS = (*KAFKA_MOMENTS, *REDIS_MOMENTS, *TAKEOVER_MOMENTS)
+
+
+def hold(site, moment):
+    if moment in TAKEOVER_MOMENTS:  # they come only with a rebalance
+        return site.fleet.hold(moment, provoke=lambda: add_worker(site.fleet))
+    return site.fleet.hold(moment)
+
+
+@contextmanager
+def holding(site, moment):
+    worker = hold(site, moment)
+    yield worker
+    worker.signal(signal.SIGCONT)
+
+
+def add_worker(fleet):
+    if len(fleet.staying) >= MOST_WORKERS:
+        fleet.dismiss(fleet.staying[0])
+    return fleet.add()
+
+
+def worker_killed(site, moment, _):
+    site.fleet.kill(hold(site, moment))
+
+
+def worker_frozen(site, moment, seconds):
+    """Until the others have done its work, and then for some seconds more, while further faults strike."""
+    worker = hold(site, moment)
+    with site.fleet.frozen(worker, then_for=seconds):
+        site.fleet.pause(SESSION_S)
+        site.wait_for_commits()
+        site.wait_for_counts()
+
+
+def worker_leaves(site, moment, _):
+    with holding(site, moment) as worker:
+        site.fleet.dismiss(worker)
+
+
+def worker_joins(site, *_):
+    worker = add_worker(site.fleet)
+    site.fleet.wait_for(lambda: worker.has_joined, "a new worker to join")
+
+
+def kafka_killed(site, moment, seconds):
+    with holding(site, moment):
+        site.kafka.kill()
+    with site.fleet.outage(seconds):
+        site.kafka.start()
+
+
+def kafka_stopped(site, moment, seconds):
+    with holding(site, moment):
+        os.kill(site.kafka.pid, signal.SIGTERM)
+    with site.fleet.outage(seconds):
+        site.kafka.wait(30)
+        site.kafka.start()
+
+
+def kafka_frozen(site, moment, seconds):
+    """Requests time out, and are carried out later all the same."""
+    with holding(site, moment):
+        os.kill(site.kafka.pid, signal.SIGSTOP)
+    with site.fleet.outage(seconds):
+        os.kill(site.kafka.pid, signal.SIGCONT)
+
+
+def redis_flushed(site, moment, _):
+    with holding(site, moment):
+        site.ask_redis("FLUSHALL", "ASYNC")
+
+
+def redis_restarted_empty(site, moment, seconds):
+    site.redis.log.with_name("dump.rdb").unlink(missing_ok=True)
+    with holding(site, moment):
+        site.redis.kill()
+    site.fleet.pause(seconds)
+    site.redis.start()
+
+
+def redis_restarted_older(site, moment, seconds):
+    take_snapshot_and_pass_it(site)
+    with holding(site, moment):
+        site.redis.kill()
+    site.fleet.pause(seconds)
+    site.redis.start()
+
+
+def redis_rolled_back(site, moment, _):
+    """With its connections open, as when a proxy fails over to an older replica. No error gives it away."""
+    take_snapshot_and_pass_it(site)
+    with holding(site, moment):
+        site.ask_redis("DEBUG", "RELOAD", "NOSAVE")
+
+
+def take_snapshot_and_pass_it(site):
+    site.ask_redis("SAVE")
+    for _ in range(2):  # the first batch may have been in before the snapshot
+        with holding(site, "after apply"):
+            pass

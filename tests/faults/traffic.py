@@ -1,0 +1,143 @@
+"""Seeded streams of messages, and a thread that sends one at a steady rate, through any outage."""
+
+import itertools
+import json
+import random
+import string
+import threading
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from confluent_kafka import Producer
+
+from tests.faults.checker import MAX_TEXT_LENGTH, PATIENCE_S
+
+WATCHED = ("Acme", "Globex", "Initech")
+# Names that could collide, or change a Redis slot, if they were put into keys or fields carelessly.
+SHOPS = ("a", "a+", "1:a", "{0}", "店", *(f"shop-{number}" for number in range(200)))
+SENTENCES = (
+    "The food was great.",
+    "The staff were rude and slow.",
+    "Far too expensive for what you get.",
+    "Delivery was quick, thanks {brand}!",
+    "{brand} broke after a week, terrible quality.",
+    "I walked past {brand} today.",
+    "La comida estaba deliciosa.",
+    "服务很差。",
+    "Love it 😍 \0",
+    "",
+)
+ODD_TIMES = ("1970-01-01T00:00:00Z", "2999-01-01T00:00:00Z")
+
+
+def mixed(seed, topics):
+    """(topic, key, value) for ever: new posts, repeats, edits, deletes, poison and messages to skip."""
+    draw = random.Random(seed)
+
+    def version(number, edit):
+        # A function of its arguments, so that a repeat needs no memory of what was sent.
+        own = random.Random(f"{seed}/{number}/{edit}")
+        text = " ".join(own.choices(SENTENCES, k=2)).format(brand=own.choice(WATCHED))
+        post = {"id": str(number // len(topics)), "text": text, "entity": own.choice(SHOPS)}  # ids recur
+        return post | ({"created_at": own.choice(ODD_TIMES)} if own.random() < 0.01 else {})
+
+    def message(number, value):
+        return topics[number % len(topics)], str(number), value
+
+    for newest in itertools.count():
+        post = version(newest, 0)
+        if draw.random() < 0.02:
+            del post["id"]
+        yield message(newest, json.dumps(post))
+
+        # The distance is log-uniform: an earlier version is in the same batch, the next, or long past.
+        earlier = newest + 1 - int((newest + 1) ** draw.random())
+        chance = draw.random()
+        if chance < 0.05:
+            yield message(earlier, json.dumps(version(earlier, 0)))
+        elif chance < 0.15:
+            yield message(earlier, json.dumps(version(earlier, newest + 1)))
+        elif chance < 0.20:
+            yield message(earlier, json.dumps({"id": version(earlier, 0)["id"], "deleted": True}))
+        elif chance < 0.22:
+            yield message(earlier, poison(draw, version(earlier, 0)))
+        elif chance < 0.23:
+            yield message(earlier, draw.choice([None, b""]))
+
+
+def poison(draw, post):
+    """Most bear the id of a live post, which they must leave as it is."""
+    if draw.random() < 0.002:
+        return json.dumps(post | {"text": "x" * (MAX_TEXT_LENGTH + 1)})
+    return draw.choice(
+        [
+            json.dumps(post)[:-1],
+            json.dumps(post | {"text": {"not": "text"}}),
+            json.dumps({"id": post["id"]}),
+            json.dumps({"deleted": True}),
+            b"\xff\xfe" + draw.randbytes(20),
+            "[" * 2000,
+            "42",
+        ]
+    )
+
+
+def ever_new(seed, topics):
+    """Posts that miss every cache: new words, characters, hashtags, language tags and entities."""
+    draw = random.Random(seed)
+
+    def word():
+        return "".join(draw.choices(string.ascii_lowercase, k=draw.randint(7, 10)))
+
+    for number in itertools.count():
+        words = " ".join(word() for _ in range(6))
+        character = chr(draw.randrange(0x4E00, 0x9FFF))
+        post = {
+            "id": str(number),
+            "text": f"{draw.choice(SENTENCES[:3])} {words} {character} #{word()}{draw.choice(WATCHED)}",
+            "entity": word(),
+            "lang": f"en-{word()[:8]}",
+            "created_at": datetime.now(UTC).isoformat(),
+        }
+        yield topics[number % len(topics)], str(number), json.dumps(post)
+
+
+class Sender:
+    def __init__(self, broker, messages, rate):
+        self.messages = messages
+        self.rate = rate  # messages a second
+        self.burst_every_s = 0.25
+        self.sent = 0
+        self.producer = Producer(
+            {
+                "bootstrap.servers": broker,
+                "enable.idempotence": True,
+                "reconnect.backoff.max.ms": 500,
+                "queue.buffering.max.messages": 0,
+                "log_level": 0,
+            }
+        )
+
+    @contextmanager
+    def flowing(self):
+        """Send while the block runs. When it ends well, the broker has everything."""
+        stop = threading.Event()
+
+        def flow():
+            start, before = time.monotonic(), self.sent
+            while not stop.wait(self.burst_every_s):
+                due = before + int((time.monotonic() - start) * self.rate) - self.sent
+                for topic, key, value in itertools.islice(self.messages, due):
+                    self.producer.produce(topic, value, key)
+                    self.sent += 1
+                self.producer.poll(0)
+
+        thread = threading.Thread(target=flow)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+        assert self.producer.flush(PATIENCE_S) == 0
