@@ -24,7 +24,8 @@ async def open_backlog(settings: Settings) -> AsyncIterator["Backlog"]:
     """The topics must exist."""
     async with (
         connected(AIOKafkaAdminClient, settings) as admin,
-        connected(AIOKafkaConsumer, settings) as consumer,  # uncommitted, to see all that was ever written
+        # It reads uncommitted, to see all that was written. A long poll would hold up `extent`'s questions.
+        connected(AIOKafkaConsumer, settings, fetch_max_wait_ms=10) as consumer,
         aclosing(Store(settings)) as store,
     ):
         inputs = [place for source in settings.inputs for place in await extent(consumer, source.topic)]
