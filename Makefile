@@ -5,7 +5,7 @@ UV_VERSION := 0.14.0
 # Trust the system's certificates, as a company's proxy or mirror needs.
 export UV_SYSTEM_CERTS := 1
 
-.PHONY: demo test lint format bench lock
+.PHONY: demo test lint format bench faults soak lock
 
 demo: .venv/installed
 	$(BIN)/absa demo
@@ -24,6 +24,12 @@ format: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/absa bench
+
+faults: .venv/installed
+	$(BIN)/python -m tests.faults.campaign
+
+soak: .venv/installed
+	$(BIN)/python -m tests.faults.soak
 
 # Keeps the locked versions that still fit. To move on: make lock LOCK_FLAGS=--upgrade
 lock: $(BIN)/uv
