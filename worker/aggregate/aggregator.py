@@ -71,7 +71,15 @@ class Aggregator:
                     await follower.describe()  # subscribing could create the topic, with the wrong settings
                     await self._follow(Member(follower, self._store), stop)
             except Unreachable as error:
+                await self._expire_posts()
                 await self._wait_out(error)
+
+    async def _expire_posts(self) -> None:
+        """With Kafka away no worker has a share to sweep, and text must still go when its time is up."""
+        with contextlib.suppress(Unavailable):
+            for number in range(self._settings.store.shards):
+                if shard := await self._store.find(number):
+                    await shard.expire_posts(time.time())
 
     async def _follow(self, member: "Member", stop: asyncio.Event) -> None:
         while not stop.is_set():

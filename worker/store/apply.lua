@@ -3,9 +3,8 @@
 -- Redis has no rollback, so every check comes before the first write. With no "#!lua" line, a full Redis
 -- refuses a script's first write or none of them: running out of memory cannot stop this one halfway.
 
-local root, state, newer, older, buckets, cells = unpack(KEYS, 1, 6)
-local COUNTS = 6 -- then two hashes a period: mentions, aspects
-local CHUNK = 1000 -- unpack() fails short of 8,000 values
+local root, state, newer, older, buckets, cells = unpack(KEYS, 6, 11) -- after those of posts.lua
+local COUNTS = 11 -- then two hashes a period: mentions, aspects
 local step, keys = cmsgpack.unpack(ARGV[1]), cmsgpack.unpack(ARGV[2])
 
 local function offsets_match()
@@ -48,7 +47,7 @@ local since, held = redis.call("HGET", state, "window_since"), redis.call("HLEN"
 local turn = not since or held >= step.window_posts or now - since > step.window_s
 if next(step.changes) == nil and not turn then return "applied" end
 
-local entries, sums = cmsgpack.unpack(ARGV[3]), cmsgpack.unpack(ARGV[4])
+local entries, sums, kept = cmsgpack.unpack(ARGV[3]), cmsgpack.unpack(ARGV[4]), cmsgpack.unpack(ARGV[5])
 
 -- 5. Write. The mark stays only if a command fails, as when a right was taken from our ACL user.
 redis.call("HSET", state, "problem:torn", "a batch was applied only in part", "updated", now)
@@ -93,6 +92,19 @@ for i, period in ipairs(step.periods) do
     add(KEYS[COUNTS + 2 * i - 1], sums[i][1])
     add(KEYS[COUNTS + 2 * i], sums[i][2], lifetime and cells)
 end
+
+-- 6. The post store. A new version always drops the one that is held, whether or not the window knows it.
+local replaced, new_keys, new_posts = {}, {}, {}
+for i, post in ipairs(kept) do
+    if post ~= true then -- true: a later version was counted before this one
+        replaced[#replaced + 1] = keys[i]
+        if post then new_keys[#new_keys + 1], new_posts[#new_posts + 1] = keys[i], post end
+    end
+end
+local most = math.max(step.max_posts, redis.call("ZCARD", ages)) -- tidy.lua meets a lowered limit, in steps
+drop_posts(replaced)
+add_posts(new_keys, new_posts)
+trim_posts(most)
 
 redis.call("HDEL", state, "problem:torn")
 return "applied"

@@ -1,5 +1,7 @@
 """From opinion records to the sums that Redis adds. Nothing here talks to a service."""
 
+import math
+import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -15,6 +17,7 @@ from worker.store.layout import (
     Bucket,
     Polarity,
     aspect_cell,
+    latest_expired,
     mention_cell,
     oldest_starts,
 )
@@ -67,6 +70,19 @@ class Post(msgspec.Struct, array_like=True, gc=False):
         return (self.timestamp, self.partition) > (seen.timestamp, seen.partition)
 
 
+class Kept(msgspec.Struct, array_like=True, gc=False):
+    """A post on its way to the post store. The record goes as it came, since encoding it anew is slow."""
+
+    mentions: tuple[str, ...]
+    aspects: tuple[str, ...]
+    date: float  # epoch seconds; 0 if it has none, or one that cannot be right
+    timestamp: int
+    record: msgspec.Raw  # a MessagePack string, since Redis cannot unpack bytes
+
+
+string_header = struct.Struct(">BI").pack
+STRING = 0xDB
+
 decode_record = msgspec.json.Decoder(Counted).decode
 decode_post = msgspec.json.Decoder(Post).decode
 encode_posts = msgspec.json.Encoder().encode_lines
@@ -79,18 +95,23 @@ class Batch:
 
     def __init__(self, settings: StoreSettings, now: float) -> None:
         self.posts: dict[str, Post] = {}
+        self.kept: dict[str, Kept | bool] = {}  # in the same order; False where there is nothing to keep
         self.unreadable = 0
-        self.size = 0  # posts and cells: what applying the batch costs
+        self.size = 0  # posts, cells and kB of kept records: what applying the batch costs
         self._oldest = oldest_starts(settings, now)
         self._dated = (min(self._oldest.values()), now + CLOCK_SKEW_S)
+        self._now_ms = int(now * 1000)
+        self._expired = latest_expired(settings, now) if settings.max_posts else math.inf
 
     def add(self, partition: int, records: Sequence[Record]) -> None:
         posts, (earliest, latest), size = self.posts, self._dated, len(records)
+        kept, expired, now_ms = self.kept, self._expired, self._now_ms
         for record in records:
-            minute, mentions, aspects = None, [], []
+            value, timestamp = record.value, record.timestamp
+            minute, date, mentions, aspects = None, 0.0, [], []
             try:
                 key = (record.key or b"").decode()
-                counted = None if record.value is None else decode_record(record.value)
+                counted = None if value is None else decode_record(value)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 key = ""
             if not key:
@@ -102,12 +123,21 @@ class Batch:
                 for opinion in counted.opinions:
                     if opinion.entity is not None:
                         aspects.append(aspect_cell(opinion.entity, opinion.aspect, SIGNS[opinion.polarity]))
-                if counted.created_at and earliest <= (seconds := counted.created_at.timestamp()) <= latest:
-                    minute = int(seconds // 60)
+                if counted.created_at and 0 <= (seconds := counted.created_at.timestamp()) <= latest:
+                    date = seconds
+                    if seconds >= earliest:
+                        minute = int(seconds // 60)
                 size += len(mentions) + len(aspects)
-            post = Post(record.timestamp, partition, minute, tuple(mentions), tuple(aspects))
+            post = Post(timestamp, partition, minute, tuple(mentions), tuple(aspects))
             if key not in posts or post.replaces(posts[key]):
                 posts[key] = post
+                if value and (mentions or aspects) and timestamp > expired:
+                    since = timestamp if timestamp < now_ms else now_ms  # min() would cost a call
+                    packed = msgspec.Raw(string_header(STRING, len(value)) + value)
+                    kept[key] = Kept(post.mentions, post.aspects, date, since, packed)
+                    size += len(value) >> 10
+                else:
+                    kept[key] = False
         self.size += size
 
     def entries(self) -> list[str]:

@@ -68,8 +68,9 @@ class Store:
         await self._move("abandon", shard)
 
     async def sweep(self, number: int, now: float) -> None:
-        """Free what is no longer needed: old buckets, and generations that are out of use."""
+        """Free what is no longer needed: old posts and buckets, and generations that are out of use."""
         if live := await self.find(number):
+            await live.expire_posts(now)
             await live.expire(now)
         building = await self.find(number, "building")
         if building and now - float((await building.state()).get("updated", now)) > ABANDONED_AFTER_S:

@@ -40,6 +40,21 @@ def oldest_starts(settings: StoreSettings, now: float) -> dict[Resolution, int]:
     }
 
 
+def latest_expired(settings: StoreSettings, now: float) -> int:
+    """The post store keeps only records with a later Kafka timestamp (epoch milliseconds)."""
+    return int((now - settings.max_post_days * DAY_S) * 1000)
+
+
+class PostKeys(NamedTuple):
+    """In the order that posts.lua takes them."""
+
+    records: str
+    places: str
+    shelves: str
+    sizes: str
+    ages: str
+
+
 def root_key(prefix: str, shard: int) -> str:
     return f"{prefix}:{FORMAT}:{{{shard}}}:root"
 
@@ -72,6 +87,10 @@ class Keys:
     def window(self) -> tuple[str, str]:
         return self._key("posts:newer"), self._key("posts:older")
 
+    @property
+    def posts(self) -> PostKeys:
+        return PostKeys(*(self._key(f"kept:{name}") for name in PostKeys._fields))
+
     def counts(self, period: str) -> tuple[str, str]:
         """The hashes of mentions and of aspects, for LIFETIME or a bucket's name."""
         return self._key(f"mentions:{period}"), self._key(f"aspects:{period}")
@@ -96,6 +115,11 @@ def mention_cell(entity: str, sign: str) -> str:
 def aspect_cell(entity: str, aspect: str, sign: str) -> str:
     """The length says where the entity ends, so names need no escaping and cannot collide."""
     return f"{len(entity)}:{entity}{aspect}{sign}"
+
+
+def shelf_name(kind: Literal["m", "a"], cell: str) -> str:
+    """For a mention's cell or an aspect's. No name starts another, so a shelf's slots sort together."""
+    return f"{kind}{len(cell.encode())}:{cell}"
 
 
 def parse_mention_cell(cell: str) -> tuple[str, Polarity]:

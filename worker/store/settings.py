@@ -22,6 +22,10 @@ class StoreSettings(Section):
     window_posts: int = Field(default=2_000_000, ge=1)
     window_days: float = Field(default=30, gt=0, le=CENTURY_DAYS)
 
+    # The post store, whose bounds are for each shard. The age runs from a post's analysis.
+    max_posts: int = Field(default=100_000, ge=0)  # 0 switches it off
+    max_post_days: float = Field(default=30, gt=0, le=CENTURY_DAYS)
+
     # For a rediss:// URL.
     ca_file: Path | None = None  # trusted besides the system's authorities
     cert_file: Path | None = None

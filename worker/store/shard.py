@@ -8,10 +8,12 @@ import msgspec
 
 from worker.store.batch import Batch, decode_post, subtract
 from worker.store.connection import Connection
-from worker.store.layout import DAY_S, LIFETIME, Bucket, Keys, oldest_starts
+from worker.store.layout import DAY_S, LIFETIME, Bucket, Keys, latest_expired, oldest_starts
 from worker.store.settings import StoreSettings
 
-APPLY = files(__package__).joinpath("apply.lua").read_text("utf-8")
+POSTS, APPLY, TIDY = (
+    files(__package__).joinpath(f"{name}.lua").read_text("utf-8") for name in ("posts", "apply", "tidy")
+)
 
 DROP_BUCKETS = """
 redis.call("UNLINK", unpack(KEYS, 2))
@@ -27,6 +29,9 @@ redis.call("RENAME", KEYS[1], KEYS[1])
 redis.call("HDEL", KEYS[1], "x")
 redis.call("ZREM", KEYS[2], "x")
 redis.call("ZADD", KEYS[2], "XX", "0", "x")
+redis.call("ZINCRBY", KEYS[2], "1", "x")
+redis.call("ZRANGE", KEYS[2], "0", redis.call("ZCARD", KEYS[2]))
+redis.call("ZREMRANGEBYLEX", KEYS[2], "-", "+")
 redis.call("UNLINK", KEYS[1])
 """
 
@@ -56,11 +61,11 @@ class Shard:
         Raises Stale, having changed nothing, unless the state holds `expected` ("" for a missing field).
         """
         keys, posts = self.keys, list(batch.posts.values())
-        fixed = [keys.root, keys.state, *keys.window, keys.buckets, keys.cells]
+        fixed = [*keys.posts, keys.root, keys.state, *keys.window, keys.buckets, keys.cells]
         post_keys = pack(list(batch.posts))
         # First suppose that every post is new. Where some are not, Redis answers with their earlier versions.
         new_entries, new_sums = batch.entries(), batch.sum(posts)
-        entries, sums = new_entries, new_sums
+        entries, sums, kept = new_entries, new_sums, list(batch.kept.values())
         seen: list[Any] = []
         while True:
             step = {
@@ -72,22 +77,22 @@ class Shard:
                 "unreadable": batch.unreadable,
                 "window_posts": self._settings.window_posts,
                 "window_s": self._settings.window_days * DAY_S,
+                "max_posts": self._settings.max_posts,
             }
             counts = [key for period in sums for key in keys.counts(period)]
-            reply = await self._redis.run(
-                APPLY, fixed + counts, pack(step), post_keys, pack(entries), pack(list(sums.values()))
-            )
+            arguments = pack(step), post_keys, pack(entries), pack(list(sums.values())), pack(kept)
+            reply = await self._redis.run(POSTS + APPLY, fixed + counts, *arguments)
             if reply == "applied":
                 return
             if reply == "stale":
                 raise Stale
-            seen, entries, replaced = reply, new_entries.copy(), []
+            seen, entries, kept, replaced = reply, new_entries.copy(), list(batch.kept.values()), []
             for index, entry in zip(seen[::2], seen[1::2], strict=True):
                 if posts[index].replaces(earlier := decode_post(entry)):
                     replaced.append(earlier)
                 else:
                     replaced.append(posts[index])
-                    entries[index] = entry
+                    entries[index], kept[index] = entry, True
             sums = subtract(new_sums, batch.sum(replaced))
 
     async def check_server(self) -> None:
@@ -101,8 +106,15 @@ class Shard:
         buckets = map(Bucket.parse, await self._redis.call("HKEYS", self.keys.buckets))
         await self._drop([str(bucket) for bucket in buckets if bucket.start < oldest[bucket.resolution]])
 
+    async def expire_posts(self, now: float) -> None:
+        """Bring the post store within its limits, which may have been lowered."""
+        limits = str(self._settings.max_posts), str(latest_expired(self._settings, now))
+        while await self._redis.run(POSTS + TIDY, self.keys.posts, *limits):
+            pass
+
     async def delete(self) -> None:
         keys = self.keys
+        await self._redis.call("UNLINK", *keys.posts)
         await self._drop(await self._redis.call("HKEYS", keys.buckets))
         await self._redis.call("UNLINK", *keys.counts(LIFETIME), *keys.window, keys.cells, keys.state)
 
