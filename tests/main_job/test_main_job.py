@@ -12,7 +12,7 @@ from lxml import etree
 from tests.services import PASSWORD, USERNAME, run_absa
 from worker.demo import SAMPLE_POSTS, SAMPLE_WATCHLIST
 from worker.settings import load_settings
-from worker.stack.backlog import open_backlog, wait_for
+from worker.stack.backlog import open_backlog
 
 WATCHLIST = tomllib.loads(SAMPLE_WATCHLIST.read_text("utf-8"))
 DOMAINS = {"digitalcameras": "cameras", "mobilephones": "phones"}
@@ -65,7 +65,10 @@ def check_main_job(name, broker, start_absa, tmp_path):
 
         async def finish():
             async with open_backlog(load_settings(config)) as backlog:
-                await wait_for(backlog.is_clear, worker)
+                while not await backlog.is_clear():
+                    worker.check()
+                    assert " ERROR " not in worker.log.read_text()  # it would retry for ever
+                    await asyncio.sleep(0.1)
 
         worker.wait_until(lambda: f"Created topic {name}-opinions" in worker.log.read_text())
         asyncio.run(finish())
