@@ -18,6 +18,7 @@ from absa_nn.segment import places_of
 
 NEUTRAL = POLARITIES.index("neutral")
 Probabilities = NDArray[np.float64]  # (Q, 3)
+STANDS = np.inf  # the certainty of an opinion that is never taken for a mere remark
 NO_MENTIONS: Probabilities = np.empty((0, 3))
 
 
@@ -29,7 +30,7 @@ class Found(NamedTuple):
     probabilities: Probabilities
     first_words: Indices  # of the evidence
     last_words: Indices
-    needs_polarity: NDArray[np.bool_]  # whether it is no opinion at all if it and its post are neutral
+    certainty: NDArray[np.float64]  # that there is an opinion at all
 
 
 def strongest_view(probabilities: Probabilities) -> Probabilities:
@@ -48,21 +49,21 @@ class Reading:
     def results(
         self, domain: str, subjects: Sequence[str | None], keywords: Sequence[Sequence[Mention]]
     ) -> list[Result]:
-        labels = np.full(len(subjects), NEUTRAL)
+        whole = np.tile(np.eye(3)[NEUTRAL], (len(subjects), 1))  # (P, 3) a text with no words is neutral
         if not self._segments.words:
-            return self._without_opinions(labels, subjects, NO_MENTIONS)
+            return self._without_opinions(whole, subjects, NO_MENTIONS)
         self._encoded = self._model.encode(self._batch.packed(self._model.device))
         self._evidence = Evidence(self._batch, self._model.device)
         worded = self._batch.sentence_texts
-        labels[worded] = self._encoded.post_logits.argmax(1).cpu().numpy()[worded]
+        whole[worded] = self._encoded.post_logits.softmax(1).cpu().numpy()[worded]
         places = self._segments.mentions
         towards = _probabilities(self._judge_spans(places, ENTITY_QUERY)) if len(places) else NO_MENTIONS
-        results = self._without_opinions(labels, subjects, towards)
+        results = self._without_opinions(whole, subjects, towards)
 
         found = self._learned_aspects(domain)
         if any(keywords):
             found = _merge(found, self._keyword_aspects(keywords))
-        self._add_opinions(results, found, labels, subjects)
+        self._add_opinions(results, found, whole, subjects)
         return results
 
     def _judge_spans(self, places: Indices, kind: int) -> Judged:
@@ -72,12 +73,12 @@ class Reading:
         )
 
     def _without_opinions(
-        self, labels: Indices, subjects: Sequence[str | None], towards: Probabilities
+        self, whole: Probabilities, subjects: Sequence[str | None], towards: Probabilities
     ) -> list[Result]:
         mention_labels = towards.argmax(1).tolist()
         results = []
         for label, subject, found, first in zip(
-            labels.tolist(), subjects, self._mentions, self._batch.mention_starts, strict=False
+            whole.argmax(1).tolist(), subjects, self._mentions, self._batch.mention_starts, strict=False
         ):
             polarity = POLARITIES[label]
             entities = {} if subject is None else {subject: polarity}
@@ -105,8 +106,10 @@ class Reading:
         first, last = stretch(naming, naming, self._evidence.peaks(judged.runs, judged.attention))
         names = np.array(model.domains[domain].aspects, object)[aspects.cpu().numpy()]
         # In a review "neutral" is a mild verdict. Among posts of any kind it is news, or a question.
-        needs_polarity = np.full(len(names), domain == GENERAL)
-        return Found(clauses.cpu().numpy(), names, _probabilities(judged), first, last, needs_polarity)
+        certainty = np.maximum(
+            logits[clauses, aspects].sigmoid().cpu().numpy(), 0 if domain == GENERAL else STANDS
+        )
+        return Found(clauses.cpu().numpy(), names, _probabilities(judged), first, last, certainty)
 
     def _keyword_aspects(self, keywords: Sequence[Sequence[Mention]]) -> Found:
         places = places_of(keywords, self._segments.text_starts)
@@ -120,14 +123,15 @@ class Reading:
             np.minimum(last, clause_words[clauses + 1] - 1),
         )
         names = np.array([keyword.name for found in keywords for keyword in found], object)
-        return Found(clauses, names, _probabilities(judged), first, last, np.ones(len(names), np.bool_))
+        probabilities = _probabilities(judged)
+        return Found(clauses, names, probabilities, first, last, 1 - probabilities[:, NEUTRAL])
 
     def _add_opinions(
-        self, results: list[Result], found: Found, post_labels: Indices, subjects: Sequence[str | None]
+        self, results: list[Result], found: Found, whole: Probabilities, subjects: Sequence[str | None]
     ) -> None:
         segments, clause_words = self._segments, self._batch.sentence_words
         labels, posts = found.probabilities.argmax(1), self._batch.sentence_texts[found.clauses]
-        kept = ~(found.needs_polarity & (labels == NEUTRAL) & (post_labels[posts] == NEUTRAL))
+        kept = ~_mere_remarks(found, posts, whole)
         sentence_words = np.append(np.flatnonzero(segments.begins_sentence), len(segments.words))
         sentences = np.searchsorted(sentence_words, clause_words[found.clauses], "right") - 1
         first_words, last_words = sentence_words[sentences], sentence_words[sentences + 1] - 1
@@ -157,6 +161,21 @@ class Reading:
 
 def _probabilities(judged: Judged) -> Probabilities:
     return judged.logits.softmax(1).cpu().numpy()
+
+
+def _mere_remarks(found: Found, posts: Indices, whole: Probabilities) -> NDArray[np.bool_]:
+    """Which opinions are no more than a topic that news or a question brings up.
+
+    They are those of a neutral post that are neutral too, or less certain than its neutrality. But a post can
+    also be neutral because it both praises and blames, and then its verdicts stand.
+    """
+    labels = found.probabilities.argmax(1)
+    voiced = np.zeros(whole.shape, np.bool_)
+    voiced[posts, labels] = True
+    is_mixed = (voiced[:, NEUTRAL - 1] & voiced[:, NEUTRAL + 1])[posts]
+    is_faint = (labels == NEUTRAL) | (~is_mixed & (found.certainty < whole[posts, NEUTRAL]))
+    remarks: NDArray[np.bool_] = (whole.argmax(1)[posts] == NEUTRAL) & is_faint & (found.certainty != STANDS)
+    return remarks
 
 
 def _merge(learned: Found, by_keyword: Found) -> Found:

@@ -11,7 +11,7 @@ import numpy as np
 from absa_nn.normalise import fold
 from training.documents import Document, Passage
 
-# Hashes of the public test sets' texts and their translations, which `absa train-default` writes.
+# Hashes of the public test sets' texts and their translations, written by training.bundled.list_tests.
 KNOWN_TESTS = Path(__file__).parent / "test_fingerprints.npy"
 
 _INCIDENTAL = re.compile(r"@\w+|http\S*|^\W*rt\b|[\W_]")  # what copies of one text differ in

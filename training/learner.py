@@ -11,6 +11,7 @@ from torch.nn.utils import parametrize
 from absa_nn.folder import Domain, ModelFolder, aspect_rows
 from absa_nn.network import FIRST_ASPECT_QUERY, Encoded, Network, Packed
 from absa_nn.tokenise import UNKNOWN, Tokenizer
+from training.device import fastest_type
 
 _ASPECT_TABLES = {"aspect_weight": 0, "aspect_bias": 0, "aspect_query": 0, "query_bias": FIRST_ASPECT_QUERY}
 PROJECTION_SCALE = 0.25  # slows the projection: a step of it moves every embedding
@@ -68,12 +69,12 @@ class Learner(nn.Module):
         )
         distinct, renumbered = functional.pad(ids, (1, 0)).unique(return_inverse=True)  # padding stays row 0
         distinct = functional.pad(distinct, (0, -len(distinct) % 128))  # few shapes: each compiles a kernel
-        fast = _fastest_type(ids.device)
+        fast = fastest_type(ids.device)
         projected = self.vectors[distinct].to(fast) @ (self.projection * PROJECTION_SCALE).to(fast)
         return projected + self.corrections(distinct), packed._replace(ids=renumbered[1:])
 
     def encode(self, embeddings: Tensor, packed: Packed) -> Encoded:
-        return self.network.encode(self.network.fold(embeddings.to(_fastest_type(embeddings.device))), packed)
+        return self.network.encode(self.network.fold(embeddings.to(fastest_type(embeddings.device))), packed)
 
     @torch.no_grad()
     def export(self, name: str, domains: dict[str, Domain]) -> ModelFolder:
@@ -144,9 +145,3 @@ def _with_domains(
             if (old_row := old_rows.get(pair, namesakes.get(pair[1]))) is not None:
                 weight[first + row] = old[first + old_row]
     return network
-
-
-def _fastest_type(device: torch.device) -> torch.dtype:
-    """bfloat16 multiplies four times as fast on a CPU that has it, and far slower on one that has not."""
-    has_it = device.type == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
-    return torch.bfloat16 if has_it else torch.float32

@@ -22,7 +22,7 @@ from training.learner import Learner
 from training.loss import Loss
 
 CHECKPOINT = "checkpoint.pt"
-THRESHOLDS = np.arange(0.1, 0.7, 0.025).round(3).tolist()
+THRESHOLDS = np.arange(0.05, 0.7, 0.025).round(3).tolist()
 
 
 @dataclass(frozen=True)

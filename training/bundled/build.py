@@ -7,8 +7,9 @@ from pathlib import Path
 import torch
 
 from absa_nn.network import Network, Sizes
-from training.bundled.corpora import SERVED_DOMAINS, gather, test_fingerprints
-from training.bundled.vocabulary import build_vocabulary, pretrained_vectors
+from training.bundled.corpora import SERVED_DOMAINS, fingerprints_of_tests, gather
+from training.bundled.vectors import pretrained_vectors
+from training.bundled.vocabulary import build_vocabulary
 from training.evaluate import Scores, evaluate
 from training.learner import Learner, Start
 from training.trainer import Schedule, domains_of, finish, fit
@@ -21,7 +22,7 @@ def build(
     root: Path, out: Path, left_out: Sequence[str], epochs: int | None, device: torch.device
 ) -> dict[str, Scores]:
     """Write the model to `out`, and give its scores on each validation set."""
-    mix = gather(root, test_fingerprints(root), left_out)
+    mix = gather(root, fingerprints_of_tests(root), left_out)
     corpora = list(mix.training.values())
     texts = dict.fromkeys(
         p.text for corpus in corpora for document in corpus.documents for p in document.passages

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from absa_nn.results import GENERAL
 from training.bundled import made_up, ratings
+from training.bundled.extra_readers import read_acos, read_cebab, read_sentihood
 from training.documents import AspectLabel, Corpus, Document, Passage
 from training.general import OVERALL, with_general
 from training.holdout import fingerprints, split_off, without
@@ -51,13 +52,14 @@ def semeval_domain(path: Path) -> str:
     return SEMEVAL_DOMAINS.get(subject, subject)
 
 
-def test_fingerprints(root: Path) -> set[int]:
+def fingerprints_of_tests(root: Path) -> set[int]:
     found = set()
     for pattern in TEST_FILES:
         for path in _files(root, pattern):
             found |= fingerprints(read_corpus(path, GENERAL).documents)
-    found |= fingerprints(ratings.read_acos(root / "acos/laptop_quad_test.tsv", GENERAL))
-    return found | fingerprints(ratings.read_cebab(root / "cebab/test.json", GENERAL))
+    found |= fingerprints(read_acos(root / "acos/laptop_quad_test.tsv", GENERAL))
+    found |= fingerprints(read_sentihood(root / "sentihood/sentihood-test.json"))
+    return found | fingerprints(read_cebab(root / "cebab/test.json", GENERAL))
 
 
 def gather(root: Path, tests: set[int], left_out: Iterable[str] = ()) -> Mix:
@@ -102,10 +104,9 @@ def _add_reviews(mix: Mix, root: Path) -> None:
     for name, folder, domain in (("hotels", "hotels", "hotels"), ("food", "amazon_ff", "food")):
         documents = _read(root / f"oats/{folder}/quads/train.txt", domain)
         mix.add(f"oats/{name}", _in_general_too(documents, domain), 0.8)
-    mix.add(
-        "acos", _in_general_too(ratings.read_acos(root / "acos/laptop_quad_train.tsv", "acos"), "acos"), 1
-    )
-    mix.add("cebab", ratings.read_cebab(root / "cebab/train_inclusive.json", "cebab"), 0.5)
+    mix.add("acos", _in_general_too(read_acos(root / "acos/laptop_quad_train.tsv", "acos"), "acos"), 1)
+    mix.add("cebab", read_cebab(root / "cebab/train_inclusive.json", "cebab"), 0.5)
+    mix.add("sentihood", read_sentihood(root / "sentihood/sentihood-train.json"), 1)
     for path in _files(root, "semeval2014/*_train.xml"):
         mix.add(f"semeval2014/{path.stem}", _read(path, "semeval2014"), 1)
     for task, share in (("atsa", 3), ("acsa", 1)):

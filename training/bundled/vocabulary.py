@@ -1,24 +1,19 @@
-"""The bundled model's tokens, and a starting vector for each from public pretrained models."""
+"""The bundled model's tokens: the corpora's common words, and subwords to spell the rest."""
 
 import math
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import orjson
-import torch
-from torch import Tensor
-from tqdm import tqdm
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoTokenizer
 
 from absa_nn.characters import Kind, kind_of
 from absa_nn.normalise import PLACEHOLDERS, fold, normalise
 from absa_nn.segment import segment
 from absa_nn.tokenise import RESERVED, WORD_START, Tokenizer
-
-ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"  # aligned across languages
-MASKED_MODEL = "FacebookAI/xlm-roberta-base"  # its input embeddings know more about each subword
+from training.bundled.vectors import MULTILINGUAL_ENCODER, english_words
 
 LEAST_WORD_COUNT = 8  # a word seen this often is a token of its own
 SUBWORDS = {
@@ -30,9 +25,8 @@ SUBWORDS = {
 
 def build_vocabulary(texts: Sequence[str]) -> tuple[Tokenizer, list[str]]:
     """The tokenizer, and each token as the pretrained models know it best: accents kept, emoji by name."""
-    pretrained = orjson.loads(AutoTokenizer.from_pretrained(ENCODER).backend_tokenizer.to_str())["model"][
-        "vocab"
-    ]
+    subwords = AutoTokenizer.from_pretrained(MULTILINGUAL_ENCODER).backend_tokenizer
+    pretrained = orjson.loads(subwords.to_str())["model"]["vocab"]
     by_score = sorted((entry for entry in pretrained if entry[1] < 0), key=lambda entry: -entry[1])
     scores: dict[str, float] = dict.fromkeys(RESERVED, 0.0)
     spellings = dict(zip(RESERVED, ("", "", "▁link", "▁user", "▁company"), strict=True))
@@ -51,44 +45,11 @@ def build_vocabulary(texts: Sequence[str]) -> tuple[Tokenizer, list[str]]:
             if re.fullmatch(script, body) and (len(chosen) < wanted or len(body) == 1):
                 chosen.add(folded := WORD_START * piece.startswith(WORD_START) + body)
                 add(folded, score, piece.lower())
+    for word in english_words():
+        add(WORD_START + word, -15.0, WORD_START + word)
     for character in _lone_characters(piece for piece, _ in by_score[:100_000]):
         add(WORD_START + character, -14.0, _spelling(character))
     return Tokenizer(list(scores.items())), [spellings[piece] for piece in scores]
-
-
-@torch.inference_mode()
-def pretrained_vectors(spellings: Sequence[str]) -> Tensor:
-    """(V, D), whitened: the encoder's reading of each token alone, beside its input embedding."""
-    tokenizer = AutoTokenizer.from_pretrained(ENCODER)
-    words = tokenizer(
-        [spelling.replace(WORD_START, " ").strip() for spelling in spellings], add_special_tokens=False
-    )
-    known = tokenizer.get_vocab()
-    pieces = [
-        [known[spelling]] if spelling in known else ids or [tokenizer.unk_token_id]
-        for spelling, ids in zip(spellings, words["input_ids"], strict=True)
-    ]
-    inputs = AutoModel.from_pretrained(MASKED_MODEL).get_input_embeddings().weight
-    embedded = torch.stack([inputs[ids].mean(0) for ids in pieces])
-
-    encoder = AutoModel.from_pretrained(ENCODER, dtype=torch.bfloat16).eval()
-    encoded = torch.zeros(len(pieces), encoder.config.hidden_size)
-    by_length = defaultdict(list)
-    for row, ids in enumerate(pieces):
-        by_length[len(ids)].append(row)
-    batches = [rows[at : at + 512] for rows in by_length.values() for at in range(0, len(rows), 512)]
-    for rows in tqdm(batches, "Pretrained vectors", unit="batch"):
-        ids = torch.tensor([[tokenizer.cls_token_id, *pieces[row], tokenizer.sep_token_id] for row in rows])
-        encoded[rows] = encoder(ids).last_hidden_state.float().mean(1)
-    return torch.cat([_principal(encoded, 256), _principal(embedded, 256)], 1)
-
-
-def _principal(vectors: Tensor, width: int) -> Tensor:
-    """The main directions, half whitened, at a mean square of 1."""
-    centred = torch.nn.functional.normalize(vectors - vectors.mean(0))
-    variances, directions = torch.linalg.eigh(centred.T @ centred)
-    reduced: Tensor = centred @ (directions * variances.clamp(min=1e-9) ** -0.25)[:, -width:]
-    return reduced / reduced.square().mean().sqrt()
 
 
 def _common_words(texts: Sequence[str]) -> dict[str, tuple[str, float]]:
