@@ -1,0 +1,124 @@
+"""Sending the alerts that are due, to Kafka and to the webhook."""
+
+import asyncio
+import logging
+import time
+from http import HTTPStatus
+
+import aiohttp
+import orjson
+
+from absa_nn import AbsaError
+from worker.alerts.ledger import Channel, Ledger, raised_at
+from worker.alerts.message import outgoing, slack_form
+from worker.alerts.reader import AlertReader
+from worker.alerts.settings import AlertSettings
+from worker.settings import Settings
+from worker.store.connection import Unavailable
+from worker.store.generations import Store
+from worker.store.posts import Item
+from worker.stream.publish import open_producer, publish
+from worker.stream.topics import ensure_topics
+
+log = logging.getLogger(__name__)
+
+ATTEMPT_S = 20
+LONGEST_WAIT_S = 600
+GIVE_UP_AFTER_S = 24 * 3600
+PAUSE_S: dict[Channel, float] = {"kafka": 0, "webhook": 1}  # Slack takes one message a second
+WORTH_A_RETRY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+
+
+class NotSent(Exception):
+    """Its message never holds the webhook's URL."""
+
+    def __init__(self, reason: str, *, final: bool = False, wait_s: float = 0) -> None:
+        super().__init__(reason)
+        self.final = final
+        self.wait_s = wait_s
+
+
+class Courier:
+    def __init__(self, settings: Settings, store: Store, channel: Channel) -> None:
+        self._settings = settings
+        self._channel = channel
+        self._ledger = Ledger(store)
+        self._reader = AlertReader(store)
+
+    async def deliver_due(self) -> None:
+        """Until none is due, or one fails: the next would fare no better."""
+        ledger, channel = self._ledger, self._channel
+        while alert_id := await ledger.claim(channel, time.time()):
+            age = time.time() - raised_at(alert_id)
+            try:
+                await self._attempt(alert_id, age)
+            except NotSent as fault:
+                if not fault.final:
+                    log.warning(
+                        "Alert %s is not yet sent (%s), and will be tried again: %s", alert_id, channel, fault
+                    )
+                    # Waiting as long again as it has waited doubles the gaps, with no count to store.
+                    await ledger.postpone(
+                        channel, alert_id, time.time() + min(max(age, fault.wait_s), LONGEST_WAIT_S)
+                    )
+                    await asyncio.sleep(fault.wait_s)
+                    return
+                log.error("Alert %s will not be sent (%s): %s", alert_id, channel, fault)
+                await ledger.settle(channel, alert_id, "failed")
+            else:
+                await self._mark_sent(alert_id)
+            await asyncio.sleep(PAUSE_S[channel])
+
+    async def _attempt(self, alert_id: str, age: float) -> None:
+        if age > GIVE_UP_AFTER_S:
+            raise NotSent("it has waited for a day", final=True)
+        # Read for each attempt, so that a post forgotten meanwhile is not quoted.
+        for alert in map(outgoing, await self._reader.get([alert_id])):
+            try:
+                async with asyncio.timeout(ATTEMPT_S):
+                    if self._channel == "kafka":
+                        await to_kafka(alert, self._settings)
+                    else:
+                        await to_webhook(alert, self._settings.alerts)
+            except TimeoutError:
+                raise NotSent("no answer in time") from None
+
+    async def _mark_sent(self, alert_id: str) -> None:
+        """Through an outage of Redis, or the alert would be sent again."""
+        while True:
+            try:
+                return await self._ledger.settle(self._channel, alert_id, "sent")
+            except Unavailable:
+                await asyncio.sleep(1)
+
+
+async def to_kafka(alert: Item, settings: Settings) -> None:
+    topic = settings.alerts.topic
+    try:
+        await ensure_topics(settings, [topic])
+        async with open_producer(settings) as producer:  # alerts are too rare to hold a connection for
+            await publish(producer, topic, [(alert["id"].encode(), orjson.dumps(alert))])
+    except (AbsaError, OSError) as error:
+        raise NotSent(str(error)) from None
+
+
+async def to_webhook(alert: Item, settings: AlertSettings) -> None:
+    assert settings.webhook_url
+    body = slack_form(alert, settings.dashboard_url) if settings.webhook_format == "slack" else alert
+    try:
+        async with aiohttp.request(
+            "POST",
+            settings.webhook_url.get_secret_value(),
+            json=body,
+            headers={"Idempotency-Key": alert["id"]},
+            allow_redirects=False,  # posts go to the address that the user gave, and to no other
+        ) as response:
+            status, wait = response.status, response.headers.get("Retry-After", "")
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise NotSent(f"cannot reach alerts.webhook_url ({type(error).__name__})") from None
+    if status >= HTTPStatus.MULTIPLE_CHOICES:
+        raise NotSent(
+            f"alerts.webhook_url answered {status}",
+            final=status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in WORTH_A_RETRY,
+            wait_s=min(float(wait), LONGEST_WAIT_S) if wait.isdecimal() else 0,
+        )

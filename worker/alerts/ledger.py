@@ -1,0 +1,161 @@
+"""Alerts in Redis, which decides between replicas. This is a stored format: docs/alerts.md describes it.
+
+The keys stand outside the counts' generations, so a rebuild keeps them. They hold no post's text.
+"""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Literal, NamedTuple
+
+import orjson
+
+from worker.store.generations import Store
+from worker.store.layout import DAY_S, FORMAT
+from worker.store.posts import DATE_DIGITS, Item, date_of
+
+Channel = Literal["kafka", "webhook"]
+CHANNELS: tuple[Channel, ...] = ("kafka", "webhook")
+
+KEPT_DAYS = 90
+KEPT_ALERTS = 10_000
+DROPPED_A_CALL = 200
+CLAIM_S = 60  # longer than any one attempt to send
+EVERYONE = "*"  # stands where an entity's digest does
+
+# Redis's own clock, since the replicas' may differ.
+LEASE = """
+local now = redis.call("TIME")
+now = now[1] + now[2] / 1e6
+local holder, expiry = unpack(redis.call("HMGET", KEYS[1], "holder", "until"))
+if holder and holder ~= ARGV[1] and tonumber(expiry) > now then return false end
+redis.call("HSET", KEYS[1], "holder", ARGV[1], "until", now + ARGV[2])
+return true
+"""
+
+RAISE = """
+local alerts, index, cooling, delivery = unpack(KEYS, 1, 4)
+local id, alert, entity, now, calm_again, slot_of_all, slot_of_entity = unpack(ARGV, 1, 7)
+if tonumber(redis.call("ZMSCORE", cooling, entity)[1] or 0) > tonumber(now) then return false end
+redis.call("ZADD", cooling, calm_again, entity)
+redis.call("HSET", alerts, id, alert)
+redis.call("ZADD", index, 0, slot_of_all, 0, slot_of_entity)
+for i = 5, #KEYS do
+    redis.call("ZADD", KEYS[i], now, id)
+    redis.call("HSET", delivery, ARGV[i + 3], "pending")
+end
+return true
+"""
+
+COOLING = """
+for _, entity in ipairs(redis.call("ZRANGE", KEYS[1], "-inf", ARGV[1], "BYSCORE")) do
+    redis.call("ZREM", KEYS[1], entity)
+end
+return redis.call("ZRANGE", KEYS[1], 0, -1)
+"""
+
+CLAIM = """
+local id = redis.call("ZRANGE", KEYS[1], "-inf", ARGV[1], "BYSCORE", "LIMIT", 0, 1)[1]
+if not id then return false end
+redis.call("ZADD", KEYS[1], ARGV[2], id)
+return id
+"""
+
+SETTLE = """
+if redis.call("ZREM", KEYS[1], ARGV[1]) == 1 then redis.call("HSET", KEYS[2], ARGV[2], ARGV[3]) end
+"""
+
+
+class AlertKeys(NamedTuple):
+    records: str
+    listing: str
+    cooling: str
+    delivery: str
+    lease: str
+    kafka: str
+    webhook: str
+
+
+def alert_keys(prefix: str) -> AlertKeys:
+    return AlertKeys(*(f"{prefix}:{FORMAT}:{{alerts}}:{name}" for name in AlertKeys._fields))
+
+
+def digest(entity: str) -> str:
+    return blake2b(entity.encode(), digest_size=8).hexdigest()
+
+
+def make_id(entity: str, now: float) -> str:
+    """Ids sort by time."""
+    return f"{date_of(int(now))}-{digest(entity)}"
+
+
+def raised_at(alert_id: str) -> int:
+    return int(alert_id[:DATE_DIGITS])
+
+
+def slots(alert_id: str) -> tuple[str, str]:
+    """Its places in the listing of all alerts, and in that of its entity's."""
+    return EVERYONE + alert_id, alert_id.partition("-")[2] + alert_id
+
+
+def delivery_field(alert_id: str, channel: Channel) -> str:
+    return f"{alert_id}:{channel}"
+
+
+class Ledger:
+    def __init__(self, store: Store) -> None:
+        self._redis = store.redis
+        self._keys = alert_keys(store.settings.prefix)
+
+    async def lease(self, holder: str, seconds: float) -> bool:
+        """Take or keep the turn to look for jumps. It only spares work: `add` raises an alert once."""
+        return bool(await self._redis.run(LEASE, [self._keys.lease], holder, str(seconds)))
+
+    async def cooling(self, now: float) -> set[str]:
+        return set(await self._redis.run(COOLING, [self._keys.cooling], str(now)))
+
+    async def add(self, alert: Item, calm_again: float, channels: Sequence[Channel]) -> bool:
+        """Store it and queue it for sending, in one step, unless its entity is cooling down."""
+        keys, alert_id = self._keys, alert["id"]
+        return bool(
+            await self._redis.run(
+                RAISE,
+                [keys.records, keys.listing, keys.cooling, keys.delivery, *map(self._outbox, channels)],
+                *(alert_id, orjson.dumps(alert), alert["entity"], str(raised_at(alert_id)), str(calm_again)),
+                *slots(alert_id),
+                *(delivery_field(alert_id, channel) for channel in channels),
+            )
+        )
+
+    async def claim(self, channel: Channel, now: float) -> str | None:
+        """The id of an alert that is due. It comes due again if the claimant dies."""
+        due: str | None = await self._redis.run(CLAIM, [self._outbox(channel)], str(now), str(now + CLAIM_S))
+        return due
+
+    async def postpone(self, channel: Channel, alert_id: str, until: float) -> None:
+        await self._redis.call("ZADD", self._outbox(channel), "XX", str(until), alert_id)
+
+    async def settle(self, channel: Channel, alert_id: str, outcome: Literal["sent", "failed"]) -> None:
+        keys = [self._outbox(channel), self._keys.delivery]
+        await self._redis.run(SETTLE, keys, alert_id, delivery_field(alert_id, channel), outcome)
+
+    async def prune(self, now: float) -> None:
+        keys, call = self._keys, self._redis.call
+        surplus = await call("HLEN", keys.records) - KEPT_ALERTS
+        if surplus > 0:
+            past, count = date_of(now + DAY_S), surplus
+        else:
+            past, count = date_of(now - KEPT_DAYS * DAY_S), DROPPED_A_CALL
+        oldest = await call(
+            "ZRANGEBYLEX", keys.listing, f"[{EVERYONE}", f"({EVERYONE}{past}", "LIMIT", 0, count
+        )
+        if ids := [slot.removeprefix(EVERYONE) for slot in oldest]:
+            for channel in CHANNELS:
+                await call("ZREM", self._outbox(channel), *ids)
+                await call("HDEL", keys.delivery, *(delivery_field(each, channel) for each in ids))
+            await call("HDEL", keys.records, *ids)
+            await call(
+                "ZREM", keys.listing, *(slot for each in ids for slot in slots(each))
+            )  # last, to retry
+
+    def _outbox(self, channel: Channel) -> str:
+        return self._keys.kafka if channel == "kafka" else self._keys.webhook
