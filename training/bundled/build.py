@@ -37,6 +37,7 @@ def build(
     domains = domains_of(corpora, least=2)
     learner = Learner(start, domains, schedule.dropout, schedule.token_dropout)
     fit(learner, corpora, schedule, device, out)
-    folder = learner.export("default", {name: domains[name] for name in SERVED_DOMAINS})
+    model_name = "held-out" if left_out else "default"
+    folder = learner.export(model_name, {name: domains[name] for name in SERVED_DOMAINS})
     model = finish(folder, [corpus for corpus, _ in mix.validation.values()], device, out)
     return {name: evaluate(model, corpus, domain) for name, (corpus, domain) in mix.validation.items()}

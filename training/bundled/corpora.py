@@ -8,6 +8,7 @@ from pathlib import Path
 from absa_nn.results import GENERAL
 from training.bundled import made_up, ratings
 from training.bundled.extra_readers import read_acos, read_cebab, read_sentihood
+from training.bundled.ratings import files
 from training.documents import AspectLabel, Corpus, Document, Passage
 from training.general import OVERALL, with_general
 from training.holdout import fingerprints, split_off, without
@@ -55,7 +56,7 @@ def semeval_domain(path: Path) -> str:
 def fingerprints_of_tests(root: Path) -> set[int]:
     found = set()
     for pattern in TEST_FILES:
-        for path in _files(root, pattern):
+        for path in files(root, pattern):
             found |= fingerprints(read_corpus(path, GENERAL).documents)
     found |= fingerprints(read_acos(root / "acos/laptop_quad_test.tsv", GENERAL))
     found |= fingerprints(read_sentihood(root / "sentihood/sentihood-test.json"))
@@ -87,13 +88,13 @@ def gather(root: Path, tests: set[int], left_out: Iterable[str] = ()) -> Mix:
 
 
 def _add_reviews(mix: Mix, root: Path) -> None:
-    for path in _files(root, "semeval2016/train/*.xml"):
+    for path in files(root, "semeval2016/train/*.xml"):
         domain = semeval_domain(path)
         mix.add(f"semeval2016/{path.stem}", _in_general_too(_read(path, domain), domain), 2, domain)
     for folder, domain in M_ABSA_DOMAINS.items():
         for part in ("train", "dev"):
             english = _read(root / f"m-absa/{folder}/en/{part}.txt", domain)
-            for path in _files(root, f"m-absa/{folder}/*/{part}.txt"):
+            for path in files(root, f"m-absa/{folder}/*/{part}.txt"):
                 translated = [
                     Document((replace(document.passages[0], original=source.passages[0].text),))
                     for document, source in zip(_read(path, domain), english, strict=True)
@@ -107,7 +108,7 @@ def _add_reviews(mix: Mix, root: Path) -> None:
     mix.add("acos", _in_general_too(read_acos(root / "acos/laptop_quad_train.tsv", "acos"), "acos"), 1)
     mix.add("cebab", read_cebab(root / "cebab/train_inclusive.json", "cebab"), 0.5)
     mix.add("sentihood", read_sentihood(root / "sentihood/sentihood-train.json"), 1)
-    for path in _files(root, "semeval2014/*_train.xml"):
+    for path in files(root, "semeval2014/*_train.xml"):
         mix.add(f"semeval2014/{path.stem}", _read(path, "semeval2014"), 1)
     for task, share in (("atsa", 3), ("acsa", 1)):
         mix.add(f"mams/{task}", _read(root / f"mams/{task}/train.xml", "mams"), share)
@@ -120,7 +121,7 @@ def _add_tweets(mix: Mix, root: Path) -> None:
     mix.add("airline-tweets", map(_with_verdict, _read(root / "airline-tweets/Tweets.csv")), 0.8, GENERAL)
     for name in ("intertass-train-tagged", "intertass-development-tagged", "politics-test-tagged"):
         mix.add(f"tass/{name}", map(_with_verdict, _read(root / f"tass/{name}.xml")), 1)
-    for path in _files(root, "xlm-t/*/train_text.txt"):
+    for path in files(root, "xlm-t/*/train_text.txt"):
         name = f"xlm-t/{path.parent.name}"
         mix.add(name, map(_with_verdict, _read(path)), 2)
         mix.validation[name] = read_corpus(path.with_name("val_text.txt"), GENERAL), GENERAL
@@ -138,12 +139,6 @@ def _add_tweets(mix: Mix, root: Path) -> None:
         read_corpus(root / "semeval2017/twitter-2016devtest-BD.tsv", GENERAL),
         GENERAL,
     )
-
-
-def _files(root: Path, pattern: str) -> list[Path]:
-    if paths := sorted(root.glob(pattern)):
-        return paths
-    raise FileNotFoundError(2, "no such corpus", str(root / pattern))
 
 
 def _read(path: Path, domain: str = GENERAL) -> list[Document]:

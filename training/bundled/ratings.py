@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterator
 from pathlib import Path
 
+from absa_nn import AbsaError
 from absa_nn.results import Polarity
 from training.documents import Document, Passage
 from training.readers.labels import sign, untokenised
@@ -32,9 +33,15 @@ TABLES: dict[str, tuple[str, str, str, dict[str, Polarity]]] = {
 }
 
 
+def files(root: Path, pattern: str) -> list[Path]:
+    if paths := sorted(root.glob(pattern)):
+        return paths
+    raise AbsaError(f"a corpus is missing: there is no {root / pattern} (see docs/training.md)")
+
+
 def read_table(folder: Path) -> Iterator[Document]:
     separator, text, verdict, meanings = TABLES[folder.name]
-    for path in sorted(folder.glob("*.csv")):
+    for path in files(folder, "*.csv"):
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             for row in csv.DictReader(file, delimiter=separator):
                 if row[verdict] in meanings and 0 < len(row[text].encode()) <= LONGEST:
@@ -42,7 +49,7 @@ def read_table(folder: Path) -> Iterator[Document]:
 
 
 def read_yelp(folder: Path) -> Iterator[Document]:
-    for path in sorted(folder.glob("sentiment.*")):
+    for path in files(folder, "sentiment.*"):
         for line in lines_of(path):
             text = untokenised(line).replace("_num_", "20")
             yield Document((Passage(text),), sign(int(path.suffix[1:]) - 0.5))
