@@ -4,13 +4,15 @@ import asyncio
 import contextlib
 import logging
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from absa_nn import AbsaError
 from worker.settings import Settings
@@ -35,6 +37,15 @@ DENIALS = (
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
 
 being_closed: set[asyncio.Task[None]] = set()  # the event loop holds tasks only weakly
+
+
+def is_abort_marker(_: PartitionRecords, batch: Iterator[Any]) -> bool:
+    return any(ControlRecord.parse(record.key) == ABORT_MARKER for record in batch)
+
+
+# Compaction can leave a transaction's marker as an empty batch. aiokafka's own method raises at that, on
+# every fetch, so that no read_committed consumer could ever pass it.
+PartitionRecords._contains_abort_marker = is_abort_marker
 
 
 class Unreachable(AbsaError):
@@ -146,6 +157,13 @@ async def connected(kind: type[Client], settings: Settings, **options: Any) -> A
         await close(client)
 
 
+class Lenient(set[Any]):
+    """aiokafka removes a batch twice from those under way, if it is failed between two tries."""
+
+    def remove(self, batch: Any) -> None:
+        self.discard(batch)
+
+
 async def close(client: Client) -> None:
     """Stop a client, waiting only so long. If the broker is away, the stopping ends in the background."""
     stopping = asyncio.create_task(
@@ -155,5 +173,7 @@ async def close(client: Client) -> None:
     stopping.add_done_callback(being_closed.discard)
     if isinstance(client, AIOKafkaProducer):
         # Callers have awaited what they care for. stop() would retry the rest for ever, with no option.
-        client._message_accumulator.fail_all(errors.ProducerClosed())
+        accumulator = client._message_accumulator
+        accumulator._pending_batches = Lenient(accumulator._pending_batches)
+        accumulator.fail_all(errors.ProducerClosed())
     await asyncio.wait([stopping], timeout=STOP_TIMEOUT_S)

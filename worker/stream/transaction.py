@@ -1,6 +1,7 @@
 """The commit: a batch's records, dead letters and input offset become visible together, or not at all."""
 
 import asyncio
+import logging
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +10,11 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from worker.settings import Settings
 from worker.stream.clients import REQUEST_TIMEOUT_MS, client_options, close
+from worker.stream.pending import has_pending_offset
 from worker.stream.progress import Progress, Tally, read_progress
 from worker.stream.publish import Record, publish
+
+log = logging.getLogger(__name__)
 
 # A transaction that a dead worker left open holds back the output's readers for about this long.
 TRANSACTION_TIMEOUT_MS = 15_000
@@ -66,6 +70,8 @@ class Transactions:
             await self.producer.start()
             # Until it knows of a topic, a producer keeps asking for the metadata of all in the cluster.
             await self.producer.partitions_for(self.settings.output_topic)
+            if await has_pending_offset(admin, self.settings.group, self.partition):
+                await self.abort_forgotten()
             # Only now is the committed offset final.
             progress = (await read_progress(admin, self.settings.group, [self.partition]))[self.partition]
             offset = progress.offset
@@ -74,6 +80,21 @@ class Transactions:
         self.tally = progress.tally
         self.consumer.seek(self.partition, offset)
         return offset
+
+    async def abort_forgotten(self) -> None:
+        """Abort a transaction that the broker calls finished, but has left open (KAFKA-20734).
+
+        Our next commit would take its records along, and so double them. To abort it can lose nothing,
+        since its offset goes too.
+        """
+        log.warning("%s/%d: aborting a transaction that the broker left open", *self.partition)
+        await self.begin()
+        for topic in (self.settings.output_topic, self.settings.dead_letter_topic):
+            for number in await self.producer.partitions_for(topic):
+                # aiokafka's public way to take a partition in is to write to it.
+                self.producer._txn_manager.maybe_add_partition_to_txn(TopicPartition(topic, number))
+        await self.send_offset(Progress(0, Tally()))  # any offset takes the group in
+        await self.producer.abort_transaction()
 
     async def commit(self, output: Output) -> None:
         """The whole order. Each comment says what a crash just after that step leaves behind."""
