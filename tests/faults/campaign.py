@@ -1,6 +1,7 @@
 """The long run: rounds of seeded faults under traffic, each ended by a check of the whole run so far."""
 
 import itertools
+import math
 import os
 import random
 import shutil
@@ -65,9 +66,9 @@ def plan(seed):
         yield [deal(wipe, REDIS_MOMENTS, 3, recovers=0), *mixed]
 
 
-def play(site, round_, until_sent=0, tell=print):
-    """Strike with each fault in turn under traffic, and give the checker's verdict."""
-    with site.sender.flowing():
+def play(site, round_, quota=0, tell=print):
+    """Strike with each fault in turn, send until the run has its quota of messages, and give the verdict."""
+    with site.sender.flowing(ease_after=quota or math.inf):
         for fault in round_:
             fault.strike(site, fault.moment, fault.seconds)
             note, over_at = "", time.monotonic()
@@ -78,7 +79,8 @@ def play(site, round_, until_sent=0, tell=print):
             tell(f"{time.strftime('%H:%M:%S')} {fault}{note}")
         # A worker that wakes must find traffic.
         site.fleet.wait_for(lambda: not any(each.wakes_at for each in site.fleet.workers), "workers to wake")
-        site.fleet.pause(max(1, (until_sent - site.sender.sent) / site.sender.rate))
+        site.fleet.pause(max(1, (quota - site.sender.sent) / site.sender.rate))
+    site.wait_for_members()
     return site.check()
 
 
@@ -92,7 +94,8 @@ def main(seed, rounds, posts, rate, logs):
     fired, start = Counter(), time.monotonic()
     with scratch_folder() as folder:
         try:
-            with deployed(folder, seed=seed, rate=rate, workers=WORKERS, settings=SETTINGS) as site:
+            with deployed(folder, seed=seed, rate=rate, settings=SETTINGS) as site:
+                site.fleet.start(WORKERS)
                 for number, round_ in enumerate(itertools.islice(plan(seed), rounds), 1):
                     verdict = play(site, round_, posts * MESSAGES_A_POST * number / rounds, click.echo)
                     fired.update(fault.kind for fault in round_)

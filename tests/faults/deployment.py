@@ -20,16 +20,15 @@ GROUP = "absa"
 
 
 @contextmanager
-def deployed(folder, *, seed, rate, workers=1, messages=traffic.mixed, flaws=(), kafka=None, settings=None):
-    """The workers have joined, and nothing is sent yet. `kafka` holds the broker's properties."""
+def deployed(folder, *, seed, rate, messages=traffic.mixed, kafka=None, settings=None):
+    """With no worker and nothing sent yet. `kafka` holds the broker's properties."""
     with ExitStack() as running:
         store = running.enter_context(Redis(folder / "redis", ["--enable-debug-command", "local"]))
         broker = running.enter_context(Kafka(folder / "kafka", properties=kafka))
         watchlist = {name.lower(): {} for name in traffic.WATCHED}
         basics = {"broker": broker.broker, "redis_url": store.url, "entities": watchlist}
         config = write_config(folder / "absa.toml", basics | (settings or {}))
-        fleet = running.enter_context(closing(Fleet(config, workers, flaws)))
-        fleet.wait_for(lambda: all(worker.has_joined for worker in fleet.workers), "the workers to start")
+        fleet = Fleet(config, running)
         sender = traffic.Sender(broker.broker, messages(seed, INPUTS), rate)
         yield running.enter_context(closing(Deployment(config, broker, store, fleet, sender)))
 
@@ -105,7 +104,6 @@ class Deployment:
 
     def check(self):
         """Let the workers finish what was sent, and judge the whole run so far."""
-        self.wait_for_members()
         self.wait_for_commits()
         self.wait_for_counts()
         status, report = (

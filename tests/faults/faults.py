@@ -28,7 +28,7 @@ def hold(site, moment):
 def holding(site, moment):
     worker = hold(site, moment)
     yield worker
-    worker.signal(signal.SIGCONT)
+    worker.process.resume()
 
 
 def add_worker(fleet):

@@ -2,8 +2,6 @@
 
 import itertools
 import math
-import os
-import signal
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,60 +9,65 @@ from pathlib import Path
 import psutil
 
 from tests.faults.checker import PATIENCE_S
+from worker.bench.contenders import ONE_THREAD
 from worker.stack import Process
 from worker.stack.launch import PYTHON_MODULE, environment
 
 ROOT = Path(__file__).resolve().parents[2]
-# The worker sets these itself, but the launcher imports numpy first.
-ONE_THREAD = {"OMP_NUM_THREADS": 1, "OPENBLAS_NUM_THREADS": 1}
 
 
-class Worker(Process):
-    is_leaving = False
-    wakes_at = None  # while it is frozen
-    saw_outage = False
+class Worker:
+    def __init__(self, pid, log):
+        self.process = psutil.Process(pid)
+        self.log = log
+        self.is_leaving = False
+        self.wakes_at = None  # while it is frozen
+        self.saw_outage = False
 
     @property
     def has_joined(self):
         return "Joined the group" in self.log.read_text()
 
-    def signal(self, number):
-        os.kill(self.pid, number)
-
 
 class Fleet:
-    def __init__(self, config, size, flaws=()):
-        self.size = size
+    """It keeps at least `size` workers. They end with their launcher."""
+
+    def __init__(self, config, running):
+        self.config = config
+        self.running = running
+        self.size = 0
         self.workers = []
         self.kafka_is_away = False
-        self.command = [*PYTHON_MODULE, "tests.faults.launcher", config, *flaws]
         self.logs = (config.with_name(f"worker-{number}.log") for number in itertools.count())
         self.traps = config.with_name("traps")
-        self.traps.mkdir()
 
-    def close(self):
-        for worker in self.workers:
-            worker.kill()
+    def start(self, size, flaws=()):
+        self.traps.mkdir()
+        command = [*PYTHON_MODULE, "tests.faults.launcher", self.config, *flaws]
+        log, env = self.config.with_name("launcher.log"), environment(ONE_THREAD | {"PYTHONPATH": ROOT})
+        self.launcher = self.running.enter_context(Process("The launcher", command, log, env))
+        self.size = size
+        self.wait_for(lambda: all(worker.has_joined for worker in self.workers), "the workers to start")
 
     @property
     def staying(self):
         return [worker for worker in self.workers if not worker.is_leaving]
 
     def add(self):
-        worker = Worker(
-            "A worker", self.command, next(self.logs), environment(ONE_THREAD | {"PYTHONPATH": ROOT})
-        )
-        worker.start()
-        self.workers.append(worker)
-        return worker
+        log = next(self.logs)
+        log.touch()
+        pid = log.with_suffix(".pid")
+        self.launcher.wait_until(pid.read_text, PATIENCE_S)
+        self.workers.append(Worker(int(pid.read_text()), log))
+        return self.workers[-1]
 
     def kill(self, worker):
-        worker.kill()
+        worker.process.kill()
         self.workers.remove(worker)
 
     def dismiss(self, worker):
         worker.is_leaving = True
-        worker.signal(signal.SIGTERM)
+        worker.process.terminate()
 
     def hold(self, moment, provoke=lambda: None):
         """Give the first worker that reaches the moment, stopped there."""
@@ -72,8 +75,8 @@ class Fleet:
 
         def caught():
             for worker in self.workers:
-                mark = self.traps / str(worker.pid)
-                if mark.exists() and psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED:
+                mark = self.traps / str(worker.process.pid)
+                if mark.exists() and worker.process.status() == psutil.STATUS_STOPPED:
                     mark.unlink()
                     return worker
             return None
@@ -114,15 +117,15 @@ class Fleet:
         """Wake and replace workers, as is due."""
         for worker in list(self.workers):
             worker.saw_outage |= self.kafka_is_away
-            if worker.exit_code is not None:
+            if worker.process.status() == psutil.STATUS_ZOMBIE:
                 # A worker that finds no Kafka at its start says so and ends, by design.
                 is_excused = worker.is_leaving or (worker.saw_outage and not worker.has_joined)
                 assert is_excused, f"{worker.log.name} ended by itself:\n{worker.log.read_text()[-3000:]}"
-                self.kill(worker)
+                self.workers.remove(worker)
             elif worker.wakes_at and time.monotonic() > worker.wakes_at:
                 worker.wakes_at = None
-                worker.signal(signal.SIGCONT)
-        if not self.kafka_is_away:
+                worker.process.resume()
+        if self.size and not self.kafka_is_away:
             while len(self.staying) < self.size or all(worker.wakes_at for worker in self.staying):
                 self.add()
 

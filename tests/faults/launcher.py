@@ -1,25 +1,32 @@
-"""The real worker, with a trap at each moment of its commits: python -m tests.faults.launcher CONFIG [FLAW].
+"""Real workers, with a trap at each moment of their commits: python -m tests.faults.launcher CONFIG [FLAW].
 
-A file in the folder `traps`, beside CONFIG, arms the moment that it is named for. The first worker to get
-there with work in hand renames the file to its process id, and stops itself with SIGSTOP.
+It loads torch and the model once, and forks a worker whenever the next `worker-N.log` appears beside CONFIG.
+Cold starts would take most of a run's CPU.
+
+A file in the folder `traps` arms the moment that it is named for. The first worker to get there with work
+in hand renames the file to its process id, and stops itself with SIGSTOP.
 """
 
 import asyncio
+import gc
 import inspect
+import itertools
 import os
 import random
 import signal
 import sys
+import time
 from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
 
 import worker.store.shard
+import worker.stream.app
 import worker.stream.transaction
+from absa_nn import Analyzer
 from worker.aggregate.follower import Follower
-from worker.settings import load_settings
+from worker.cli import main
 from worker.store.shard import Shard
-from worker.stream.process import run_worker
 from worker.stream.transaction import Transactions
 
 OFFSET_CHECK = 'if not offsets_match() then return "stale" end'
@@ -87,9 +94,28 @@ def take_out_offset_check():
 
 FLAWS = {"no transactions": take_out_transactions, "no offset check": take_out_offset_check}
 
+
+def fork_on_demand(folder):
+    """Returns in each child. None is ever reaped, so the id of a dead one cannot pass to another process."""
+    for number in itertools.count():
+        log = folder / f"worker-{number}.log"
+        while not log.exists():
+            time.sleep(0.05)
+        if not (pid := os.fork()):
+            with log.open("ab") as file:
+                os.dup2(file.fileno(), sys.stdout.fileno())
+                os.dup2(file.fileno(), sys.stderr.fileno())
+            return
+        log.with_suffix(".pid").write_text(str(pid))
+
+
 if __name__ == "__main__":
     config = Path(sys.argv[1])
     for flaw in sys.argv[2:]:
         FLAWS[flaw]()
-    set_traps(config.parent / "traps")
-    run_worker(load_settings(config), config)
+    set_traps(config.with_name("traps"))
+    analyzer = Analyzer.load(device="cpu")
+    Analyzer.load = lambda *_, **__: analyzer
+    gc.freeze()
+    fork_on_demand(config.parent)
+    main(["worker", "--config", str(config)])

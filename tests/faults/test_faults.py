@@ -8,7 +8,7 @@ from tests.faults.campaign import SETTINGS, WORKERS, Fault, play
 from tests.faults.deployment import deployed
 from tests.faults.fleet import ROOT
 
-RATE = 400
+RATE = 200
 
 # Each wait has its own limit, and says what it was for.
 pytestmark = pytest.mark.timeout(900)
@@ -24,16 +24,19 @@ def test_no_post_is_lost_or_doubled_and_redis_equals_a_recount_whatever_dies(tmp
         *(Fault(faults.worker_killed, step) for step in (*faults.KAFKA_STEPS, "before apply", "after apply")),
         Fault(faults.worker_frozen, "before apply"),
         Fault(faults.worker_frozen, "after send_records"),
+        Fault(faults.worker_joins),
         Fault(faults.worker_leaves, "after send_offset"),
     ]
-    with deployed(tmp_path, seed=1, rate=RATE, workers=WORKERS, settings=SETTINGS) as site:
+    with deployed(tmp_path, seed=1, rate=RATE, settings=SETTINGS) as site:
+        site.fleet.start(WORKERS)
         verdict = play(site, round_)
     assert verdict.is_clean, str(verdict)
     assert site.checker.messages.keys() == {"post", "repeat or edit", "delete", "poison", "skip"}
 
 
 def test_the_checker_finds_doubles_when_transactions_are_taken_out(tmp_path):
-    with deployed(tmp_path, seed=2, rate=RATE, flaws=["no transactions"], settings=SETTINGS) as site:
+    with deployed(tmp_path, seed=2, rate=RATE, settings=SETTINGS) as site:
+        site.fleet.start(1, ["no transactions"])
         verdict = play(site, [Fault(faults.worker_killed, "after send_letters")])
     assert verdict.doubled
 
@@ -41,7 +44,8 @@ def test_the_checker_finds_doubles_when_transactions_are_taken_out(tmp_path):
 def test_the_checker_finds_wrong_counts_when_the_offset_check_is_taken_out(tmp_path):
     # A rebalance would make the worker read Redis's offsets again, and so mend the counts by luck.
     settings = {"worker": {"session_timeout_s": 120}}
-    with deployed(tmp_path, seed=3, rate=RATE, flaws=["no offset check"], settings=settings) as site:
+    with deployed(tmp_path, seed=3, rate=RATE, settings=settings) as site:
+        site.fleet.start(1, ["no offset check"])
         verdict = play(site, [Fault(faults.redis_rolled_back, "before apply")])
     assert verdict.miscounted
     assert not verdict.lost + verdict.doubled + verdict.not_last + verdict.mistallied

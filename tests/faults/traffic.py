@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import random
 import string
 import threading
@@ -13,6 +14,7 @@ from confluent_kafka import Producer
 
 from tests.faults.checker import MAX_TEXT_LENGTH, PATIENCE_S
 
+EASY_RATE = 200  # messages a second
 WATCHED = ("Acme", "Globex", "Initech")
 # Names that could collide, or change a Redis slot, if they were put into keys or fields carelessly.
 SHOPS = ("a", "a+", "1:a", "{0}", "店", *(f"shop-{number}" for number in range(200)))
@@ -120,14 +122,19 @@ class Sender:
         )
 
     @contextmanager
-    def flowing(self):
-        """Send while the block runs. When it ends well, the broker has everything."""
+    def flowing(self, ease_after=math.inf):
+        """Send while the block runs. When it ends well, the broker has everything.
+
+        After that many messages the rate falls, or a slow machine would be sent more for being slow.
+        """
         stop = threading.Event()
 
         def flow():
-            start, before = time.monotonic(), self.sent
+            last_burst = time.monotonic()
             while not stop.wait(self.burst_every_s):
-                due = before + int((time.monotonic() - start) * self.rate) - self.sent
+                rate = self.rate if self.sent < ease_after else min(self.rate, EASY_RATE)
+                due = math.ceil((time.monotonic() - last_burst) * rate)
+                last_burst = time.monotonic()
                 for topic, key, value in itertools.islice(self.messages, due):
                     self.producer.produce(topic, value, key)
                     self.sent += 1
