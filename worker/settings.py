@@ -15,11 +15,13 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_va
 from pydantic.fields import FieldInfo
 
 from absa_nn import AbsaError
+from worker.alerts.settings import AlertSettings
 from worker.feeds.settings import InputSettings, LimitSettings
 from worker.section import Section
 from worker.store.settings import StoreSettings
 from worker.stream.settings import KafkaSettings, WorkerSettings
 from worker.watchlist.settings import EntitySettings
+from worker.web.settings import ServeSettings
 
 log = logging.getLogger(__name__)
 
@@ -58,18 +60,22 @@ class Settings(Section):
     aspects: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     limits: LimitSettings = LimitSettings()
     store: StoreSettings = StoreSettings()
+    alerts: AlertSettings = AlertSettings()
     kafka: KafkaSettings = KafkaSettings()
     worker: WorkerSettings = WorkerSettings()
+    serve: ServeSettings = ServeSettings()
 
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:
         if not self.inputs:
             raise ValueError("inputs is empty: name at least one topic")
         inputs = [source.topic for source in self.inputs]
-        [(topic, uses)] = Counter([*inputs, self.output_topic, self.dead_letter_topic]).most_common(1)
+        outputs = [self.output_topic, self.dead_letter_topic, check_topic_name(self.alerts.topic)]
+        [(topic, uses)] = Counter([*inputs, *outputs]).most_common(1)
         if uses > 1:
             raise ValueError(
-                f"topic {topic!r} is named twice among inputs, output_topic and dead_letter_topic"
+                f"topic {topic!r} is named twice among inputs, output_topic, dead_letter_topic "
+                "and alerts.topic"
             )
         return self
 

@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import TypedDict, TypeVar
 
 from worker.settings import Settings
@@ -47,6 +48,15 @@ class Report:
     unreadable: int  # records on the topic that are not opinion records
 
 
+@dataclass(frozen=True)
+class Health:
+    problems: list[str]
+    behind: int
+    unreadable: int
+    updated: int | None  # when a batch was last counted, in epoch seconds
+    version: str  # differs once any count does
+
+
 def read_report(settings: Settings) -> Report:
     """For a caller with no event loop."""
 
@@ -59,38 +69,60 @@ def read_report(settings: Settings) -> Report:
 
 class Reader:
     def __init__(self, settings: Settings) -> None:
-        self._store = Store(settings)
+        self.store = Store(settings)
+        self.redis = self.store.redis
 
     async def aclose(self) -> None:
-        await self._store.aclose()
+        await self.store.aclose()
 
     async def report(self) -> Report:
         async def read(shard: Shard) -> tuple[tuple[Cells, Cells], dict[str, str]]:
             mentions, aspects = shard.keys.counts(LIFETIME)
-            return (await self._scan(mentions), await self._scan(aspects)), await shard.state()
+            return (await self.scan(mentions), await self.scan(aspects)), await shard.state()
 
-        parts = await self._from_each_shard(read)
-        return Report(
-            entities=tabulate(cells for cells, _ in parts),
-            problems=list(dict.fromkeys(text for _, state in parts for text in problems(state).values())),
-            behind=sum(backlog(state) for _, state in parts),
-            unreadable=sum(int(state.get("unreadable", 0)) for _, state in parts),
-        )
+        parts = await self.from_each_shard(read)
+        health = assess([state for _, state in parts])
+        entities = tabulate(cells for cells, _ in parts)
+        return Report(entities, health.problems, health.behind, health.unreadable)
+
+    async def health(self) -> Health:
+        return assess(await self.from_each_shard(Shard.state))
+
+    async def aspect_cells(self, shard: Shard, entities: Iterable[str]) -> list[str]:
+        """Every cell of these entities' aspects that counts something."""
+        async with self.redis.client() as client:
+            pipeline = client.pipeline(transaction=False)
+            for entity in entities:
+                stem = aspect_cell(entity, "", "").encode()
+                # No UTF-8 holds the byte FF, so this is every cell that starts with the stem.
+                pipeline.zrangebylex(shard.keys.cells, b"[" + stem, b"(" + stem + b"\xff")
+            return [cell for cells in await pipeline.execute() for cell in cells]
+
+    async def lifetime(self, entities: Sequence[str]) -> list[EntityCounts]:
+        """The report's items for these entities alone."""
+
+        async def read(shard: Shard) -> tuple[Cells, Cells]:
+            mention_cells, aspect_cells = cells_of(entities), await self.aspect_cells(shard, entities)
+            mentions, aspects = shard.keys.counts(LIFETIME)
+            return (
+                present(mention_cells, await self.redis.call("HMGET", mentions, *mention_cells or [""])),
+                present(aspect_cells, await self.redis.call("HMGET", aspects, *aspect_cells or [""])),
+            )
+
+        return tabulate(await self.from_each_shard(read))
 
     async def series(
         self, entity: str, resolution: Resolution, start: float, end: float
     ) -> dict[int, EntityCounts]:
         """The entity's buckets that begin in [start, end) and count something, by their start, in order."""
-        start = max(start, oldest_starts(self._store.settings, time.time())[resolution])
-        mention_cells = [mention_cell(entity, sign) for sign in SIGNS.values()]
-        stem = aspect_cell(entity, "", "").encode()
+        start = max(start, oldest_starts(self.store.settings, time.time())[resolution])
+        mention_cells = cells_of([entity])
 
         async def read(shard: Shard) -> dict[int, tuple[Cells, Cells]]:
-            async with self._store.redis.client() as client:
+            aspect_cells = await self.aspect_cells(shard, [entity])
+            async with self.redis.client() as client:
                 known = map(Bucket.parse, await client.hkeys(shard.keys.buckets))
                 buckets = [b for b in known if b.resolution == resolution and start <= b.start < end]
-                # No UTF-8 holds the byte FF, so this is every cell that starts with the stem.
-                aspect_cells = await client.zrangebylex(shard.keys.cells, b"[" + stem, b"(" + stem + b"\xff")
                 pipeline = client.pipeline(transaction=False)
                 for bucket in buckets:
                     mentions, aspects = shard.keys.counts(str(bucket))
@@ -101,33 +133,53 @@ class Reader:
                 for bucket, mentions, aspects in zip(buckets, replies[::2], replies[1::2], strict=True)
             }
 
-        parts = await self._from_each_shard(read)
+        parts = await self.from_each_shard(read)
         return {
             moment: counts
             for moment in sorted({moment for part in parts for moment in part})
             for counts in tabulate(part[moment] for part in parts if moment in part)
         }
 
-    async def _from_each_shard(self, read: Callable[[Shard], Awaitable[Part]]) -> list[Part]:
+    async def from_each_shard(self, read: Callable[[Shard], Awaitable[Part]]) -> list[Part]:
         parts = []
-        for number in range(self._store.settings.shards):
-            while shard := await self._store.find(number):
+        for number in range(self.store.settings.shards):
+            while shard := await self.store.find(number):
                 part = await read(shard)
                 # A rebuild may have swapped meanwhile, and deleted the keys under our hands.
-                if (live := await self._store.find(number)) and live.keys == shard.keys:
+                if (live := await self.store.find(number)) and live.keys == shard.keys:
                     parts.append(part)
                     break
         return parts
 
-    async def _scan(self, key: str) -> Cells:
+    async def scan(self, key: str) -> Cells:
         """A piece at a time, so that a large hash holds no writer up."""
         cells: Cells = {}
         cursor = None
-        async with self._store.redis.client() as client:
+        async with self.redis.client() as client:
             while cursor != 0:
                 cursor, piece = await client.hscan(key, cursor or 0, count=FIELDS_A_SCAN)
                 cells |= piece
         return cells
+
+
+def cells_of(entities: Iterable[str]) -> list[str]:
+    """The cells of mentions: three an entity, in the order of SIGNS."""
+    return [mention_cell(entity, sign) for entity in entities for sign in SIGNS.values()]
+
+
+def assess(states: list[dict[str, str]]) -> Health:
+    return Health(
+        problems=list(dict.fromkeys(text for state in states for text in problems(state).values())),
+        behind=sum(map(backlog, states)),
+        unreadable=sum(int(state.get("unreadable", 0)) for state in states),
+        updated=max((int(state["updated"]) for state in states if "updated" in state), default=None),
+        version="-".join(map(version_of, states)),
+    )
+
+
+def version_of(state: dict[str, str]) -> str:
+    """The state holds the offsets, and no count changes without them."""
+    return blake2b(repr(sorted(state.items())).encode(), digest_size=8).hexdigest()
 
 
 def backlog(state: dict[str, str]) -> int:

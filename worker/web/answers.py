@@ -1,0 +1,152 @@
+"""What the API answers. The OpenAPI description is made from these."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from worker.store.layout import Resolution
+from worker.web.timeline import Step
+
+
+class Error(BaseModel):
+    error: str
+
+
+class PolarityCounts(BaseModel):
+    positive: int
+    neutral: int
+    negative: int
+
+
+class Lifetime(BaseModel):
+    entity: str
+    mentions: PolarityCounts
+    aspects: dict[str, PolarityCounts]
+
+
+class Sentiment(PolarityCounts):
+    total: int
+    net: float | None = Field(description="Positive less negative, in percent of the total")
+    margin: float | None = Field(description="Half of the 95% interval of `net`")
+    uncertain: bool = Field(description="Whether the total is under 30")
+
+
+class Change(BaseModel):
+    volume: float | None = Field(description="In percent, at equal length. Null if there was nothing before")
+    net: float | None = Field(description="In points")
+    uncertain: bool = Field(description="Whether chance alone could explain the change in `net`")
+
+
+class Period(BaseModel):
+    start: datetime
+    end: datetime
+
+
+class Range(Period):
+    """What was counted, which may differ from what was asked."""
+
+    rounded_to: Resolution | None = Field(description="The UTC bucket that an edge had to move to, if any")
+    previous: Period | None = Field(default=None, description="What `change` compares with, if it is kept")
+
+
+class Ranged(BaseModel):
+    range: Range
+    problems: list[str] = Field(description="Why the counts may be wrong. Empty when they can be trusted")
+
+
+class Compared(BaseModel):
+    mentions: Sentiment
+    previous: Sentiment | None
+    change: Change | None
+
+
+class Ranked(Compared):
+    entity: str
+    share: float | None = Field(description="Of voice: in percent of all entities' mentions")
+
+
+class Overview(Ranged, Compared):
+    active: int = Field(description="How many entities were mentioned in the range")
+    matches: int = Field(description="How many entities all the pages hold")
+    entities: list[Ranked]
+
+
+class AspectSummary(BaseModel):
+    aspect: str
+    opinions: Sentiment
+    previous: Sentiment | None
+    contribution: float | None = Field(description="Its part of the change in all opinions' `net`, in points")
+    explains: bool = Field(description="Whether the contribution is more than chance would give")
+
+
+class AspectGroup(AspectSummary):
+    """The aspects that share the part before #."""
+
+    parts: list[AspectSummary]
+
+
+class Summary(Ranged, Compared):
+    entity: str
+    opinions: Sentiment = Field(description="Of all its aspects together")
+    previous_opinions: Sentiment | None
+    aspects: list[AspectGroup]
+
+
+class Column(BaseModel):
+    entity: str
+    mentions: Sentiment
+    previous: Sentiment | None
+    change: Change | None
+    aspects: dict[str, Sentiment] = Field(description="By label")
+    groups: dict[str, Sentiment] = Field(description="By the part before #")
+
+
+class Comparison(Ranged):
+    entities: list[Column]
+
+
+class Point(Sentiment, Period):
+    time: datetime = Field(description="Where its step begins. It counts `start` to `end`")
+    entity: str
+
+
+class Series(Ranged):
+    step: Step
+    points: list[Point]
+
+
+class Record(BaseModel):
+    """An opinion record, as on the opinions topic. Spans count code points."""
+
+    model_config = ConfigDict(extra="allow")
+
+    text: str
+    entities: list[dict[str, Any]]
+    opinions: list[dict[str, Any]]
+
+
+class Page(BaseModel):
+    enabled: bool = Field(description="False if the settings switch these off")
+    items: list[dict[str, Any]] = Field(description="Newest first")
+    next: str | None = Field(description="The `cursor` of the next page. Null on the last")
+
+
+class Posts(Page):
+    max_posts: int = Field(description="How many posts are kept, of all entities together")
+    max_days: float = Field(description="For how long after their analysis")
+
+
+class Status(BaseModel):
+    now: datetime
+    updated: datetime | None = Field(description="When the counts last took in a batch")
+    version: str = Field(description="Differs once any count does")
+    behind: int = Field(description="Records that the workers have yet to catch up on")
+    unreadable: int = Field(description="Records that were skipped as foreign")
+    problems: list[str]
+    signed_in: bool = Field(description="Whether a token guards this server")
+
+
+class Model(BaseModel):
+    name: str
+    domains: list[str]

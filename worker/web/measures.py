@@ -1,0 +1,71 @@
+"""Net sentiment, how sure it is, and what moved it. Net is 100 times the mean of +1, 0 and -1."""
+
+from math import hypot, sqrt
+from typing import Any
+
+from worker.store.sums import Table
+from worker.web.answers import Change, Sentiment
+
+SMALL_SAMPLE = 30
+Z_95 = 1.96
+SCORES = (1, 0, -1)  # in the order of a table's last axis
+
+
+def sentiment(counts: Table) -> Sentiment:
+    return Sentiment(**figures(counts))
+
+
+def figures(counts: Table) -> dict[str, Any]:
+    positive, neutral, negative = counts.tolist()
+    total = positive + neutral + negative
+    net = margin = None
+    if total:
+        # One made-up score at each end, or three happy posts would have no margin at all.
+        mean, square = (positive - negative) / (total + 2), (positive + negative + 2) / (total + 2)
+        margin = round(100 * Z_95 * sqrt((square - mean**2) / (total + 2)), 2)
+        net = round(100 * (positive - negative) / total, 2)
+    return {
+        "positive": positive,
+        "neutral": neutral,
+        "negative": negative,
+        "total": total,
+        "net": net,
+        "margin": margin,
+        "uncertain": total < SMALL_SAMPLE,
+    }
+
+
+def compare(now: Table, before: Table, stretch: float | None) -> dict[str, Any]:
+    """`stretch` is how much longer this period is than the one before: None if that is not kept."""
+    current = sentiment(now)
+    if stretch is None:
+        return {"mentions": current, "previous": None, "change": None}
+    previous = sentiment(before)
+    volume = round(100 * (current.total / (previous.total * stretch) - 1), 2) if previous.total else None
+    net, uncertain = None, True
+    if current.net is not None and previous.net is not None:
+        net = round(current.net - previous.net, 2)
+        chance = hypot(current.margin or 0, previous.margin or 0)
+        uncertain = current.uncertain or previous.uncertain or abs(net) <= chance
+    change = Change(volume=volume, net=net, uncertain=uncertain)
+    return {"mentions": current, "previous": previous, "change": change}
+
+
+def contribution(aspect: Table, whole: Table) -> tuple[float | None, bool]:
+    """An aspect's part of the change in net, and whether it is beyond chance. Tables are (now, before).
+
+    Each opinion pulls by how far its score lies from the earlier net. So the parts add up to the change,
+    and an aspect counts both when it turns worse and when, being a sore point, it comes up more often.
+    """
+    totals = whole.sum(axis=1).tolist()
+    if not all(totals):
+        return None, False
+    before = int(whole[1] @ SCORES) / totals[1]
+    pulls, variance = [], 0.0
+    for counts, total in zip(aspect.tolist(), totals, strict=True):
+        mean = sum(n * (score - before) for n, score in zip(counts, SCORES, strict=True)) / total
+        square = sum(n * (score - before) ** 2 for n, score in zip(counts, SCORES, strict=True)) / total
+        pulls.append(mean)
+        variance += max(square - mean**2, 0) / total
+    part = pulls[0] - pulls[1]
+    return round(100 * part, 2), min(totals) >= SMALL_SAMPLE and abs(part) > Z_95 * sqrt(variance)

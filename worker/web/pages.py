@@ -1,0 +1,71 @@
+"""The page's files, and the health probes."""
+
+import asyncio
+import gzip
+from functools import cache
+from hashlib import blake2b
+from importlib.resources import files
+from pathlib import Path
+
+import plotly
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from absa_nn import AbsaError
+from worker.web.api import Asked
+from worker.web.session import sign_out
+
+STATIC = Path(__file__).with_name("static")
+FILES = {path.relative_to(STATIC).as_posix(): path for path in STATIC.rglob("*.*")}
+CHART_LIBRARY = {"plotly.min.js": files(plotly) / "package_data" / "plotly.min.js"}
+# Not the system's table, which on Windows may call a script text/plain.
+TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+
+router = APIRouter(include_in_schema=False)
+
+
+@cache
+def packed(name: str) -> tuple[bytes, str]:
+    """Compressed once: the chart library is 4.7 MB."""
+    content = (FILES | CHART_LIBRARY)[name].read_bytes()
+    return gzip.compress(content, 5), f'W/"{blake2b(content, digest_size=8).hexdigest()}"'
+
+
+@router.api_route("/", methods=["GET", "HEAD"])
+async def page(request: Request) -> Response:
+    return await static("index.html", request)
+
+
+@router.get("/static/{name:path}")
+async def static(name: str, request: Request) -> Response:
+    if name not in FILES | CHART_LIBRARY:
+        raise HTTPException(404)
+    content, tag = await asyncio.to_thread(packed, name)
+    headers = {"ETag": tag, "Cache-Control": "private, no-cache", "Vary": "Accept-Encoding"}
+    if request.headers.get("if-none-match") == tag:
+        return Response(None, 304, headers)
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        headers["Content-Encoding"] = "gzip"
+    else:
+        content = gzip.decompress(content)
+    return Response(content, 200, headers, TYPES[name.rpartition(".")[2]])
+
+
+@router.post("/sign-out")
+async def leave() -> Response:
+    return sign_out()
+
+
+@router.get("/healthz")
+async def alive() -> dict[str, bool]:
+    return {"ok": True}
+
+
+@router.get("/readyz")
+async def ready(queries: Asked, response: Response) -> dict[str, bool]:
+    """Anyone may ask, so it does not say why not."""
+    try:
+        await queries.reader.health()
+    except AbsaError:
+        response.status_code = 503
+        return {"ok": False}
+    return {"ok": True}

@@ -1,0 +1,224 @@
+"""The questions that the views ask, answered from Redis."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from fastapi import HTTPException
+
+from worker.alerts.reader import AlertReader
+from worker.settings import Settings
+from worker.store.census import Census
+from worker.store.layout import Resolution
+from worker.store.posts import PostReader
+from worker.store.reader import EntityCounts, Reader
+from worker.store.sums import Stretch, Table, sum_aspects, sum_mentions
+from worker.web import answers, parameters
+from worker.web.errors import BadQuery
+from worker.web.measures import compare, contribution, figures, sentiment
+from worker.web.ranking import rank, rank_lifetime
+from worker.web.timeline import Span, Timeline, coarsest, moment
+
+
+class Periods(NamedTuple):
+    now: Span
+    before: Span | None
+
+    @classmethod
+    def of(cls, timeline: Timeline, span: Span) -> Self:
+        return cls(span, timeline.before(span))
+
+    @property
+    def stretches(self) -> list[Stretch]:
+        return [self.now.buckets, self.before.buckets if self.before else []]
+
+    def compare(self, counts: Table) -> dict[str, Any]:
+        """Rounding may leave the two periods of unequal length, which is no change in volume."""
+        return compare(counts[0], counts[1], self.now.length / self.before.length if self.before else None)
+
+    def earlier(self, counts: Table) -> answers.Sentiment | None:
+        return sentiment(counts[1]) if self.before else None
+
+    def describe(self, *rounded: Resolution | None) -> answers.Range:
+        now, before = self
+        return answers.Range(
+            start=moment(now.start),
+            end=moment(now.end),
+            rounded_to=coarsest(now.rounded_to, *rounded),
+            previous=answers.Period(start=moment(before.start), end=moment(before.end)) if before else None,
+        )
+
+
+class Queries:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.reader = Reader(settings)
+        self._census = Census(self.reader, settings.serve.cache_mb * 2**20)
+        self._posts = PostReader(self.reader.store)
+        self._alerts = AlertReader(self.reader.store)
+
+    async def aclose(self) -> None:
+        await self.reader.aclose()
+
+    async def entities(self, query: parameters.EntitiesQuery) -> tuple[list[EntityCounts], int]:
+        """A page of the lifetime totals, and how many entities there are."""
+        page = slice(query.offset, query.offset + query.limit)
+        if query.entity:
+            found = await self.reader.lifetime([query.entity])
+            return found[page], len(found)
+        tally = await self._census.tally([], lifetime=True)
+        rows = rank_lifetime(tally)
+        return await self.reader.lifetime([tally.names[row] for row in rows[page]]), len(rows)
+
+    async def overview(self, query: parameters.RankingQuery, limit: int) -> answers.Overview:
+        periods = Periods.of(*query.locate(self.settings.store))
+        # A search also finds entities that have been quiet in both periods.
+        tally = await self._census.tally(periods.stretches, lifetime=bool(query.q.strip()))
+        rows, everyone = rank(tally, query), tally.mentions.sum(axis=1)
+        volumes, voices = tally.mentions[0].sum(axis=1), int(everyone[0].sum())
+        entities = [
+            answers.Ranked(
+                entity=tally.names[row],
+                share=round(100 * int(volumes[row]) / voices, 2) if voices else None,
+                **periods.compare(tally.mentions[:, row]),
+            )
+            for row in rows[query.offset : query.offset + limit]
+        ]
+        return answers.Overview(
+            **await self._frame(periods),
+            **periods.compare(everyone),
+            active=int(np.count_nonzero(volumes)),
+            matches=len(rows),
+            entities=entities,
+        )
+
+    async def summary(self, query: parameters.SummaryQuery) -> answers.Summary:
+        periods, entity = Periods.of(*query.locate(self.settings.store)), query.entity
+        mentions = (await sum_mentions(self.reader, [entity], periods.stretches))[:, 0]
+        if not mentions.any() and not await self.reader.lifetime([entity]):
+            raise HTTPException(404, "no post has mentioned this entity")
+        labels = in_use((await sum_aspects(self.reader, [entity], periods.stretches))[entity])
+        whole = sum(labels.values(), np.zeros_like(mentions))
+
+        def describe(aspect: str, counts: Table) -> dict[str, Any]:
+            points, explains = contribution(counts, whole)
+            return {
+                "aspect": aspect,
+                "opinions": sentiment(counts[0]),
+                "previous": periods.earlier(counts),
+                "contribution": points,
+                "explains": explains,
+            }
+
+        def parts(group: str) -> list[answers.AspectSummary]:
+            own = [(label, counts) for label, counts in labels.items() if group_of(label) == group]
+            return [answers.AspectSummary(**describe(*each)) for each in own]
+
+        return answers.Summary(
+            **await self._frame(periods),
+            **periods.compare(mentions),
+            entity=entity,
+            opinions=sentiment(whole[0]),
+            previous_opinions=periods.earlier(whole),
+            aspects=[
+                answers.AspectGroup(**describe(group, counts), parts=parts(group))
+                for group, counts in roll_up(labels).items()
+            ],
+        )
+
+    async def comparison(self, query: parameters.CompareQuery) -> answers.Comparison:
+        periods = Periods.of(*query.locate(self.settings.store))
+        entities = list(dict.fromkeys(query.entity))
+        mentions = await sum_mentions(self.reader, entities, periods.stretches)
+        aspects = await sum_aspects(self.reader, entities, [periods.now.buckets])
+        columns = []
+        for row, entity in enumerate(entities):
+            labels = in_use(aspects[entity])
+            columns.append(
+                answers.Column(
+                    entity=entity,
+                    **periods.compare(mentions[:, row]),
+                    aspects={label: sentiment(counts[0]) for label, counts in labels.items()},
+                    groups={group: sentiment(counts[0]) for group, counts in roll_up(labels).items()},
+                )
+            )
+        return answers.Comparison(**await self._frame(periods), entities=columns)
+
+    async def series(self, query: parameters.SeriesQuery) -> answers.Series:
+        timeline, span = query.locate(self.settings.store)
+        step = query.step or timeline.choose_step(span)
+        pieces, entities = timeline.steps(span, step), list(dict.fromkeys(query.entity))
+        stretches = [piece.buckets for _, piece in pieces]
+        if query.aspect:
+            aspects = await sum_aspects(self.reader, entities, stretches, partial(falls_under, query.aspect))
+            nothing = np.zeros((len(pieces), 3), np.int64)
+            counts = np.stack([sum(aspects[entity].values(), nothing) for entity in entities], axis=1)
+        else:
+            counts = await sum_mentions(self.reader, entities, stretches)
+        points = []
+        for (begins, piece), row in zip(pieces, counts, strict=True):
+            when = {"time": moment(begins), "start": moment(piece.start), "end": moment(piece.end)}
+            points += [
+                answers.Point(entity=entity, **when, **figures(each))
+                for entity, each in zip(entities, row, strict=True)
+            ]
+        frame = await self._frame(Periods(span, None), *(piece.rounded_to for _, piece in pieces))
+        return answers.Series(**frame, step=step, points=points)
+
+    async def posts(self, query: parameters.PostFilter, limit: int, cursor: str | None) -> answers.Posts:
+        store = self.settings.store
+        _, span = query.locate(store)
+        with cursor_checked():
+            page = await self._posts.find(
+                query.entity, query.aspect, query.polarity, span.start, span.end, limit, cursor
+            )
+        return answers.Posts(
+            enabled=store.max_posts > 0,
+            max_posts=store.max_posts * store.shards,
+            max_days=store.max_post_days,
+            items=page.items,
+            next=page.next,
+        )
+
+    async def alerts(self, query: parameters.AlertsQuery) -> answers.Page:
+        start = end = None
+        if query.range or query.start:
+            _, span = query.locate(self.settings.store)
+            start, end = span.start, span.end
+        with cursor_checked():
+            page = await self._alerts.find(query.entity, start, end, query.limit, query.cursor)
+        return answers.Page(enabled=self.settings.alerts.enabled, items=page.items, next=page.next)
+
+    async def _frame(self, periods: Periods, *rounded: Resolution | None) -> dict[str, Any]:
+        return {"range": periods.describe(*rounded), "problems": (await self.reader.health()).problems}
+
+
+@contextmanager
+def cursor_checked() -> Iterator[None]:
+    try:
+        yield
+    except ValueError:
+        raise BadQuery("cursor: should be the `next` of an earlier page") from None
+
+
+def group_of(label: str) -> str:
+    return label.partition("#")[0] or label
+
+
+def falls_under(aspect: str, label: str) -> bool:
+    return aspect in (label, group_of(label))
+
+
+def in_use(aspects: Mapping[str, Table]) -> dict[str, Table]:
+    """Those that count something, the most discussed first."""
+    ordered = sorted(aspects.items(), key=lambda each: (-each[1][0].sum(), each[0]))
+    return {aspect: counts for aspect, counts in ordered if counts.any()}
+
+
+def roll_up(labels: Mapping[str, Table]) -> dict[str, Table]:
+    groups: dict[str, Table] = {}
+    for label, counts in labels.items():
+        groups[group_of(label)] = groups.get(group_of(label), 0) + counts
+    return in_use(groups)

@@ -1,0 +1,122 @@
+"""The application, and the process that serves it."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, closing, suppress
+from importlib.metadata import version
+from typing import Any
+
+import click
+import uvicorn
+from fastapi import FastAPI
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from absa_nn import AbsaError
+from worker.settings import Settings
+from worker.store.connection import Unavailable
+from worker.store.reader import Reader
+from worker.web import api, pages
+from worker.web.errors import explain_errors
+from worker.web.guard import Guard
+from worker.web.parameters import OverviewQuery
+from worker.web.queries import Queries
+from worker.web.settings import ServeSettings, is_loopback
+from worker.web.timeline import PRESETS_S
+from worker.web.trial import Trial
+
+log = logging.getLogger(__name__)
+
+MAX_BODY_BYTES = 256 * 1024  # the longest text, with every character escaped
+MAX_CONNECTIONS = 1000
+WARM_EVERY_S = 60
+
+
+def make_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
+        async with aclosing(Queries(settings)) as queries:
+            warming = asyncio.create_task(keep_warm(queries))
+            with closing(Trial(settings)) as trial:
+                yield {"queries": queries, "trial": trial}
+            warming.cancel()
+            await asyncio.wait([warming])
+
+    app = FastAPI(
+        title="absa",
+        summary="Mentions, aspects and sentiment by entity",
+        version=version("absa"),
+        openapi_url=f"{api.PREFIX}/openapi.json",
+        docs_url=None,  # these pages load their scripts from a CDN
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        lifespan=lifespan,
+    )
+    app.include_router(api.router)
+    app.include_router(pages.router)
+    explain_errors(app)
+    app.add_middleware(Guard, settings.serve)
+    app.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)  # outermost: the guard reads a form
+    return app
+
+
+async def keep_warm(queries: Queries) -> None:
+    """Read the buckets of the range picker's choices before a viewer has to wait for them."""
+    while True:
+        try:
+            for preset in PRESETS_S:
+                await queries.overview(OverviewQuery(range=preset), limit=0)
+        except AbsaError as error:
+            log.warning("%s", error)
+        await asyncio.sleep(WARM_EVERY_S)
+
+
+def serve(settings: Settings) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    with listen(settings.serve) as listener:
+        asyncio.run(check_redis(settings))
+        config = uvicorn.Config(
+            make_app(settings),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            ws="none",
+            limit_concurrency=MAX_CONNECTIONS,
+            timeout_graceful_shutdown=3,
+        )
+        host, port = listener.getsockname()[:2]
+        click.echo(f"The dashboard is at http://{f'[{host}]' if ':' in host else host}:{port}/")
+        gc.freeze()
+        server = uvicorn.Server(config)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, server.handle_exit)  # uvicorn raises it again, once it has stopped
+        server.run([listener])
+
+
+def listen(settings: ServeSettings) -> socket.socket:
+    outside = [host for host in (settings.host, *settings.allowed_hosts) if not is_loopback(host)]
+    if outside and not settings.token:
+        raise AbsaError(
+            f"anyone who can reach {outside[0]} could read the posts: set serve.token (ABSA_SERVE_TOKEN) "
+            "to a secret of 16 characters or more, such as `openssl rand -hex 32` gives"
+        )
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        reason = (error.strerror or "").partition(" (while")[0]
+        raise AbsaError(f"cannot listen on {settings.host}:{settings.port}: {reason}") from None
+    # Its connections inherit this. Without it, an answer's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
+
+
+async def check_redis(settings: Settings) -> None:
+    """A wrong password or certificate stops us at once. An outage may pass, and the page will tell of it."""
+    async with aclosing(Reader(settings)) as reader:
+        with suppress(Unavailable):
+            await reader.health()

@@ -1,0 +1,87 @@
+// From the API's series to charts.
+
+import { h } from "./dom.js";
+import { capital, clock, count, day, NONE, period, POLARITIES, signed, weekday } from "./format.js";
+import { link } from "./state.js";
+import "./time-chart.js";
+import { colourOf, name, swatch } from "./widgets.js";
+
+const STEPS = {
+  "1m": ["minute", 60],
+  "5m": ["5 minutes", 300],
+  "1h": ["hour", 3600],
+  "6h": ["6 hours", 21_600],
+  "1d": ["day", 86_400],
+  "1w": ["week", 604_800],
+};
+const ROUNDINGS = { hour: "edges on whole UTC hours", day: "older days are UTC days" };
+
+export function caption({ step, range }) {
+  const rounding = ROUNDINGS[range.rounded_to];
+  return `Every ${STEPS[step][0]}${rounding ? `; ${rounding}` : ""}`;
+}
+
+/** `filter` says whose posts a click leads to. */
+export function polarityChart(answer, filter) {
+  const shown = filter.polarity ? [filter.polarity] : POLARITIES.toReversed();
+  const series = shown.map((polarity) => counted(capital(polarity), `--${polarity}`, answer.points, polarity));
+  return chart("Mentions by polarity", "bars", answer, series, filter);
+}
+
+export function volumeChart(answer) {
+  const series = byEntity(answer).map(([entity, points], place) => counted(entity, colourOf(place), points, "total"));
+  return chart("Mentions", "lines", answer, series);
+}
+
+/** With a filter, the chart is of one entity, and has its margin as a band. */
+export function netChart(answer, filter) {
+  const describe = ({ net, margin, uncertain }) =>
+    net === null ? NONE : `${uncertain ? "~" : ""}${signed(net)} ±${count(margin)}`;
+  const series = byEntity(answer).map(([entity, points], place) => ({
+    label: filter ? "Net sentiment" : entity,
+    colour: colourOf(place),
+    values: points.map((point) => point.net),
+    texts: points.map(describe),
+    uncertain: points.map((point) => point.uncertain),
+    margins: filter && points.map((point) => point.margin),
+  }));
+  return chart("Net sentiment", "net", answer, series, filter);
+}
+
+const byEntity = ({ points }) => [...Map.groupBy(points, (point) => point.entity)];
+
+function counted(label, colour, points, field) {
+  const values = points.map((point) => point[field]);
+  return { label, colour, values, texts: values.map(count) };
+}
+
+function chart(label, kind, answer, series, filter) {
+  const [[, points]] = byEntity(answer);
+  const width = STEPS[answer.step][1] * 1000;
+  const steps = points.map(({ time, start, end }, place) => {
+    const isEdge = place === 0 || place === points.length - 1;
+    const isLocalDay = answer.step === "1d" && start === time && end === points[place + 1]?.time;
+    return {
+      title: isLocalDay ? weekday(time) : period({ start, end }),
+      partial: isEdge && (new Date(end) - new Date(start) < 0.95 * width || new Date(end) > Date.now()),
+      href: filter && link("posts", { ...filter, start, end }),
+    };
+  });
+  const spec = { kind, series, steps, ticks: ticks(points, width) };
+  const hint = `${label} over time. The arrow keys read it${filter ? ", and Enter shows the posts" : ""}.`;
+  const key = (each) => h("li", null, swatch(each.colour), name(each.label));
+  return [
+    h("time-chart", { spec, tabindex: 0, role: "application", "aria-label": hint, class: filter && "linked" }),
+    h("ul.legend", null, (kind === "bars" ? series.toReversed() : series).map(key)),
+  ];
+}
+
+function ticks(points, width) {
+  const all = points.map(({ time }, place) => ({ place, time, isNewDay: place > 0 && day(time) !== day(points[place - 1].time) }));
+  if (width * points.length > 3 * 86_400_000) {
+    return all.filter((tick) => tick.isNewDay).map(({ place, time }) => ({ place, text: day(time) }));
+  }
+  const grain = points.length > 30 ? 5 * width : width;
+  const round = all.filter(({ time }) => new Date(time) % grain === 0);
+  return round.map(({ place, time, isNewDay }) => ({ place, text: isNewDay ? day(time) : clock(time) }));
+}

@@ -1,0 +1,69 @@
+// Sentiment and its change, each shown with how sure it is.
+
+import { h } from "./dom.js";
+import { count, NONE, percent, plural, POLARITIES, signed, signedTenths, tenths } from "./format.js";
+import { link } from "./state.js";
+import { tile } from "./widgets.js";
+
+export const UNCERTAIN = "~ marks a small sample, or a change that chance could explain.";
+
+export const tone = (value) => (value > 0 ? "positive" : value < 0 ? "negative" : "neutral");
+const doubtful = (text, title) => h("span.uncertain", { title }, `~${text}`);
+
+export function net(figures) {
+  if (figures.net === null) return h("span.quiet", null, NONE);
+  const title = `±${count(figures.margin)} points, from ${count(figures.total)}`;
+  if (figures.uncertain) return doubtful(signed(figures.net), `Small sample: ${title}`);
+  return h("span.net", { class: tone(Math.round(figures.net)), title }, signed(figures.net));
+}
+
+export function netChange({ change }) {
+  if (!change || change.net === null) return h("span.quiet", null, NONE);
+  if (change.uncertain) return doubtful(signedTenths(change.net), "Chance could explain this");
+  const arrow = h("span.arrow", { "aria-hidden": "true" }, change.net > 0 ? "▲" : "▼");
+  return h("span.pill", { class: tone(change.net) }, arrow, signedTenths(change.net));
+}
+
+export function volumeChange({ change, mentions, previous }) {
+  if (!change || !(mentions.total || previous.total)) return h("span.quiet", null, NONE);
+  if (change.volume === null) return h("span.pill", { title: "No mention in the period before" }, "new");
+  const [text, title] = [`${signed(change.volume)}%`, `From ${count(previous.total)}`];
+  return mentions.uncertain && previous.uncertain ? doubtful(text, title) : h("span", { title }, text);
+}
+
+/** Each part leads to its posts. The keyboard gets there through the number beside it. */
+export function polarityBar(figures, filter) {
+  const part = (polarity) =>
+    figures[polarity] > 0 &&
+    h("a", {
+      class: polarity,
+      style: { "flex-grow": figures[polarity] },
+      href: link("posts", { ...filter, polarity }),
+      title: `${count(figures[polarity])} ${polarity}`,
+      "aria-label": `${count(figures[polarity])} ${polarity}`,
+      tabindex: -1,
+    });
+  return h("div.polarities", { class: figures.uncertain && "faint" }, POLARITIES.map(part));
+}
+
+export const postsLink = (filter, content) => h("a.behind", { href: link("posts", filter), title: "See the posts" }, content);
+
+export function mentionsTile(compared, filter) {
+  const total = count(compared.mentions.total);
+  const detail = compared.previous?.total ? [volumeChange(compared), " on the period before"] : "Nothing before to compare with";
+  return tile("Mentions", filter ? postsLink(filter, total) : total, detail);
+}
+
+export function netTile(compared) {
+  const { mentions, change } = compared;
+  const margin = mentions.total > 0 && h("small", null, ` ±${tenths(mentions.margin)}`);
+  const detail = typeof change?.net === "number" ? [netChange(compared), " points"] : "% positive less % negative";
+  return tile("Net sentiment", [net(mentions), margin], detail);
+}
+
+export function polarityTile(mentions, polarity, filter) {
+  const share = percent(mentions.total ? (100 * mentions[polarity]) / mentions.total : null);
+  const posts = plural(mentions[polarity], "mention");
+  const label = polarity === "positive" ? "Positive" : "Negative";
+  return tile(label, share, filter ? postsLink({ ...filter, polarity }, posts) : posts);
+}

@@ -1,0 +1,89 @@
+// <time-chart>: a plot whose values can be read, and followed to their posts, by pointer or keyboard.
+
+import { h, patch } from "./dom.js";
+import { MARGIN, plot, release } from "./plot.js";
+import { go } from "./state.js";
+import { name, swatch } from "./widgets.js";
+
+class TimeChart extends HTMLElement {
+  #spec;
+  #drawn;
+  #place = null;
+  #canvas = h("div.canvas", { "aria-hidden": "true" });
+  #cursor = h("div.cursor");
+  #tip = h("div.tip", { "aria-live": "polite" });
+  #resizes = new ResizeObserver(() => this.#draw());
+  #onTheme = () => this.#draw();
+
+  /** {kind, steps: [{title, partial, href}], ticks, series: [{label, colour, values, texts}]} */
+  set spec(spec) {
+    this.#spec = spec;
+    if (this.isConnected) this.#draw();
+  }
+
+  connectedCallback() {
+    this.replaceChildren(this.#cursor, this.#canvas, this.#tip);
+    this.#resizes.observe(this);
+    addEventListener("themechange", this.#onTheme);
+    this.onpointermove = this.onpointerdown = (event) => this.#point(this.#placeAt(event));
+    this.onpointerleave = (event) => event.pointerType === "mouse" && this.#point(null);
+    this.onblur = () => this.#point(null);
+    this.onclick = (event) => event.pointerType !== "touch" && this.#follow(); // a tap only reads
+    this.onkeydown = (event) => this.#onKey(event);
+  }
+
+  disconnectedCallback() {
+    this.#resizes.disconnect();
+    removeEventListener("themechange", this.#onTheme);
+    release(this.#canvas);
+    this.#drawn = null;
+  }
+
+  async #draw() {
+    const looks = JSON.stringify([this.#spec, this.clientWidth, document.documentElement.dataset.theme]);
+    if (looks === this.#drawn) return;
+    this.#drawn = looks;
+    this.#point(this.#place);
+    await plot(this.#canvas, this.#spec);
+  }
+
+  get #stepWidth() {
+    return (this.clientWidth - MARGIN.l - MARGIN.r) / this.#spec.steps.length;
+  }
+
+  #placeAt({ clientX }) {
+    return Math.floor((clientX - this.getBoundingClientRect().left - MARGIN.l) / this.#stepWidth);
+  }
+
+  #onKey(event) {
+    const last = this.#spec.steps.length - 1;
+    const from = this.#place ?? last + 1;
+    const to = { ArrowLeft: Math.max(from - 1, 0), ArrowRight: Math.min(from + 1, last), Home: 0, End: last, Escape: null };
+    if (event.key === "Enter") this.#follow();
+    if (!(event.key in to)) return;
+    event.preventDefault();
+    this.#point(to[event.key]);
+  }
+
+  #follow() {
+    const href = this.#spec.steps[this.#place]?.href;
+    if (href) go(href);
+  }
+
+  #point(place) {
+    const { steps, series, kind } = this.#spec;
+    const step = steps[place];
+    this.#place = step ? place : null;
+    this.#cursor.hidden = this.#tip.hidden = !step;
+    if (!step) return;
+    const row = (each) => h("div", null, swatch(each.colour), name(each.label), h("b", null, each.texts[place]));
+    const rows = (kind === "bars" ? series.toReversed() : series).map(row); // as they are stacked
+    patch(this.#tip, h("strong", null, step.title), rows);
+    const left = MARGIN.l + place * this.#stepWidth;
+    const beside = place < steps.length / 2 ? left + this.#stepWidth + 8 : left - this.#tip.offsetWidth - 8;
+    Object.assign(this.#cursor.style, { left: `${left}px`, width: `${this.#stepWidth}px` });
+    this.#tip.style.left = `${Math.max(0, Math.min(beside, this.clientWidth - this.#tip.offsetWidth))}px`;
+  }
+}
+
+customElements.define("time-chart", TimeChart);

@@ -1,0 +1,61 @@
+import { ask } from "../api.js";
+import { h } from "../dom.js";
+import { ago, aspectName, capital, count, dayAndClock, plural, tenths } from "../format.js";
+import { icon } from "../icons.js";
+import { badge, postItem } from "../post.js";
+import { link, rangeOf } from "../state.js";
+import { card, empty, name, pageLink } from "../widgets.js";
+
+export default {
+  ranged: true,
+  title: () => "Alerts",
+  about: "Jumps in negative mentions, over an entity's or an aspect's own baseline",
+
+  load: (state) => ask("alerts", { ...rangeOf(state), entity: state.entity, cursor: state.cursor, limit: 10 }),
+
+  render({ enabled, items, next }, state) {
+    if (!items.length) {
+      const off = empty("Alerts are switched off", h("code", null, "alerts.enabled"), " is false.");
+      return h("div.card", null, enabled ? empty("No alerts in this range", "One shows here as soon as it is raised.") : off);
+    }
+    const pages = h("footer", null, pageLink("Newest", state.cursor && {}), pageLink("Older", next && { cursor: next }));
+    return [items.map(alertCard), (state.cursor || next) && pages];
+  },
+};
+
+const subject = ({ entity, aspect }) => [name(entity), aspect && [" · ", name(aspectName(aspect))]];
+
+function finding({ negative, expected, aspect, window_start: start, raised_at: end }) {
+  const minutes = plural(Math.round((new Date(end) - new Date(start)) / 60_000), "minute");
+  return `${plural(negative, aspect ? "negative opinion" : "negative mention")} in ${minutes}, where ${tenths(expected)} would be usual`;
+}
+
+/** The latest alert, in a line at the top of other views. */
+export const alertStrip = (alert) =>
+  h(
+    "a.notice.strip",
+    { href: link("alerts"), "data-key": "alert" },
+    icon("alerts"),
+    h("p", null, h("strong", null, subject(alert)), ` had ${finding(alert)}.`),
+    h("time", { datetime: alert.raised_at }, ago(alert.raised_at)),
+  );
+
+function alertCard(alert) {
+  const { entity, aspect, window_start: start, raised_at: raised } = alert;
+  const filter = { entity, aspect, polarity: "negative" };
+  const end = new Date(new Date(raised).getTime() + 60_000).toISOString();
+  const tools = [
+    h("a.button", { href: link("posts", { ...filter, start, end }) }, "Its posts"),
+    h("a.button", { href: link("entity", { entity }) }, "Entity"),
+  ];
+  const jumped = (each) => badge("negative", `${aspectName(each.aspect)}: ${count(each.negative)}, usually ${tenths(each.expected)}`);
+  const delivery = Object.entries(alert.delivery).map(([channel, outcome]) =>
+    h("span.pill", { class: outcome === "failed" && "negative" }, `${capital(channel)}: ${outcome}`),
+  );
+  return card(
+    { title: subject(alert), about: `${dayAndClock(raised)} · ${ago(raised)}`, tools, key: alert.id },
+    h("p.verdict", null, `${finding(alert)}.`),
+    h("div.pills", null, alert.aspects.map(jumped), delivery),
+    alert.examples.map((post) => postItem(post, filter)),
+  );
+}

@@ -1,0 +1,139 @@
+import { ask } from "../api.js";
+import { caption, volumeChart } from "../charts.js";
+import { h } from "../dom.js";
+import { mentionsTile, net, netChange, netTile, polarityBar, polarityTile, postsLink, UNCERTAIN, volumeChange } from "../figures.js";
+import { count, percent } from "../format.js";
+import { icon } from "../icons.js";
+import { amend, link, rangeOf, replace } from "../state.js";
+import { card, colourOf, column, csvLink, empty, name, pageLink, swatch, table, tile } from "../widgets.js";
+import { alertStrip } from "./alerts.js";
+
+const PAGE = 25;
+const LEADERS = 5;
+const TYPING_MS = 150;
+let typing;
+
+const listing = (state) => ({ ...rangeOf(state), q: state.q, sort: state.sort, order: state.order });
+
+export default {
+  ranged: true,
+  title: () => "Overview",
+
+  async load(state) {
+    const range = rangeOf(state);
+    const isPlain = !(state.q || state.sort || state.order || state.offset);
+    const [list, top, alerts] = await Promise.all([
+      ask("overview", { ...listing(state), offset: state.offset, limit: PAGE }),
+      !isPlain && ask("overview", { ...range, limit: LEADERS }),
+      ask("alerts", { ...range, limit: 1 }),
+    ]);
+    const leaders = (top || list).entities.slice(0, LEADERS).filter((each) => each.mentions.total);
+    const series = leaders.length > 0 && (await ask("series", { ...range, entity: leaders.map((each) => each.entity) }));
+    return { range: list.range, list, leaders, series, alerts };
+  },
+
+  render({ list, leaders, series, alerts }, state) {
+    return [
+      alerts.items.map(alertStrip),
+      h(
+        "div.tiles",
+        { "data-key": "tiles" },
+        mentionsTile(list),
+        netTile(list),
+        polarityTile(list.mentions, "negative"),
+        tile("Entities", count(list.active), "mentioned in this range"),
+      ),
+      series &&
+        h(
+          "div.split.wide-first",
+          { "data-key": "charts" },
+          card({ title: "The most mentioned", about: caption(series) }, volumeChart(series)),
+          shareOfVoice(list, leaders),
+        ),
+      ranking(list, state),
+    ];
+  },
+};
+
+function shareOfVoice({ mentions, active }, leaders) {
+  const others = mentions.total - leaders.reduce((sum, each) => sum + each.mentions.total, 0);
+  const parts = leaders.map(({ entity, share }, place) => ({
+    label: h("a", { href: link("entity", { entity }) }, name(entity)),
+    colour: colourOf(place),
+    share,
+  }));
+  if (others) {
+    parts.push({ label: h("span", null, `${count(active - leaders.length)} more`), colour: "--neutral", share: (100 * others) / mentions.total });
+  }
+  const largest = Math.max(...parts.map((part) => part.share));
+  const row = ({ label, colour, share }) =>
+    h(
+      "li",
+      null,
+      swatch(colour),
+      label,
+      h("b", null, percent(share)),
+      h("div.meter", { style: { "--colour": `var(${colour})`, "--size": `${(100 * share) / largest}%` } }),
+    );
+  const tools = leaders.length > 1 && h("a.button", { href: link("compare", { entity: leaders.map((each) => each.entity) }) }, "Compare");
+  return card({ title: "Share of voice", about: "Of all entities' mentions", tools }, h("ul.shares", null, parts.map(row)));
+}
+
+function ranking(list, state) {
+  const offset = Number(state.offset ?? 0);
+  const oninput = ({ target }) => {
+    clearTimeout(typing);
+    typing = setTimeout(() => target.isConnected && replace(amend({ q: target.value })), TYPING_MS);
+  };
+  const label = "Filter by name";
+  const filter = h("input", { type: "search", value: state.q ?? "", placeholder: label, "aria-label": label, dir: "auto", oninput });
+  const tools = [h("div.field", null, icon("search"), filter), csvLink("overview", listing(state))];
+  const frame = (...content) => card({ title: "Entities", about: UNCERTAIN, tools, key: "ranking" }, content);
+
+  if (!list.entities.length) {
+    if (state.q) return frame(empty("No entity has that in its name", "Try a shorter part of it."));
+    const advice = ["Try a longer range, or check that ", h("code", null, "absa worker"), " is running and that posts name an entity."];
+    return frame(empty("No mentions in this range", advice));
+  }
+  const headings = [
+    column("#", "rank"),
+    sortable("Entity", "name", state),
+    sortable("Mentions", "volume", state, "number"),
+    sortable("Change", "volume_change", state, "number"),
+    column("Share", "number roomy"),
+    column("Positive · neutral · negative", "roomy"),
+    sortable("Net", "net", state, "number"),
+    sortable("Net change", "net_change", state, "number"),
+  ];
+  const row = (each, place) => {
+    const { entity, mentions } = each;
+    return h(
+      "tr",
+      { "data-key": entity },
+      h("td.rank", null, count(offset + place + 1)),
+      h("th", { scope: "row" }, h("a", { href: link("entity", { entity }) }, name(entity))),
+      h("td.number", null, postsLink({ entity }, count(mentions.total))),
+      h("td.number", null, volumeChange(each)),
+      h("td.number.roomy", null, percent(each.share)),
+      h("td.bar.roomy", null, polarityBar(mentions, { entity })),
+      h("td.number", null, net(mentions)),
+      h("td.number", null, netChange(each)),
+    );
+  };
+  const end = offset + list.entities.length;
+  const pages = h(
+    "footer",
+    null,
+    h("span.quiet", null, `${count(offset + 1)}–${count(end)} of ${count(list.matches)}`),
+    pageLink("Previous", offset > 0 && { offset: Math.max(offset - PAGE, 0) || null }),
+    pageLink("Next", end < list.matches && { offset: end }),
+  );
+  return frame(table(headings, list.entities.map(row)), list.matches > PAGE && pages);
+}
+
+function sortable(label, sort, state, kind) {
+  const order = (state.sort ?? "volume") === sort && (state.order ?? "desc");
+  const next = order ? (order === "desc" ? "asc" : "desc") : sort === "name" ? "asc" : "desc";
+  const direction = { asc: "ascending", desc: "descending" }[order];
+  return h("th", { scope: "col", class: kind, "aria-sort": direction }, h("a", { href: amend({ sort, order: next }) }, label));
+}
