@@ -35,6 +35,7 @@ def isolated_settings(name: str, broker: str, redis_url: str, **overrides: Any) 
         "dead_letter_topic": f"{name}-dead-letters",
         "inputs": [{"topic": f"{name}-posts"}],
         "store": {"prefix": name},
+        "alerts": {"topic": f"{name}-alerts"},
     }
     for key, value in overrides.items():
         settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value

@@ -1,4 +1,4 @@
-"""The worker, as a Faust app: the analyse agent, the group member that feeds it, and the aggregator.
+"""The worker, as a Faust app: the analyse agent, the group member that feeds it, the aggregator and alerts.
 
 Faust's own Kafka driver is off: it costs over 60 µs a message, and acknowledges messages that failed.
 The agent reads a Faust channel of whole batches instead.
@@ -19,6 +19,7 @@ import faust
 import faust.app
 
 from worker.aggregate import Aggregator
+from worker.alerts.service import watch_for_alerts
 from worker.pipeline import Pipeline
 from worker.settings import Settings
 from worker.stream.analyst import Analyst, Stuck, describe
@@ -91,7 +92,8 @@ class Worker:
             on_exit.push_async_callback(self.app.stop)
             gc.collect()
             gc.freeze()  # spares the collector a walk through torch, again and again
-            await self.supervise(self.stay_in_group(), aggregator.run(self.stop))
+            alerts = watch_for_alerts(settings, self.stop)
+            await self.supervise(self.stay_in_group(), aggregator.run(self.stop), alerts)
         log.info("Stopped, after %s", self.health.tally)
 
     def load_model(self) -> None:

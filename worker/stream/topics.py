@@ -38,16 +38,20 @@ def topic_configs(settings: Settings, topic: str) -> dict[str, str]:
             "retention.ms": str(kafka.dead_letters_retention_days * DAY_MS),
             "segment.ms": str(DAY_MS),
         }
+    if topic == settings.alerts.topic:
+        # Alerts quote posts, and no tombstone reaches them: they last no longer than a deleted record does.
+        return {"cleanup.policy": "delete", "retention.ms": str(2 * DAY_MS), "segment.ms": str(DAY_MS // 24)}
     return {}
 
 
 async def ensure_topics(settings: Settings, topics: Sequence[str] | None = None) -> None:
-    """Create the missing ones of these topics (default: the inputs, the output and the dead letters)."""
+    """Create the missing ones of these topics (default: all that the worker reads and writes)."""
     if topics is None:
         topics = [
             *(source.topic for source in settings.inputs),
             settings.output_topic,
             settings.dead_letter_topic,
+            *([settings.alerts.topic] if settings.alerts.enabled else []),
         ]
     async with connected(AIOKafkaAdminClient, settings) as admin:
         # Asking for a topic by name could make the broker create it, with the wrong settings.
@@ -69,7 +73,9 @@ def new_topic(settings: Settings, topic: str) -> NewTopic:
     kafka = settings.kafka
     return NewTopic(
         topic,
-        num_partitions=1 if topic == settings.dead_letter_topic else kafka.partitions,
+        num_partitions=1
+        if topic in (settings.dead_letter_topic, settings.alerts.topic)
+        else kafka.partitions,
         replication_factor=kafka.replication_factor or -1,
         replica_assignments=None if kafka.replication_factor else {},  # aiokafka's way to allow the -1
         topic_configs=topic_configs(settings, topic),
