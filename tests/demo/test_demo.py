@@ -4,17 +4,20 @@ import re
 import select
 import signal
 import socket
+from contextlib import closing
+from http.client import HTTPConnection
 
 import psutil
 from rich.console import Console
 
 from tests.services import run_absa, survivors
 from worker.demo import SAMPLE_POSTS
+from worker.demo.story import CRISIS_BRAND
 from worker.demo.view import BAR_WIDTH, bar, post_view, totals_view
 from worker.stream.progress import Tally
 
 
-def test_demo_shows_every_sample_and_ends_without_touching_the_users_services(tmp_path):
+def test_demo_shows_every_sample_and_one_alert_and_ends_without_touching_the_users_services(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as theirs:
         address = f"127.0.0.1:{theirs.getsockname()[1]}"
         env = {"TMPDIR": tmp_path, "ABSA_BROKER": address, "ABSA_REDIS_URL": f"redis://{address}"}
@@ -25,22 +28,30 @@ def test_demo_shows_every_sample_and_ends_without_touching_the_users_services(tm
     shown = "".join(done.stdout.split())
     assert [post["id"] for post in posts if "".join(post["text"].split()) not in shown] == []
     assert "made up" in done.stdout
-    assert f"Posts analysed: {len(posts)} " in done.stdout
-    assert re.search(r"Osteria Velmonte +\d+ +\d+ +\d+", done.stdout)
+    assert re.search(r"Osteria Velmonte +[\d,]+ +[\d,]+ +[\d,]+", done.stdout)
+    assert re.findall(r"(\w+)\S*(?: \S+)?: \d+ negative mentions", done.stdout) == [CRISIS_BRAND]
     assert "\x1b" not in done.stdout
     assert done.stderr == ""
     assert list(tmp_path.glob("absa-*")) == []
 
 
-def test_kept_demo_takes_more_posts_and_leaves_nothing_behind(start_absa, tmp_path):
+def test_kept_demo_serves_the_users_posts_alone_takes_more_posts_and_leaves_nothing_behind(
+    start_absa, tmp_path
+):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
-    (export := tmp_path / "luigis.csv").write_text("id,text\n1,Great pasta.\n2,Rude waiter.\n")
+    (export := tmp_path / "luigis.csv").write_text(
+        "text,date\nGreat pasta.,2015-02-20\nRude waiter.,2015-02-21\n"
+    )
     demo = start_absa("demo", export, "--domain", "restaurants", "--keep", env={"TMPDIR": scratch})
-    demo.wait_until(lambda: "absa report" in demo.log.read_text())
+    demo.wait_until(lambda: "The dashboard is at" in demo.log.read_text())
     config = re.search(r"absa report --config (.*)", demo.log.read_text())[1]
 
-    [totals] = json.loads(run_absa("report", "--json", "--config", config).stdout)
+    with closing(HTTPConnection(re.search(r"http://([\d.:]+)/", demo.log.read_text())[1])) as dashboard:
+        dashboard.request("GET", "/api/v1/entities")
+        [totals] = json.load(dashboard.getresponse())
+        dashboard.request("GET", "/api/v1" + re.search(r"#(/overview\S+)", demo.log.read_text())[1])
+        assert b"luigis" in dashboard.getresponse().read()  # the link leads to the posts' own dates
     assert (totals["entity"], sum(totals["mentions"].values())) == ("luigis", 2)
     run_absa("send", "-", "--topic", "reviews", "--config", config, input='{"text": "A late post."}')
     demo.wait_until(lambda: "Posts analysed: 3 " in demo.log.read_text())

@@ -1,5 +1,6 @@
 """`absa demo`"""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,22 @@ from worker.files.options import FileOptions, reading_options
 
 @click.command()
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
-@click.option("--keep", is_flag=True, help="Keep the services and the worker up afterwards, until Ctrl-C.")
+@click.option(
+    "--keep/--no-keep",
+    default=lambda: sys.stdout.isatty(),
+    help="End in the dashboard, until Ctrl-C, or stop after the posts. [default: keep, on a terminal]",
+)
 @model_option
 @config_option
 @reading_options
 def command(
     files: tuple[Path, ...], keep: bool, model: Path | None, config: Path | None, **options: Any
 ) -> None:
-    """Stream posts through embedded Kafka, a real worker and Redis, and show the results live.
+    """Stream posts through embedded Kafka, a real worker and Redis, and end in the dashboard.
 
-    FILEs are read as `absa analyze` reads them; with none, it streams made-up posts. The settings give the
-    watchlist and the model, and the services that they name are left alone. With no watchlist, a post that
-    names no entity counts for its file's name.
+    FILEs are read as `absa analyze` reads them; with none, it streams made-up posts, after a year of
+    made-up history. The settings give the watchlist and the model, and the services that they name are left
+    alone. With no watchlist, a post that names no entity counts for its file's name.
 
     \b
       absa demo reviews.csv --domain restaurants

@@ -1,33 +1,45 @@
 """The demo from start to end."""
 
 import asyncio
+import os
+import sys
+import time
+import webbrowser
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, aclosing
 from dataclasses import replace
-from http import HTTPStatus
-from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
 from absa_nn import AbsaError
-from worker.demo import SAMPLE_POSTS, SAMPLE_WATCHLIST
-from worker.demo.audience import watching
+from worker.alerts.message import rfc3339
+from worker.demo import SAMPLE_WATCHLIST
+from worker.demo.audience import Audience, watching
+from worker.demo.show import (
+    SAMPLE_TOPICS,
+    send_history,
+    show_later_posts,
+    show_live_posts,
+    show_samples_and_alert,
+)
+from worker.demo.story import Story
 from worker.feeds.settings import InputSettings
 from worker.files.options import FileOptions
 from worker.files.sending import send_file
 from worker.settings import Settings, load_settings
 from worker.stack import Process, running_stack
-from worker.stack.backlog import wait_for
 from worker.stack.launch import absa_process, write_config
-from worker.stack.process import LOOPBACK, free_ports
+from worker.stack.process import free_ports
 from worker.stack.programs import kafka_jars
-from worker.stream.publish import open_producer, publish
+from worker.stack.serving import is_ready, running_dashboard
+from worker.store.generations import Store
+from worker.store.layout import DAY_S, Bucket
+from worker.store.settings import CENTURY_DAYS
 from worker.stream.topics import ensure_topics
+from worker.web.timeline import PRESETS_S
 
-SAMPLE_TOPICS = ("reviews", "tweets")  # in the order of SAMPLE_POSTS
-SECONDS_A_SAMPLE = 0.4  # on a terminal, where someone is reading along
 PLAIN_WIDTH = 110
 
 
@@ -37,6 +49,13 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
     files = [file if own.entities or file.entity else replace(file, entity=stem(file)) for file in files]
     uploads = {f"file-{number}": file for number, file in enumerate(files, 1)}
     values = borrowed(own, model, uploads)
+    if files:
+        values["store"] = {"day_buckets_days": CENTURY_DAYS}  # an export may be of any age
+    else:  # the made-up brands, beside any of the user's
+        values["entities"] = borrowed(load_settings(SAMPLE_WATCHLIST), None, {})["entities"] | values.get(
+            "entities", {}
+        )
+    story = None if files else Story()
 
     console = Console(highlight=False)
     if not console.is_terminal:
@@ -54,16 +73,66 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
         )
         bad_rows = sum(asyncio.run(send_file(settings, file, topic))[1] for topic, file in uploads.items())
         with console.status("Starting a worker"):
+            history = asyncio.run(send_history(settings, story)) if story else 0
+            dashboard = on_exit.enter_context(running_dashboard(path)) if keep else None
             worker.wait_until(lambda: is_ready(port))
 
-        console.rule("[bold]absa[/]: posts → Kafka → worker → opinions topic → Redis", style="blue")
-        if not files:
-            console.print("These posts are made up, and so are their brands. The opinions are the model's.\n")
-        refused = asyncio.run(show(settings, console, worker, not files, path if keep else None))
-    if bad_rows or refused:
-        raise AbsaError(f"bad rows, left out: {bad_rows + refused:,}; `absa analyze FILE` explains each")
+        async def show() -> None:
+            async with watching(settings, console, worker) as audience:
+                console.rule("[bold]absa[/]: posts → Kafka → worker → opinions topic → Redis", style="blue")
+                if story:
+                    console.print(
+                        "These posts are made up, and so are their brands. The opinions are the model's.\n"
+                    )
+                    await audience.pass_over(history, "Analysing a year of made-up history")
+                    await show_samples_and_alert(settings, audience, story)
+                else:
+                    await audience.watch(lambda: False)
+                if left_out := bad_rows + audience.tally.dead_letters:
+                    notice = f"bad rows, left out: {left_out:,}; `absa analyze FILE` explains each"
+                    if not dashboard:
+                        raise AbsaError(notice)
+                    console.print(notice, style="yellow")
+                if dashboard:
+                    server, address = dashboard
+                    invite(audience, server, address + ("" if story else await dates(settings)), path)
+                    await (
+                        show_live_posts(settings, audience, story) if story else show_later_posts(audience)
+                    )
+
+        asyncio.run(show())
+    console.print("To end in the dashboard: [bold]absa demo --keep")
     if not files:
         console.print("Now try your own: [bold]absa demo reviews.csv --domain restaurants")
+
+
+async def dates(settings: Settings) -> str:
+    """The page's state for the days of these posts, if its default range would not show them all."""
+    async with aclosing(Store(settings)) as store:
+        buckets = map(Bucket.parse, await store.redis.call("HKEYS", (await store.live(0)).keys.buckets))
+    days = [bucket.start for bucket in buckets if bucket.resolution == "day"]
+    if not days or min(days) > time.time() - PRESETS_S["7d"]:
+        return ""
+    end = max(days) + DAY_S
+    start = max(min(days), end - PRESETS_S["1y"])
+    return f"#/overview?start={rfc3339(start)}&end={rfc3339(end)}"
+
+
+def invite(audience: Audience, server: Process, address: str, config: Path) -> None:
+    audience.processes.append(server)
+    audience.footer = f"The dashboard is at {address}   (Ctrl-C ends the demo)"
+    audience.console.print(
+        "The services stay up until Ctrl-C. In another terminal:\n"
+        f"  absa send FILE --topic reviews --config {config}\n"
+        f"  absa report --config {config}\n\n"
+        f"The dashboard is at {address}\n",
+        markup=False,
+        soft_wrap=True,
+    )
+    # With no desktop, a text browser would take the terminal over.
+    desktop = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if desktop and sys.stdout.isatty():
+        webbrowser.open(address)
 
 
 def stem(file: FileOptions) -> str:
@@ -80,43 +149,7 @@ def borrowed(own: Settings, model: Path | None, uploads: dict[str, FileOptions])
     inputs = [InputSettings(topic=topic) for topic in SAMPLE_TOPICS]
     inputs += [file.apply_to(InputSettings(topic=topic)) for topic, file in uploads.items()]
     values["inputs"] = [source.model_dump(mode="json", exclude_defaults=True) for source in inputs]
-    return values | {"kafka": {"partitions": 1}}  # so that posts are shown in their file's order
-
-
-def is_ready(port: int) -> bool:
-    with closing(HTTPConnection(LOOPBACK, port, timeout=2)) as connection:
-        connection.request("GET", "/readyz")
-        return connection.getresponse().status == HTTPStatus.OK
-
-
-async def show(
-    settings: Settings, console: Console, worker: Process, samples: bool, kept: Path | None
-) -> int:
-    """Gives the number of messages that the worker refused."""
-    async with watching(settings, console, worker) as audience:
-        pause = SECONDS_A_SAMPLE if console.is_terminal else 0
-        sending = asyncio.create_task(send_samples(settings, pause) if samples else asyncio.sleep(0))
-        await audience.watch(lambda: not sending.done())
-        await sending
-        if kept:
-            console.print(
-                "The services stay up until Ctrl-C. In another terminal:\n"
-                f"  absa send FILE --topic reviews --config {kept}\n"
-                f"  absa report --config {kept}\n",
-                markup=False,
-                soft_wrap=True,
-            )
-            while True:
-                await wait_for(audience.has_news, worker)
-                await audience.watch(lambda: False)
-        return audience.tally.dead_letters
-
-
-async def send_samples(settings: Settings, pause: float) -> None:
-    """A review, then a tweet, and so on."""
-    lines = [path.read_bytes().splitlines() for path in SAMPLE_POSTS]
-    async with open_producer(settings) as producer:
-        for posts in zip(*lines, strict=True):
-            for topic, post in zip(SAMPLE_TOPICS, posts, strict=True):
-                await publish(producer, topic, [(None, post)])
-                await asyncio.sleep(pause)
+    return values | {
+        "kafka": {"partitions": 1},  # so that posts are shown in their file's order
+        "alerts": {"check_every_s": 1},
+    }

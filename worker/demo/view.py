@@ -8,6 +8,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from worker.alerts.message import excerpt, headline
 from worker.store.reader import Counts, EntityCounts
 from worker.store.table import UNPRINTABLE, plain
 from worker.stream.progress import Tally
@@ -50,6 +51,13 @@ def verdict(polarity: str, entity: str | None, detail: str) -> Text:
     if entity:
         line.append(plain(f"{entity}  ").plain, "bold")
     return line.append(plain(detail).plain, "cyan")
+
+
+def alert_view(alert: dict[str, Any]) -> Panel:
+    title = plain(headline(alert))
+    title.stylize("bold")
+    quotes = (plain(f"“{excerpt(post, alert['entity'])}”") for post in alert["examples"])
+    return Panel(Text("\n").join([title, *quotes]), box.ROUNDED, title="Alert", border_style="yellow")
 
 
 def totals_view(entities: Sequence[EntityCounts], tally: Tally) -> Panel:
