@@ -1,12 +1,13 @@
 import json
 
 import pytest
+import rich
 
 from absa_nn import AbsaError
 from tests.services import run_absa
-from worker.bench import workload
+from worker.bench import latency, workload
 from worker.bench.baselines.straightforward import Monitor
-from worker.bench.table import LABELS, print_figures
+from worker.bench.table import LABELS, show
 from worker.files.options import FileOptions
 from worker.settings import Settings
 
@@ -24,10 +25,19 @@ def test_every_contender_is_measured_and_made_up_texts_are_owned_up_to(capsys):
     for name in ("worker", "no_transactions", "forward", "analyzer"):
         assert run["results"][name]["posts"] == run["posts"]
     assert 0 < run["results"]["straightforward"]["posts"] < run["posts"]
-    print_figures(run)
+    rich.print(show(run))
     shown = capsys.readouterr().out
     assert "made up" in shown
     assert "were repeated" in shown
+
+
+def test_latency_follows_every_probe_into_the_api(tmp_path):
+    made = workload.make_workload(texts_file(tmp_path, ["Great pasta.", "Rude waiter."]), 1000)
+    run = latency.measure(made, None, seconds=1.5)
+
+    assert run["probes"] == 60
+    assert 0 < run["latency_ms"]["p50"] <= run["latency_ms"]["p99"]
+    assert "60 probes" in latency.show(run)
 
 
 def test_enough_texts_are_each_used_once(tmp_path):

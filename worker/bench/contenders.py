@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
@@ -16,7 +17,7 @@ from worker.settings import Settings
 from worker.stack import Process, Stack
 from worker.stack.backlog import Backlog, open_backlog, wait_for
 from worker.stack.launch import PYTHON_MODULE, environment, isolated_settings, write_config
-from worker.stream.publish import open_producer, publish
+from worker.stream.publish import Record, open_producer, publish
 from worker.stream.topics import ensure_topics
 
 ROUND_SECONDS = 600
@@ -29,6 +30,9 @@ class Contender(NamedTuple):
     program: Sequence[str]  # a module and its arguments, which the settings file follows
     is_stock_faust: bool = False
     select: Callable[[Sequence[Document]], list[Document]] = list  # its share of a round
+
+
+WORKER = Contender("worker", ["worker", "worker", "--config"])
 
 
 class Cost(NamedTuple):
@@ -45,6 +49,7 @@ class Cost(NamedTuple):
 class Runner:
     contender: Contender
     settings: Settings
+    config: Path
     stack: Stack
     process: Process
     producer: AIOKafkaProducer
@@ -54,7 +59,7 @@ class Runner:
 
     async def play(self, posts: Sequence[Document]) -> None:
         """Give it a backlog of these posts, and time it until their results are where they belong."""
-        records = [(post["id"].encode(), orjson.dumps(post)) for post in self.contender.select(posts)]
+        records = [as_record(post) for post in self.contender.select(posts)]
         processes = (self.process, self.stack.redis, self.stack.kafka)
         # Frozen meanwhile, so that the pace of our publishing does not decide the size of its batches.
         psutil.Process(self.process.pid).suspend()
@@ -77,6 +82,10 @@ class Runner:
         return await self.backlog.is_clear()
 
 
+def as_record(post: Document) -> Record:
+    return post["id"].encode(), orjson.dumps(post)
+
+
 def clocks(processes: Sequence[Process]) -> list[float]:
     """Each one's user and system time, over all its threads, and then the wall clock."""
     times = [psutil.Process(process.pid).cpu_times() for process in processes]
@@ -89,7 +98,8 @@ async def running(contender: Contender, stack: Stack, **overrides: Any) -> Async
     values = isolated_settings(name, stack.kafka.broker, stack.redis.url, **overrides)
     settings = Settings.model_validate(values)
     await ensure_topics(settings)
-    command = [*PYTHON_MODULE, *contender.program, str(write_config(stack.folder / f"{name}.toml", values))]
+    config = write_config(stack.folder / f"{name}.toml", values)
+    command = [*PYTHON_MODULE, *contender.program, str(config)]
     with Process(name, command, stack.folder / f"{name}.log", environment(ONE_THREAD)) as process:
         async with open_producer(settings) as producer, open_backlog(settings) as backlog:
-            yield Runner(contender, settings, stack, process, producer, backlog)
+            yield Runner(contender, settings, config, stack, process, producer, backlog)

@@ -3,8 +3,9 @@
 from typing import Any
 
 from rich import box
-from rich.console import Console
+from rich.console import Group, RenderableType
 from rich.table import Table
+from rich.text import Text
 
 LABELS = {
     "worker": "The whole worker",
@@ -15,7 +16,7 @@ LABELS = {
 }
 
 
-def print_figures(run: dict[str, Any]) -> None:
+def show(run: dict[str, Any]) -> Group:
     table = Table("CPU time a post, µs", box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in ("Posts", "Process", "Range", "Redis", "Kafka"):
         table.add_column(heading, justify="right", no_wrap=True)
@@ -30,23 +31,22 @@ def print_figures(run: dict[str, Any]) -> None:
             *(f"{result[key]:,.1f}" if result[key] else "" for key in ("redis_cpu_us", "broker_cpu_us")),
         )
 
-    console = Console(highlight=False)
-    console.print(
+    intro = Text(
         f"{run['posts']:,} posts, each on average {run['characters_per_post']:,} characters, "
         f"{run['entities_per_post']} entities and {run['opinions_per_post']} opinions.\n"
         f"{run['watched_entities']:,} watched entities. Model {run['model']}.\n{run['machine']}.",
-        markup=False,
     )
+    notes: list[RenderableType] = []
     if run["made_up"]:
-        console.print("The texts are made up. Name your own files for figures on real ones.", style="yellow")
+        notes.append("[yellow]The texts are made up. Name your own files for figures on real ones.")
     if run["repeated"]:
-        console.print(
-            f"The {run['distinct_texts']:,} texts were repeated, which flatters the worker's word cache.",
-            style="yellow",
+        notes.append(
+            f"[yellow]The {run['distinct_texts']:,} texts were repeated, "
+            "which flatters the worker's word cache."
         )
-    console.print(table)
-    console.print(
+    verdict = (
         f"The worker is [bold]{run['speedup_over_forward']}x[/] as fast as stock Faust that only forwards,\n"
         f"and [bold]{run['speedup_over_straightforward']:.0f}x[/] as fast as the straightforward build.\n"
         f"Transactions take [bold]{run['transactions_cost_percent']}%[/] of its throughput."
     )
+    return Group(intro, *notes, table, verdict)

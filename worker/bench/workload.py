@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count, cycle, islice
+from pathlib import Path
 from typing import Any
 
 from absa_nn import AbsaError
@@ -51,6 +52,11 @@ class Workload:
     @property
     def is_repeated(self) -> bool:
         return self.distinct_texts < self.size
+
+    def settings(self, model: Path | None) -> dict[str, Any]:
+        return {"entities": self.entities, "device": "cpu"} | (
+            {"model": str(model.resolve())} if model else {}
+        )
 
 
 def make_workload(files: Sequence[FileOptions], size: int | None) -> Workload:

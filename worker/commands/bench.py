@@ -1,6 +1,7 @@
 """`absa bench`"""
 
 import json
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,12 @@ from worker.cli import model_option
 from worker.extras import require_extra
 from worker.files.options import FileOptions, reading_options
 
+PARTS = ("speed", "latency", "queries", "alerts")  # each a module of worker.bench, with measure() and show()
+
 
 @click.command()
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--part", type=click.Choice(PARTS), default="speed", show_default=True, help="What to measure.")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @click.option(
     "--posts",
@@ -23,25 +27,39 @@ from worker.files.options import FileOptions, reading_options
 @model_option
 @reading_options
 def command(
-    files: tuple[Path, ...], as_json: bool, posts: int | None, model: Path | None, **options: Any
+    files: tuple[Path, ...], part: str, as_json: bool, posts: int | None, model: Path | None, **options: Any
 ) -> None:
-    """Measure the worker's CPU time a post, beside baselines, on embedded Kafka and Redis.
+    """Measure one part of absa, on embedded Kafka and Redis.
+
+    \b
+      speed    The worker's CPU time a post, beside baselines
+      latency  From a post's send to its count in the API, at half the peak rate
+      queries  The dashboard's queries, with 10,000 entities and 90 days of history
+      alerts   Spikes caught and false alerts, on simulated traffic
 
     The baselines are the same worker with no transactions, a stock Faust agent that only forwards, and the
-    straightforward build: stock Faust, the paper's padded networks and one Redis call an opinion. The texts
-    come from FILEs, read as `absa analyze` reads them; with none, the demo's made-up posts are repeated.
+    straightforward build: stock Faust, the paper's padded networks and one Redis call an opinion. For speed
+    and latency the texts come from FILEs, read as `absa analyze` reads them; with none, the demo's made-up
+    posts are repeated.
     """
+    needs_posts = part in ("speed", "latency")
+    if not needs_posts and (files or posts or model):
+        raise click.UsageError(f"--part {part} makes its own data, and takes no FILE, --posts or --model")
     require_extra("demo")
-    from worker.bench.run import run_benchmark
-    from worker.bench.table import print_figures
+    from rich.console import Console
+
     from worker.bench.workload import make_workload
     from worker.demo import SAMPLE_POSTS
     from worker.stack import exit_on_signals
 
     exit_on_signals()
-    workload = make_workload([FileOptions(file, **options) for file in files or SAMPLE_POSTS], posts)
-    run = {"made_up": not files} | run_benchmark(workload, model)
+    module = import_module(f"worker.bench.{part}")
+    if needs_posts:
+        workload = make_workload([FileOptions(file, **options) for file in files or SAMPLE_POSTS], posts)
+        run = {"made_up": not files} | module.measure(workload, model)
+    else:
+        run = module.measure()
     if as_json:
         click.echo(json.dumps(run))
     else:
-        print_figures(run)
+        Console(highlight=False).print(module.show(run))

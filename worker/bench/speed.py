@@ -1,4 +1,4 @@
-"""One run of the benchmark: the contenders take turns on each round of posts, so noise falls on all alike."""
+"""The worker beside its baselines. They take turns on each round of posts, so noise falls on all alike."""
 
 import asyncio
 import gc
@@ -15,7 +15,8 @@ import orjson
 from tqdm import tqdm
 
 from absa_nn import AbsaError
-from worker.bench.contenders import ONE_THREAD, Contender, Cost, running
+from worker.bench.contenders import ONE_THREAD, WORKER, Contender, Cost, running
+from worker.bench.table import show
 from worker.bench.workload import Workload, sample
 from worker.feeds.settings import InputSettings
 from worker.files.reader import Row
@@ -27,16 +28,16 @@ from worker.stack.programs import KAFKA_VERSION
 if TYPE_CHECKING:
     from absa_nn import Analyzer
 
+__all__ = ["measure", "show"]
+
 BASELINES = "worker.bench.baselines"
 
 
-def run_benchmark(workload: Workload, model: Path | None) -> dict[str, Any]:
+def measure(workload: Workload, model: Path | None) -> dict[str, Any]:
     os.environ.update(ONE_THREAD)  # before torch is imported
     from absa_nn import Analyzer
 
-    overrides: dict[str, Any] = {"entities": workload.entities, "device": "cpu"}
-    if model:
-        overrides["model"] = str(model.resolve())
+    overrides = workload.settings(model)
     settings = Settings.model_validate(overrides)
     analyzer = Analyzer.load(model, device="cpu")
     alone = time_analyzer(analyzer, workload, settings.worker.batch_size)
@@ -46,7 +47,7 @@ def run_benchmark(workload: Workload, model: Path | None) -> dict[str, Any]:
         opinions_file = stack.folder / "opinions.json"
         opinions_file.write_bytes(orjson.dumps(findings.in_samples))
         contenders = [
-            Contender("worker", ["worker", "worker", "--config"]),
+            WORKER,
             Contender("no_transactions", [f"{BASELINES}.no_transactions"]),
             Contender("forward", [f"{BASELINES}.forward"], is_stock_faust=True),
             Contender(
