@@ -96,6 +96,7 @@ def main(seed, rounds, posts, rate, logs):
         try:
             with deployed(folder, seed=seed, rate=rate, settings=SETTINGS) as site:
                 site.fleet.start(WORKERS)
+                site.sender.burst_every_s = 0.5
                 for number, round_ in enumerate(itertools.islice(plan(seed), rounds), 1):
                     verdict = play(site, round_, posts * MESSAGES_A_POST * number / rounds, click.echo)
                     fired.update(fault.kind for fault in round_)

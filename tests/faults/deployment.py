@@ -1,6 +1,7 @@
 """Private Kafka and Redis, workers, traffic and the checker, and a view of the progress from outside."""
 
 import json
+import time
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 import redis
@@ -17,13 +18,14 @@ from worker.stack.launch import write_config
 # The default settings' names.
 INPUTS, OUTPUT, DEAD_LETTERS = ("reviews", "tweets"), "opinions", "dead-letters"
 GROUP = "absa"
+REDIS_OPTIONS = ("--enable-debug-command", "local")
 
 
 @contextmanager
 def deployed(folder, *, seed, rate, messages=traffic.mixed, kafka=None, settings=None):
     """With no worker and nothing sent yet. `kafka` holds the broker's properties."""
     with ExitStack() as running:
-        store = running.enter_context(Redis(folder / "redis", ["--enable-debug-command", "local"]))
+        store = running.enter_context(Redis(folder / "redis", REDIS_OPTIONS))
         broker = running.enter_context(Kafka(folder / "kafka", properties=kafka))
         watchlist = {name.lower(): {} for name in traffic.WATCHED}
         basics = {"broker": broker.broker, "redis_url": store.url, "entities": watchlist}
@@ -47,7 +49,13 @@ class Deployment:
 
     def ask_redis(self, *command):
         with redis.Redis.from_url(self.redis.url, decode_responses=True, socket_timeout=PATIENCE_S) as client:
-            return client.execute_command(*command)
+            while True:
+                try:
+                    return client.execute_command(*command)
+                except redis.ResponseError as error:
+                    if not str(error).startswith("BUSY"):  # a script has run for 5 s, on a starved machine
+                        raise
+                    time.sleep(0.1)
 
     def wait_for_commits(self):
         """Until all that was sent up to now is committed."""

@@ -59,10 +59,12 @@ class StableOffsetRequest(Request[OffsetFetchRequest7]):  # type: ignore[misc]
     API_KEY = 9
 
     def __init__(self, group: str, partition: TopicPartition) -> None:
-        self._fields = group, [(partition.topic, [partition.partition], {})], True, {}
+        self._group = group
+        self._partition = partition
 
     def build(self, request_struct_class: Any) -> Any:
-        return request_struct_class(*self._fields)
+        topic, number = self._partition
+        return request_struct_class(self._group, [(topic, [number], {})], True, {})
 
 
 async def has_pending_offset(admin: AIOKafkaAdminClient, group: str, partition: TopicPartition) -> bool:
