@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -210,3 +212,20 @@ async def test_simulation_judges_as_the_worker_does(redis_url):
             found.append(bool(await scene.alerter._detector.find(scene.now + (sent - hour) * 10 - 1e-3)))
     assert found == month.jumps(counts, checks).tolist()
     assert set(found) == {True, False}
+
+
+@on_a_loop
+async def test_rights_in_the_docs_are_enough(private_redis):
+    docs = (Path(__file__).parents[2] / "docs" / "aggregates.md").read_text("utf-8")
+    with redis.from_url(private_redis.url) as server:
+        server.execute_command(*re.search(r"ACL SETUSER[^`]+", docs)[0].split())
+    url = private_redis.url.replace("//", "//absa:PASSWORD@")
+    async with scene_at(url, store={"prefix": "absa", "max_posts": 100}) as scene:
+        await (await scene.store.live(0)).check_server()
+        await scene.calm("acme")
+        await scene.spike("acme")
+        [alert], book = await scene.check(), ledger.Ledger(scene.store)
+        assert await book.lease("a", 1) and await book.claim("kafka", scene.now) == alert["id"]
+        await book.settle("kafka", alert["id"], "sent")
+        await scene.store.sweep(0, scene.now + 91 * 86_400)
+        assert await scene.check(91 * 1440) == []
