@@ -47,7 +47,8 @@ def plan(seed):
         deck += [] if deck else draw.sample(moments, len(moments))
         return Fault(strike, deck.pop(), draw.uniform(0, longest_s), draw.random() < recovers)
 
-    for number in itertools.count():
+    wipes = itertools.cycle([faults.redis_flushed, faults.redis_restarted_empty])
+    for number in itertools.count(1):
         mixed = [
             *(deal(faults.worker_killed, MOMENTS) for _ in range(9)),
             *(deal(faults.worker_frozen, MOMENTS, 20, recovers=0) for _ in range(4)),
@@ -62,8 +63,10 @@ def plan(seed):
         ]
         draw.shuffle(mixed)
         # A recount from nothing would wipe out the traces of earlier faults, so it comes just after a check.
-        wipe = faults.redis_restarted_empty if number % 2 else faults.redis_flushed
-        yield [deal(wipe, REDIS_MOMENTS, 3, recovers=0), *mixed]
+        # It costs as much as the whole run so far, so it comes ever more seldom.
+        if number.bit_count() == 1:
+            mixed.insert(0, deal(next(wipes), REDIS_MOMENTS, 3, recovers=0))
+        yield mixed
 
 
 def play(site, round_, quota=0, tell=print):
@@ -86,7 +89,7 @@ def play(site, round_, quota=0, tell=print):
 
 @click.command(help=__doc__)
 @click.option("--seed", default=1, show_default=True)
-@click.option("--rounds", default=10, show_default=True, help="Of 21 faults each.")
+@click.option("--rounds", default=10, show_default=True, help="Of 20 or 21 faults each.")
 @click.option("--posts", default=1_000_000, show_default=True, help="At least this many distinct posts.")
 @click.option("--rate", default=1200, show_default=True, help="Messages a second.")
 @click.option("--logs", default="build/faults", show_default=True, type=click.Path(path_type=Path))
