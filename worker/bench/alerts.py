@@ -12,7 +12,7 @@ from worker.alerts.rule import BASELINE_WINDOWS, PAST_DAYS, Baseline, Numbers, f
 from worker.alerts.settings import AlertSettings
 
 SEED = 7  # the defaults were chosen on seed 1
-VOLUMES = (0.1, 0.5, 1, 2, 3, 5, 10, 100, 1000)  # an entity's negative mentions a minute, on average
+VOLUMES = (0.1, 0.5, 1, 2, 3, 5, 10, 20, 50, 100, 1000)  # an entity's negative mentions a minute, on average
 MONTHS = 20
 SPIKES_A_MONTH = 100
 SPIKE, WITHIN_S = 5, 300
