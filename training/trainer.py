@@ -32,8 +32,8 @@ class Schedule:
     rate: float
     token_rate: float
     weight_decay: float = 0.05
-    dropout: float = 0.25
-    token_dropout: float = 0.06
+    dropout: float = 0.15
+    token_dropout: float = 0.08
     perturbation: float = 0.0  # the length of the adversarial step added to each embedding
     seed: int = 0
 

@@ -14,15 +14,15 @@ from training.evaluate import Scores, evaluate
 from training.learner import Learner, Start
 from training.trainer import Schedule, domains_of, finish, fit
 
-SCHEDULE = Schedule(epochs=10, batch_characters=8000, rate=4e-3, token_rate=0.15)
+SCHEDULE = Schedule(epochs=9, batch_characters=12_000, rate=2e-3, token_rate=0.08, perturbation=0.08)
 SIZES = Sizes()
 
 
 def build(
-    root: Path, out: Path, left_out: Sequence[str], epochs: int | None, device: torch.device
+    root: Path, out: Path, left_out: Sequence[str], all_data: bool, epochs: int | None, device: torch.device
 ) -> dict[str, Scores]:
     """Write the model to `out`, and give its scores on each validation set."""
-    mix = gather(root, fingerprints_of_tests(root), left_out)
+    mix = gather(root, fingerprints_of_tests(root), left_out, all_data)
     corpora = list(mix.training.values())
     texts = dict.fromkeys(
         p.text for corpus in corpora for document in corpus.documents for p in document.passages

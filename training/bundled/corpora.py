@@ -63,7 +63,7 @@ def fingerprints_of_tests(root: Path) -> set[int]:
     return found | fingerprints(read_cebab(root / "cebab/test.json", GENERAL))
 
 
-def gather(root: Path, tests: set[int], left_out: Iterable[str] = ()) -> Mix:
+def gather(root: Path, tests: set[int], left_out: Iterable[str], all_data: bool) -> Mix:
     """Corpora whose names contain any of `left_out` are not used at all."""
     mix = Mix()
     _add_reviews(mix, root)
@@ -71,6 +71,8 @@ def gather(root: Path, tests: set[int], left_out: Iterable[str] = ()) -> Mix:
     for folder in ratings.TABLES:
         mix.add(f"ratings/{folder}", ratings.read_table(root / "unlabelled" / folder), 0.3)
     mix.add("ratings/en-yelp", ratings.read_yelp(root / "unlabelled/en-yelp"), 0.08)
+    if all_data:
+        _spend_validation(mix)
     for corpora in (mix.training, mix.validation):
         for name in [name for name in corpora if any(part in name for part in left_out)]:
             del corpora[name]
@@ -85,6 +87,15 @@ def gather(root: Path, tests: set[int], left_out: Iterable[str] = ()) -> Mix:
     mix.add("made-up/contrasts", made_up.contrasts(tweets, rng), 0.3)
     mix.add("made-up/phrases", without(made_up.phrases(rng), held_out), 1)
     return mix
+
+
+def _spend_validation(mix: Mix) -> None:
+    """Train on the validation sets that have no aspects, and so pick no threshold."""
+    for name in [name for name in mix.validation if not name.startswith(("semeval2016", "airline"))]:
+        documents = mix.validation.pop(name)[0].documents
+        if name.startswith(("xlm-t", "semeval2017")):
+            documents = list(map(_with_verdict, documents))
+        mix.add(f"{name}/validation", documents, mix.training[name].share if name in mix.training else 1)
 
 
 def _add_reviews(mix: Mix, root: Path) -> None:

@@ -13,9 +13,12 @@ from worker.extras import require_extra
     "--leave-out", multiple=True, metavar="NAME",
     help="Use no corpus whose name contains NAME, to score on it as an unseen source. Repeatable.",
 )  # fmt: skip
+@click.option("--all-data", is_flag=True, help="Also train on the validation sets that pick no threshold.")
 @epochs_option
 @device_option
-def command(corpora: Path, out: Path, leave_out: tuple[str, ...], epochs: int | None, device: str) -> None:
+def command(
+    corpora: Path, out: Path, leave_out: tuple[str, ...], all_data: bool, epochs: int | None, device: str
+) -> None:
     """Rebuild the bundled model from the public corpora.
 
     CORPORA is the folder that holds them, laid out as docs/training.md says. Run the same command again to
@@ -26,6 +29,6 @@ def command(corpora: Path, out: Path, leave_out: tuple[str, ...], epochs: int | 
     from training.device import use_device
     from training.report import describe
 
-    for name, scores in build(corpora, out, leave_out, epochs, use_device(device)).items():
+    for name, scores in build(corpora, out, leave_out, all_data, epochs, use_device(device)).items():
         click.echo(f"Validation, {name}: {describe(scores)}")
     click.echo(f"Saved the model in {out}")
