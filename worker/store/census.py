@@ -23,24 +23,24 @@ BYTES_A_COPY = 600  # besides its arrays
 DENSE_FROM = 1 / 4  # of the cells: from there a plain array takes little more room, and adds far faster
 
 
-class Names:
-    """Gives each entity a row. It only grows, so the rows in older copies stay right."""
+class Names(dict[str, int]):
+    """Gives each entity a row, and its cells their places. It only grows, so older copies stay right."""
 
     def __init__(self) -> None:
         self.names: list[str] = []
         self.folded: list[str] = []
-        self._places: dict[str, int] = {}
         self._alphabetical = np.zeros(0, np.int64)
 
     def places(self, cells: Cells) -> NDArray[np.int32]:
-        for cell in cells.keys() - self._places.keys():
-            if cell not in self._places:
-                entity, _ = parse_mention_cell(cell)
-                for each in cells_of([entity]):
-                    self._places[each] = len(self._places)
-                self.names.append(entity)
-                self.folded.append(entity.casefold())
-        return np.fromiter(map(self._places.__getitem__, cells), np.int32, len(cells))
+        return np.fromiter(map(self.__getitem__, cells), np.int32, len(cells))
+
+    def __missing__(self, cell: str) -> int:
+        entity, _ = parse_mention_cell(cell)
+        for each in cells_of([entity]):
+            self[each] = len(self)
+        self.names.append(entity)
+        self.folded.append(entity.casefold())
+        return self[cell]
 
     def alphabetical(self) -> Table:
         """Each row's place in the order of the names."""
@@ -57,7 +57,7 @@ class Copy(NamedTuple):
     @classmethod
     def of(cls, cells: Cells, stamp: str, names: Names) -> "Copy":
         places = names.places(cells)
-        counts = np.array(list(cells.values()), np.int64)
+        counts = np.fromiter(map(int, cells.values()), np.int64, len(cells))
         narrow = counts.astype(np.int32 if counts.max(initial=0) < 2**31 else np.int64)
         size = WIDTH * len(names.names)
         if len(cells) < size * DENSE_FROM:
@@ -116,19 +116,18 @@ class Census:
         self._reader, self._max_bytes = reader, max_bytes
         self._copies = Copies(reader, max_bytes)
 
-    async def tally(self, stretches: Sequence[Stretch], *, lifetime: bool = False) -> Tally:
-        """With `lifetime`, the lifetime totals follow as one more stretch."""
+    async def tally(self, stretches: Sequence[Stretch]) -> Tally:
         if len(self._copies.names.names) * BYTES_A_NAME > self._max_bytes:
             self._copies = Copies(self._reader, self._max_bytes)  # or names out of use would pile up
-        copies, rows = self._copies, len(stretches) + lifetime
+        copies, rows = self._copies, len(stretches)
 
         async def read(shard: Shard) -> Table:
             periods = [(row, str(bucket)) for row, stretch in enumerate(stretches) for bucket in stretch]
             wanted = [period for _, period in periods]
             stamps = await self._reader.redis.call("HMGET", shard.keys.buckets, *wanted) if wanted else []
-            if lifetime:
-                periods.append((len(stretches), LIFETIME))
-                stamps.append(version_of(await shard.state()))
+            if LIFETIME in wanted:
+                version = version_of(await shard.state())
+                stamps = [version if each == LIFETIME else s for each, s in zip(wanted, stamps, strict=True)]
             sums = np.zeros((rows, 0), np.int64)
             for (row, period), stamp in zip(periods, stamps, strict=True):
                 if stamp:

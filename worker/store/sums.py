@@ -12,7 +12,7 @@ from worker.store.reader import Reader, cells_of
 from worker.store.shard import Shard
 
 Table = NDArray[np.int64]  # its last axis is the polarity, in the order of SIGNS
-Stretch = Sequence[Bucket]
+Stretch = Sequence[Bucket | str]  # buckets, or LIFETIME
 
 COLUMNS = {polarity: column for column, polarity in enumerate(SIGNS)}
 CELLS_A_CALL = 1000  # unpack() fails short of 8,000 values

@@ -44,7 +44,7 @@ class Period(BaseModel):
 
 
 class Range(Period):
-    """What was counted, which may differ from what was asked."""
+    """What was counted, which may differ from what was asked. For `all`, it starts in 1970."""
 
     rounded_to: Resolution | None = Field(description="The UTC bucket that an edge had to move to, if any")
     previous: Period | None = Field(default=None, description="What `change` compares with, if it is kept")

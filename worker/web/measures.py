@@ -21,9 +21,10 @@ def figures(counts: Table) -> dict[str, Any]:
     net = margin = None
     if total:
         # One made-up score at each end, or three happy posts would have no margin at all.
+        # That draws the interval towards 0, so the margin reaches to its far end.
         mean, square = (positive - negative) / (total + 2), (positive + negative + 2) / (total + 2)
-        margin = round(100 * Z_95 * sqrt((square - mean**2) / (total + 2)), 2)
         net = round(100 * (positive - negative) / total, 2)
+        margin = round(100 * Z_95 * sqrt((square - mean**2) / (total + 2)) + abs(net - 100 * mean), 2)
     return {
         "positive": positive,
         "neutral": neutral,

@@ -34,7 +34,10 @@ class Anyway(Parameters):
 
 
 class RangeQuery(Parameters):
-    range: Preset | None = Field(default=None, description="The time up to now. Without `start`, 7d")
+    range: Preset | Literal["all"] | None = Field(
+        default=None,
+        description="The time up to now. Without `start`, 7d. A series of `all` is of the last year",
+    )
     start: datetime | None = Field(
         default=None, description="RFC 3339, epoch seconds or milliseconds, or a date or time in `tz`"
     )
@@ -67,6 +70,8 @@ class RangeQuery(Parameters):
 
     def locate(self, store: StoreSettings) -> tuple[Timeline, Span]:
         timeline = Timeline(store, ZoneInfo(self.tz), time.time())
+        if self.range == "all":
+            return timeline, timeline.lifetime()
 
         def seconds(given: datetime) -> int:
             return int(given.replace(tzinfo=given.tzinfo or timeline.zone).timestamp())

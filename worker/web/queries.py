@@ -11,7 +11,7 @@ from fastapi import HTTPException
 from worker.alerts.reader import AlertReader
 from worker.settings import Settings
 from worker.store.census import Census
-from worker.store.layout import Resolution
+from worker.store.layout import LIFETIME, Resolution
 from worker.store.posts import PostReader
 from worker.store.reader import EntityCounts, Reader
 from worker.store.sums import Stretch, Table, sum_aspects, sum_mentions
@@ -68,14 +68,14 @@ class Queries:
         if query.entity:
             found = await self.reader.lifetime([query.entity])
             return found[page], len(found)
-        tally = await self._census.tally([], lifetime=True)
+        tally = await self._census.tally([[LIFETIME]])
         rows = rank_lifetime(tally)
         return await self.reader.lifetime([tally.names[row] for row in rows[page]]), len(rows)
 
     async def overview(self, query: parameters.RankingQuery, limit: int) -> answers.Overview:
         periods = Periods.of(*query.locate(self.settings.store))
         # A search also finds entities that have been quiet in both periods.
-        tally = await self._census.tally(periods.stretches, lifetime=bool(query.q.strip()))
+        tally = await self._census.tally([*periods.stretches, [LIFETIME] if query.q.strip() else []])
         rows, everyone = rank(tally, query), tally.mentions.sum(axis=1)
         volumes, voices = tally.mentions[0].sum(axis=1), int(everyone[0].sum())
         entities = [
@@ -147,6 +147,8 @@ class Queries:
         return answers.Comparison(**await self._frame(periods), entities=columns)
 
     async def series(self, query: parameters.SeriesQuery) -> answers.Series:
+        if query.range == "all":
+            query = query.model_copy(update={"range": "1y"})
         timeline, span = query.locate(self.settings.store)
         step = query.step or timeline.choose_step(span)
         pieces, entities = timeline.steps(span, step), list(dict.fromkeys(query.entity))
@@ -159,9 +161,9 @@ class Queries:
             counts = await sum_mentions(self.reader, entities, stretches)
         points = []
         for (begins, piece), row in zip(pieces, counts, strict=True):
-            when = {"time": moment(begins), "start": moment(piece.start), "end": moment(piece.end)}
+            time, start, end = map(moment, (begins, piece.start, piece.end))
             points += [
-                answers.Point(entity=entity, **when, **figures(each))
+                answers.Point(entity=entity, time=time, start=start, end=end, **figures(each))
                 for entity, each in zip(entities, row, strict=True)
             ]
         frame = await self._frame(Periods(span, None), *(piece.rounded_to for _, piece in pieces))
@@ -169,10 +171,10 @@ class Queries:
 
     async def posts(self, query: parameters.PostFilter, limit: int, cursor: str | None) -> answers.Posts:
         store = self.settings.store
-        _, span = query.locate(store)
+        start, end = query.locate(store)[1].bounds
         with cursor_checked():
             page = await self._posts.find(
-                query.entity, query.aspect, query.polarity, span.start, span.end, limit, cursor
+                query.entity, query.aspect, query.polarity, start, end, limit, cursor
             )
         return answers.Posts(
             enabled=store.max_posts > 0,
@@ -183,10 +185,8 @@ class Queries:
         )
 
     async def alerts(self, query: parameters.AlertsQuery) -> answers.Page:
-        start = end = None
-        if query.range or query.start:
-            _, span = query.locate(self.settings.store)
-            start, end = span.start, span.end
+        timeline, span = query.locate(self.settings.store)
+        start, end = (span if query.range or query.start else timeline.lifetime()).bounds
         with cursor_checked():
             page = await self._alerts.find(query.entity, start, end, query.limit, query.cursor)
         return answers.Page(enabled=self.settings.alerts.enabled, items=page.items, next=page.next)

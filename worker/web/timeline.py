@@ -4,13 +4,14 @@ An edge is exact while minute buckets reach back to it. Further back it moves to
 and the answer says so. Nothing is ever split or estimated.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from itertools import count, pairwise, takewhile
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from worker.store.layout import DAY_S, WIDTHS_S, Bucket, Resolution, oldest_starts
+from worker.store.layout import DAY_S, LIFETIME, WIDTHS_S, Bucket, Resolution, oldest_starts
 from worker.store.settings import StoreSettings
 from worker.web.errors import BadQuery
 
@@ -48,12 +49,16 @@ class Span:
 
     start: int
     end: int
-    buckets: list[Bucket]
+    buckets: Sequence[Bucket | str]
     rounded_to: Resolution | None  # the coarsest bucket that an edge had to move for
 
     @property
     def length(self) -> int:
         return self.end - self.start
+
+    @property
+    def bounds(self) -> tuple[int, int] | tuple[None, None]:
+        return (None, None) if LIFETIME in self.buckets else (self.start, self.end)
 
 
 class Timeline:
@@ -80,6 +85,10 @@ class Timeline:
         if right <= left:  # shorter than the buckets that are left of it
             left, right = floor(start, self._width(start)), -floor(-end, self._width(start))
         return self._between(left, right, [(start, left), (end, right)])
+
+    def lifetime(self) -> Span:
+        """Every post, whatever its date."""
+        return Span(0, self.now, [LIFETIME], None)
 
     def before(self, span: Span) -> Span | None:
         """The period of the same length that ends where this one starts, if all of it is kept."""
@@ -123,9 +132,9 @@ class Timeline:
 
     def _finest(self, edge: int) -> Resolution:
         # A bucket is of use only if its neighbours are kept too, back to the edge of a wider one.
-        if floor(edge, HOUR_S) >= self.oldest["minute"]:
-            return "minute"
-        return "hour" if floor(edge, DAY_S) >= self.oldest["hour"] else "day"
+        if floor(edge, DAY_S) < min(self.oldest["hour"], self.oldest["minute"]):
+            return "day"
+        return "minute" if floor(edge, HOUR_S) >= self.oldest["minute"] else "hour"
 
     def _width(self, edge: int) -> int:
         return WIDTHS_S[self._finest(edge)]

@@ -18,7 +18,11 @@ export const get = (path, parameters) => call(address(path, parameters));
 export const ask = (path, parameters) => get(path, { ...parameters, tz: ZONE });
 
 export const post = (path, body) =>
-  call(address(path), { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+  call(address(path), {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  });
 
 async function call(url, options) {
   const response = await fetch(url, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => {

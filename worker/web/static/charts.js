@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { capital, clock, count, day, NONE, period, POLARITIES, signed, weekday } from "./format.js";
 import { link } from "./state.js";
 import "./time-chart.js";
-import { colourOf, name, swatch } from "./widgets.js";
+import { colourOf, empty, name, swatch } from "./widgets.js";
 
 const STEPS = {
   "1m": ["minute", 60],
@@ -14,29 +14,34 @@ const STEPS = {
   "1d": ["day", 86_400],
   "1w": ["week", 604_800],
 };
-const ROUNDINGS = { hour: "edges on whole UTC hours", day: "older days are UTC days" };
+const ROUNDINGS = { hour: "older edges fall on whole UTC hours", day: "older days begin at midnight UTC" };
 
-export function caption({ step, range }) {
-  const rounding = ROUNDINGS[range.rounded_to];
+export function caption({ step, range, points }) {
+  const isMoved = points.some(({ time, start }) => start !== range.start && start !== time);
+  const rounding = isMoved && ROUNDINGS[range.rounded_to];
   return `Every ${STEPS[step][0]}${rounding ? `; ${rounding}` : ""}`;
 }
 
 /** `filter` says whose posts a click leads to. */
 export function polarityChart(answer, filter) {
   const shown = filter.polarity ? [filter.polarity] : POLARITIES.toReversed();
-  const series = shown.map((polarity) => counted(capital(polarity), `--${polarity}`, answer.points, polarity));
+  const series = shown.map((polarity) =>
+    counted(capital(polarity), `--${polarity}`, answer.points, polarity),
+  );
   return chart("Mentions by polarity", "bars", answer, series, filter);
 }
 
 export function volumeChart(answer) {
-  const series = byEntity(answer).map(([entity, points], place) => counted(entity, colourOf(place), points, "total"));
+  const series = byEntity(answer).map(([entity, points], place) =>
+    counted(entity, colourOf(place), points, "total"),
+  );
   return chart("Mentions", "lines", answer, series);
 }
 
 /** With a filter, the chart is of one entity, and has its margin as a band. */
 export function netChart(answer, filter) {
   const describe = ({ net, margin, uncertain }) =>
-    net === null ? NONE : `${uncertain ? "~" : ""}${signed(net)} ±${count(margin)}`;
+    net === null ? NONE : `${signed(net)} ±${count(margin)}${uncertain ? ", few" : ""}`;
   const series = byEntity(answer).map(([entity, points], place) => ({
     label: filter ? "Net sentiment" : entity,
     colour: colourOf(place),
@@ -56,6 +61,8 @@ function counted(label, colour, points, field) {
 }
 
 function chart(label, kind, answer, series, filter) {
+  if (!answer.points.some((point) => point.total))
+    return empty("Nothing to draw", "No post is dated in this time.");
   const [[, points]] = byEntity(answer);
   const width = STEPS[answer.step][1] * 1000;
   const steps = points.map(({ time, start, end }, place) => {
@@ -71,13 +78,23 @@ function chart(label, kind, answer, series, filter) {
   const hint = `${label} over time. The arrow keys read it${filter ? ", and Enter shows the posts" : ""}.`;
   const key = (each) => h("li", null, swatch(each.colour), name(each.label));
   return [
-    h("time-chart", { spec, tabindex: 0, role: "application", "aria-label": hint, class: filter && "linked" }),
+    h("time-chart", {
+      spec,
+      tabindex: 0,
+      role: "application",
+      "aria-label": hint,
+      class: filter && "linked",
+    }),
     h("ul.legend", null, (kind === "bars" ? series.toReversed() : series).map(key)),
   ];
 }
 
 function ticks(points, width) {
-  const all = points.map(({ time }, place) => ({ place, time, isNewDay: place > 0 && day(time) !== day(points[place - 1].time) }));
+  const all = points.map(({ time }, place) => ({
+    place,
+    time,
+    isNewDay: place > 0 && day(time) !== day(points[place - 1].time),
+  }));
   if (width * points.length > 3 * 86_400_000) {
     return all.filter((tick) => tick.isNewDay).map(({ place, time }) => ({ place, text: day(time) }));
   }

@@ -44,7 +44,8 @@ function update(node, fresh) {
   for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (value === node.getAttribute(name) || name === "open") continue;
-    if (name === "style") node.style.cssText = value ?? ""; // the security policy forbids the attribute
+    if (name === "style")
+      node.style.cssText = value ?? ""; // the security policy forbids the attribute
     else if (value === null) node.removeAttribute(name);
     else node.setAttribute(name, value);
   }

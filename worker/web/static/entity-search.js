@@ -40,7 +40,10 @@ class EntitySearch extends HTMLElement {
       onkeydown: (event) => this.#onKey(event),
     });
     this.#list.onmousedown = (event) => event.preventDefault(); // or the blur would close it before the click
-    this.replaceChildren(h("div.field", null, icon("search"), this.#input, hint && h("kbd", null, hint)), this.#list);
+    this.replaceChildren(
+      h("div.field", null, icon("search"), this.#input, hint && h("kbd", null, hint)),
+      this.#list,
+    );
   }
 
   focus() {
@@ -49,7 +52,9 @@ class EntitySearch extends HTMLElement {
 
   async #search() {
     const q = this.#input.value;
-    const answer = await ask("overview", { ...rangeOf(readState()), q, limit: 8 }).catch((error) => ({ error }));
+    const answer = await ask("overview", { ...rangeOf(readState()), q, limit: 8 }).catch((error) => ({
+      error,
+    }));
     if (q !== this.#input.value || document.activeElement !== this.#input) return;
     [this.#found, this.#active, this.#searched] = [answer.entities ?? [], 0, q];
     this.#show(true, answer.error?.message);
@@ -63,7 +68,8 @@ class EntitySearch extends HTMLElement {
       this.#show(true);
     } else if (event.key === "Enter" && !event.isComposing) {
       if (this.#searched !== this.#input.value) await this.#search();
-      if (this.#searched === this.#input.value && this.#found.length) this.#choose(this.#found[this.#active].entity);
+      if (this.#searched === this.#input.value && this.#found.length)
+        this.#choose(this.#found[this.#active].entity);
     } else if (event.key === "Escape") {
       this.#show(false);
     }
@@ -80,14 +86,27 @@ class EntitySearch extends HTMLElement {
     const option = ({ entity, mentions }, place) =>
       h(
         "li",
-        { id: `${this.#id}-${place}`, role: "option", "aria-selected": `${place === this.#active}`, onclick: () => this.#choose(entity) },
+        {
+          id: `${this.#id}-${place}`,
+          role: "option",
+          "aria-selected": `${place === this.#active}`,
+          onclick: () => this.#choose(entity),
+        },
         name(entity),
         h("span.quiet", null, count(mentions.total)),
       );
-    patch(this.#list, this.#found.length ? this.#found.map(option) : h("li.quiet", null, failure ?? "No entity has that in its name"));
+    patch(
+      this.#list,
+      this.#found.length
+        ? this.#found.map(option)
+        : h("li.quiet", null, failure ?? "No entity has that in its name"),
+    );
     this.#list.hidden = !open;
     this.#input.ariaExpanded = `${open}`;
-    this.#input.setAttribute("aria-activedescendant", open && this.#found.length ? `${this.#id}-${this.#active}` : "");
+    this.#input.setAttribute(
+      "aria-activedescendant",
+      open && this.#found.length ? `${this.#id}-${this.#active}` : "",
+    );
   }
 }
 

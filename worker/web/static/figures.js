@@ -1,14 +1,15 @@
 // Sentiment and its change, each shown with how sure it is.
 
 import { h } from "./dom.js";
-import { count, NONE, percent, plural, POLARITIES, signed, signedTenths, tenths } from "./format.js";
+import { count, NONE, percent, plural, POLARITIES, signed, signedTenths } from "./format.js";
 import { link } from "./state.js";
 import { tile } from "./widgets.js";
 
-export const UNCERTAIN = "~ marks a small sample, or a change that chance could explain.";
+export const UNCERTAIN = "* A small sample, or a change that chance could explain";
+export const SMALL = "* A small sample";
 
 export const tone = (value) => (value > 0 ? "positive" : value < 0 ? "negative" : "neutral");
-const doubtful = (text, title) => h("span.uncertain", { title }, `~${text}`);
+export const doubtful = (text, title) => h("span.uncertain", { title }, `${text}*`);
 
 export function net(figures) {
   if (figures.net === null) return h("span.quiet", null, NONE);
@@ -17,14 +18,14 @@ export function net(figures) {
   return h("span.net", { class: tone(Math.round(figures.net)), title }, signed(figures.net));
 }
 
-export function netChange({ change }) {
+function netChange({ change }) {
   if (!change || change.net === null) return h("span.quiet", null, NONE);
   if (change.uncertain) return doubtful(signedTenths(change.net), "Chance could explain this");
   const arrow = h("span.arrow", { "aria-hidden": "true" }, change.net > 0 ? "▲" : "▼");
   return h("span.pill", { class: tone(change.net) }, arrow, signedTenths(change.net));
 }
 
-export function volumeChange({ change, mentions, previous }) {
+function volumeChange({ change, mentions, previous }) {
   if (!change || !(mentions.total || previous.total)) return h("span.quiet", null, NONE);
   if (change.volume === null) return h("span.pill", { title: "No mention in the period before" }, "new");
   const [text, title] = [`${signed(change.volume)}%`, `From ${count(previous.total)}`];
@@ -46,18 +47,37 @@ export function polarityBar(figures, filter) {
   return h("div.polarities", { class: figures.uncertain && "faint" }, POLARITIES.map(part));
 }
 
-export const postsLink = (filter, content) => h("a.behind", { href: link("posts", filter), title: "See the posts" }, content);
+export const postsLink = (filter, content) =>
+  h("a.behind", { href: link("posts", filter), title: "See the posts" }, content);
+
+/** The figures in an entity's row of a table. */
+export function entityCells(compared, share) {
+  const { entity, mentions } = compared;
+  return [
+    h("td.number", null, postsLink({ entity }, count(mentions.total))),
+    h("td.number", null, volumeChange(compared)),
+    h("td.number.roomy", null, percent(share)),
+    h("td.bar.roomy", null, polarityBar(mentions, { entity })),
+    h("td.number", null, net(mentions)),
+    h("td.number", null, netChange(compared)),
+  ];
+}
 
 export function mentionsTile(compared, filter) {
   const total = count(compared.mentions.total);
-  const detail = compared.previous?.total ? [volumeChange(compared), " on the period before"] : "Nothing before to compare with";
+  const detail = compared.previous?.total
+    ? [volumeChange(compared), " on the period before"]
+    : "Nothing before to compare with";
   return tile("Mentions", filter ? postsLink(filter, total) : total, detail);
 }
 
 export function netTile(compared) {
   const { mentions, change } = compared;
-  const margin = mentions.total > 0 && h("small", null, ` ±${tenths(mentions.margin)}`);
-  const detail = typeof change?.net === "number" ? [netChange(compared), " points"] : "% positive less % negative";
+  const margin = mentions.total > 0 && h("small", null, ` ±${count(mentions.margin)}`);
+  const detail =
+    typeof change?.net === "number"
+      ? [netChange(compared), change.uncertain ? " points, within chance" : " points"]
+      : "% positive less % negative";
   return tile("Net sentiment", [net(mentions), margin], detail);
 }
 

@@ -6,7 +6,8 @@ export const POLARITIES = ["positive", "neutral", "negative"];
 
 function number(options, unit = "") {
   const format = new Intl.NumberFormat(LOCALE, { maximumFractionDigits: 0, ...options });
-  return (value) => (value === null || value === undefined ? NONE : format.format(value).replace("-", "−") + unit);
+  return (value) =>
+    value === null || value === undefined ? NONE : format.format(value).replace("-", "−") + unit;
 }
 
 const TENTHS = { minimumFractionDigits: 1, maximumFractionDigits: 1 };
@@ -27,23 +28,33 @@ const WITH_YEAR = dates({ ...DATE, ...CLOCK, year: "numeric" });
 export const clock = time(dates(CLOCK));
 export const day = time(dates(DATE));
 export const weekday = time(dates({ ...DATE, weekday: "short", year: "numeric" }));
-export const dayAndClock = time(DATE_AND_CLOCK);
 
-export function period({ start, end }) {
-  const [from, to] = [new Date(start), new Date(end)];
-  return (from.getFullYear() === new Date().getFullYear() ? DATE_AND_CLOCK : WITH_YEAR).formatRange(from, to);
-}
+const fitting = (moment) =>
+  new Date(moment).getFullYear() === new Date().getFullYear() ? DATE_AND_CLOCK : WITH_YEAR;
+export const dayAndClock = (moment) => fitting(moment).format(new Date(moment));
+export const period = ({ start, end }) => fitting(start).formatRange(new Date(start), new Date(end));
 
 export function ago(moment, now = Date.now()) {
   const seconds = (new Date(now) - new Date(moment)) / 1000;
   if (seconds < 5) return "just now";
-  const [size, unit] = [[86_400, "d"], [3600, "h"], [60, "min"], [1, "s"]].find(([size]) => seconds >= size);
+  const [size, unit] = [
+    [86_400, "d"],
+    [3600, "h"],
+    [60, "min"],
+    [1, "s"],
+  ].find(([size]) => seconds >= size);
   return `${Math.floor(seconds / size)} ${unit} ago`;
 }
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-const words = (label) => (label === label.toUpperCase() ? capital(label.toLowerCase()) : label).replaceAll("_", " ");
+const words = (label) =>
+  (label === label.toUpperCase() ? capital(label.toLowerCase()) : label).replaceAll("_", " ");
 
 /** FOOD#STYLE_OPTIONS is "Food · Style options", and PRICE#GENERAL is "Price". */
-export const aspectName = (label) => label.replace(/(.)#GENERAL$/, "$1").split("#").map(words).join(" · ");
+export const aspectName = (label) =>
+  label
+    .replace(/(.)#GENERAL$/, "$1")
+    .split("#")
+    .map(words)
+    .join(" · ");
 export const attributeName = (label) => words(label.slice(label.indexOf("#") + 1));

@@ -16,7 +16,10 @@ import trial from "./views/try.js";
 import { empty } from "./widgets.js";
 
 const VIEWS = new Map(Object.entries({ overview, entity, compare, posts, alerts, try: trial }));
-const MISSING = { title: () => "Not found", load: () => Promise.reject(new Error("This address names no view.")) };
+const MISSING = {
+  title: () => "Not found",
+  load: () => Promise.reject(new Error("This address names no view.")),
+};
 const POLL_MS = 2000;
 const RELOAD_MS = 10_000; // the range moves on, and alerts come, even when no count changes
 
@@ -53,7 +56,10 @@ async function show() {
       return;
     }
     const back = h("a", { href: link("overview", { range: "7d" }) }, "Go to the overview");
-    patch(root, h("div.card", { role: "alert" }, empty("This cannot be shown", capital(error.message), h("br"), back)));
+    patch(
+      root,
+      h("div.card", { role: "alert" }, empty("This cannot be shown", capital(error.message), h("br"), back)),
+    );
     shown = { place };
   }
   showHeading(view, state, shown.range);

@@ -14,7 +14,9 @@ function load() {
       library = null;
       reject(new Error("the chart library did not load"));
     };
-    document.head.append(h("script", { src: "static/plotly.min.js", onload: () => resolve(window.Plotly), onerror }));
+    document.head.append(
+      h("script", { src: "static/plotly.min.js", onload: () => resolve(window.Plotly), onerror }),
+    );
   });
   return library;
 }
@@ -52,7 +54,9 @@ export async function plot(element, { kind, series, steps, ticks }) {
       zerolinecolor: colour("--edge-strong"),
       nticks: 6,
       rangemode: "tozero",
-      ...(kind === "net" ? { autorangeoptions: { clipmin: -105, clipmax: 105 } } : { dtick: highest < 4 ? 1 : null }),
+      ...(kind === "net"
+        ? { autorangeoptions: { clipmin: -105, clipmax: 105 } }
+        : { dtick: highest < 4 ? 1 : null }),
     },
   };
   await plotly.react(element, traces, layout, { staticPlot: true });
@@ -71,13 +75,20 @@ function partlyDotted(values, color, isSure) {
 
 const TRACES = {
   bars: ({ values }, color, steps) => [
-    { type: "bar", y: values, marker: { color, line: { width: 0 }, opacity: steps.map((step) => (step.partial ? 0.5 : 1)) } },
+    {
+      type: "bar",
+      y: values,
+      marker: { color, line: { width: 0 }, opacity: steps.map((step) => (step.partial ? 0.5 : 1)) },
+    },
   ],
 
   lines: ({ values }, color, steps) => partlyDotted(values, color, (place) => !steps[place].partial),
 
   net({ values, uncertain, margins }, color, _, background) {
-    const edge = (sign) => values.map((net, place) => (net === null ? null : net + sign * margins[place]));
+    const edge = (sign) =>
+      values.map((net, place) =>
+        net === null ? null : Math.max(-100, Math.min(net + sign * margins[place], 100)),
+      );
     const band = margins && [
       { ...line(edge(-1), color, { width: 0 }), connectgaps: true },
       { ...line(edge(1), color, { width: 0 }), connectgaps: true, fill: "tonexty", fillcolor: `${color}22` },

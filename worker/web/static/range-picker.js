@@ -2,7 +2,16 @@ import { h } from "./dom.js";
 import { amend, go, rangeOf } from "./state.js";
 import { choices } from "./widgets.js";
 
-const PRESETS = Object.fromEntries(["1h", "6h", "24h", "7d", "30d", "90d", "1y"].map((each) => [each, each]));
+const PRESETS = {
+  "1h": "1h",
+  "6h": "6h",
+  "24h": "24h",
+  "7d": "7d",
+  "30d": "30d",
+  "90d": "90d",
+  "1y": "1y",
+  all: "All",
+};
 
 /** YYYY-MM-DD on the viewer's calendar, some days on. The server reads such a date in the viewer's zone. */
 function localDate(moment, days = 0) {
@@ -38,6 +47,11 @@ export function rangePicker(state) {
     "div.range",
     null,
     choices("Range", "range", PRESETS, rangeOf(state).range, { start: null, end: null }),
-    h("details", { onkeydown: closeOnEscape }, h("summary.button", { "aria-current": state.start && "true" }, "Dates"), form),
+    h(
+      "details",
+      { onkeydown: closeOnEscape },
+      h("summary.button", { "aria-current": state.start && "true" }, "Dates"),
+      form,
+    ),
   );
 }

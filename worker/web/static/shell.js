@@ -25,16 +25,27 @@ addEventListener("keydown", (event) => {
 
 /** `range` is what the server counted, once it has answered. */
 export function showHeading(view, state, range) {
-  const tab = ([id, label]) => h("a", { href: link(id), "aria-current": id === state.view && "page" }, icon(id), label);
+  const tab = ([id, label]) =>
+    h("a", { href: link(id), "aria-current": id === state.view && "page" }, icon(id), label);
   patch(part("nav"), Object.entries(TABS).map(tab));
   const title = view.title(state);
   document.title = `${title} · absa`;
   const rounding = range?.rounded_to && ` · rounded to the UTC ${range.rounded_to}`;
-  const about = range ? [period(range), ` · ${ZONE.replaceAll("_", " ")}`, rounding] : view.about;
+  const edges = range && [period(range), ` · ${ZONE.replaceAll("_", " ")}`, rounding];
+  const about =
+    range && state.range === "all"
+      ? "Every post, whatever its date. Charts show the last year."
+      : (edges ?? view.about);
   const before = range?.previous && `Compared with ${period(range.previous)}`;
   patch(
     part("heading"),
-    h("div", null, view.above?.(state), h("h1", null, name(title)), h("p.quiet", { title: before }, about ?? "\u00a0")),
+    h(
+      "div",
+      null,
+      view.above?.(state),
+      h("h1", null, name(title)),
+      h("p.quiet", { title: before }, about ?? "\u00a0"),
+    ),
     view.ranged && rangePicker(state),
   );
 }
@@ -46,12 +57,22 @@ export function showStatus({ status, failure, paused }, onPause) {
     ? ["failed", "Offline"]
     : paused
       ? ["paused", "Paused"]
-      : [isLive ? "live" : "idle", isLive ? "Live" : "Idle", age ? `last post ${age}` : status && "no posts yet"];
+      : [
+          isLive ? "live" : "idle",
+          isLive ? "Live" : "Idle",
+          age ? `updated ${age}` : status && "no posts yet",
+        ];
   const title = paused ? "Resume the updates" : "Pause the updates";
-  const tool = (label, image, more) => h("button.tool", { title: label, "aria-label": label, ...more }, icon(image));
+  const tool = (label, image, more) =>
+    h("button.tool", { title: label, "aria-label": label, ...more }, icon(image));
   patch(
     part("tools"),
-    h("button.freshness", { class: kind, title, "aria-pressed": `${paused}`, onclick: onPause }, h("b", null, word), h("span", null, detail)),
+    h(
+      "button.freshness",
+      { class: kind, title, "aria-pressed": `${paused}`, onclick: onPause },
+      h("b", null, word),
+      h("span", null, detail),
+    ),
     tool("Switch between light and dark", "theme", { onclick: switchTheme }),
     status?.signed_in && h("form", { method: "post", action: "sign-out" }, tool("Sign out", "leave")),
   );
@@ -59,7 +80,12 @@ export function showStatus({ status, failure, paused }, onPause) {
     part("notices"),
     failure && notice("Not updating.", failure.message, " Trying again."),
     status?.problems.length > 0 &&
-      notice("These totals may be wrong.", `${status.problems.join("; ")}. `, h("code", null, "absa report"), " says how to mend them."),
+      notice(
+        "These totals may be wrong.",
+        `${status.problems.join("; ")}. `,
+        h("code", null, "absa report"),
+        " says how to mend them.",
+      ),
     status?.behind > 0 && notice("Still catching up.", `About ${plural(status.behind, "record")} to go.`),
   );
   document.body.classList.toggle("doubtful", status?.problems.length > 0);

@@ -12,7 +12,11 @@ export function toQuery(parameters) {
 export function readState() {
   const [, view, search] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
   const query = new URLSearchParams(search);
-  return { ...Object.fromEntries(query), view: view || "overview", entities: [...new Set(query.getAll("entity"))] };
+  return {
+    ...Object.fromEntries(query),
+    view: view || "overview",
+    entities: [...new Set(query.getAll("entity"))],
+  };
 }
 
 export function rangeOf({ range, start, end }) {

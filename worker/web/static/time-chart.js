@@ -44,7 +44,12 @@ class TimeChart extends HTMLElement {
     if (looks === this.#drawn) return;
     this.#drawn = looks;
     this.#point(this.#place);
-    await plot(this.#canvas, this.#spec);
+    try {
+      await plot(this.#canvas, this.#spec);
+    } catch (error) {
+      this.#drawn = null; // so that the next update tries again
+      throw error;
+    }
   }
 
   get #stepWidth() {
@@ -58,7 +63,13 @@ class TimeChart extends HTMLElement {
   #onKey(event) {
     const last = this.#spec.steps.length - 1;
     const from = this.#place ?? last + 1;
-    const to = { ArrowLeft: Math.max(from - 1, 0), ArrowRight: Math.min(from + 1, last), Home: 0, End: last, Escape: null };
+    const to = {
+      ArrowLeft: Math.max(from - 1, 0),
+      ArrowRight: Math.min(from + 1, last),
+      Home: 0,
+      End: last,
+      Escape: null,
+    };
     if (event.key === "Enter") this.#follow();
     if (!(event.key in to)) return;
     event.preventDefault();
@@ -76,7 +87,8 @@ class TimeChart extends HTMLElement {
     this.#place = step ? place : null;
     this.#cursor.hidden = this.#tip.hidden = !step;
     if (!step) return;
-    const row = (each) => h("div", null, swatch(each.colour), name(each.label), h("b", null, each.texts[place]));
+    const row = (each) =>
+      h("div", null, swatch(each.colour), name(each.label), h("b", null, each.texts[place]));
     const rows = (kind === "bars" ? series.toReversed() : series).map(row); // as they are stacked
     patch(this.#tip, h("strong", null, step.title), rows);
     const left = MARGIN.l + place * this.#stepWidth;

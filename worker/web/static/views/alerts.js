@@ -11,14 +11,24 @@ export default {
   title: () => "Alerts",
   about: "Jumps in negative mentions, over an entity's or an aspect's own baseline",
 
-  load: (state) => ask("alerts", { ...rangeOf(state), entity: state.entity, cursor: state.cursor, limit: 10 }),
+  load: (state) =>
+    ask("alerts", { ...rangeOf(state), entity: state.entity, cursor: state.cursor, limit: 10 }),
 
   render({ enabled, items, next }, state) {
     if (!items.length) {
       const off = empty("Alerts are switched off", h("code", null, "alerts.enabled"), " is false.");
-      return h("div.card", null, enabled ? empty("No alerts in this range", "One shows here as soon as it is raised.") : off);
+      return h(
+        "div.card",
+        null,
+        enabled ? empty("No alerts in this range", "One shows here as soon as it is raised.") : off,
+      );
     }
-    const pages = h("footer", null, pageLink("Newest", state.cursor && {}), pageLink("Older", next && { cursor: next }));
+    const pages = h(
+      "footer",
+      null,
+      pageLink("Newest", state.cursor && {}),
+      pageLink("Older", next && { cursor: next }),
+    );
     return [items.map(alertCard), (state.cursor || next) && pages];
   },
 };
@@ -48,7 +58,11 @@ function alertCard(alert) {
     h("a.button", { href: link("posts", { ...filter, start, end }) }, "Its posts"),
     h("a.button", { href: link("entity", { entity }) }, "Entity"),
   ];
-  const jumped = (each) => badge("negative", `${aspectName(each.aspect)}: ${count(each.negative)}, usually ${tenths(each.expected)}`);
+  const jumped = (each) =>
+    badge(
+      "negative",
+      `${aspectName(each.aspect)}: ${count(each.negative)}, usually ${tenths(each.expected)}`,
+    );
   const delivery = Object.entries(alert.delivery).map(([channel, outcome]) =>
     h("span.pill", { class: outcome === "failed" && "negative" }, `${capital(channel)}: ${outcome}`),
   );

@@ -1,11 +1,22 @@
 import { ask } from "../api.js";
 import { caption, netChart, volumeChart } from "../charts.js";
 import { h } from "../dom.js";
-import { net, netChange, polarityBar, postsLink, tone, UNCERTAIN, volumeChange } from "../figures.js";
-import { aspectName, count, NONE, percent, signed } from "../format.js";
+import { entityCells, SMALL, tone, UNCERTAIN } from "../figures.js";
+import { aspectName, count, NONE, signed } from "../format.js";
 import { icon } from "../icons.js";
 import { amend, go, link, rangeOf } from "../state.js";
-import { card, choices, colourOf, column, csvLink, empty, name, swatch, table } from "../widgets.js";
+import {
+  card,
+  choices,
+  colourOf,
+  column,
+  csvLink,
+  empty,
+  longerRange,
+  name,
+  swatch,
+  table,
+} from "../widgets.js";
 
 const MOST = 8;
 const SUGGESTED = 3;
@@ -17,17 +28,30 @@ export default {
 
   async load(state) {
     const range = rangeOf(state);
-    const suggest = async () => (await ask("overview", { ...range, limit: SUGGESTED })).entities.map((each) => each.entity);
+    const suggest = async () =>
+      (await ask("overview", { ...range, limit: SUGGESTED })).entities.map((each) => each.entity);
     const entity = state.entities.length ? state.entities : await suggest();
     if (!entity.length) return { entities: [] };
-    const [comparison, series] = await Promise.all([ask("compare", { ...range, entity }), ask("series", { ...range, entity })]);
+    const [comparison, series] = await Promise.all([
+      ask("compare", { ...range, entity }),
+      ask("series", { ...range, entity }),
+    ]);
     return { ...comparison, series };
   },
 
   render({ entities, series }, state) {
     const names = entities.map((each) => each.entity);
-    const chosen = h("div.chosen", { "data-key": "chosen" }, names.map(chip), names.length < MOST && adder(names));
-    if (!series) return [chosen, h("div.card", null, empty("Nothing to compare yet", "Add an entity, or try a longer range."))];
+    const chosen = h(
+      "div.chosen",
+      { "data-key": "chosen" },
+      names.map(chip),
+      names.length < MOST && adder(names),
+    );
+    if (!series)
+      return [
+        chosen,
+        h("div.card", null, empty("Nothing to compare yet", "Add an entity, or try a longer range.")),
+      ];
     const query = { ...rangeOf(state), entity: names };
     return [
       chosen,
@@ -35,7 +59,10 @@ export default {
       h(
         "div.split",
         { "data-key": "charts" },
-        card({ title: "Mentions", about: caption(series), tools: csvLink("series", query) }, volumeChart(series)),
+        card(
+          { title: "Mentions", about: caption(series), tools: csvLink("series", query) },
+          volumeChart(series),
+        ),
         card({ title: "Net sentiment", about: "Dotted where the sample is small" }, netChart(series)),
       ),
       grid(entities, state.level === "aspects" ? "aspects" : "groups", query),
@@ -50,7 +77,10 @@ function chip(entity, place, names) {
 }
 
 const adder = (names) =>
-  h("entity-search", { label: "Add an entity", onchoose: (entity) => go(amend({ entity: [...new Set([...names, entity])] })) });
+  h("entity-search", {
+    label: "Add an entity",
+    onchoose: (entity) => go(amend({ entity: [...new Set([...names, entity])] })),
+  });
 
 function sideBySide(entities) {
   const voices = entities.reduce((sum, each) => sum + each.mentions.total, 0);
@@ -59,13 +89,12 @@ function sideBySide(entities) {
     return h(
       "tr",
       { "data-key": entity },
-      h("th", { scope: "row" }, h("a", { href: link("entity", { entity }) }, swatch(colourOf(place)), name(entity))),
-      h("td.number", null, postsLink({ entity }, count(mentions.total))),
-      h("td.number", null, volumeChange(each)),
-      h("td.number.roomy", null, percent(voices ? (100 * mentions.total) / voices : null)),
-      h("td.bar.roomy", null, polarityBar(mentions, { entity })),
-      h("td.number", null, net(mentions)),
-      h("td.number", null, netChange(each)),
+      h(
+        "th",
+        { scope: "row" },
+        h("a", { href: link("entity", { entity }) }, swatch(colourOf(place)), name(entity)),
+      ),
+      entityCells(each, voices ? (100 * mentions.total) / voices : null),
     );
   };
   const headings = [
@@ -81,23 +110,51 @@ function sideBySide(entities) {
 }
 
 function grid(entities, level, query) {
-  const columns = entities.map((each) => ({ entity: each.entity, cells: new Map(Object.entries(each[level])) }));
+  const columns = entities.map((each) => ({
+    entity: each.entity,
+    cells: new Map(Object.entries(each[level])),
+  }));
   const volume = (aspect) => columns.reduce((sum, { cells }) => sum + (cells.get(aspect)?.total ?? 0), 0);
-  const aspects = [...new Set(columns.flatMap(({ cells }) => [...cells.keys()]))].sort((a, b) => volume(b) - volume(a));
+  const aspects = [...new Set(columns.flatMap(({ cells }) => [...cells.keys()]))].sort(
+    (a, b) => volume(b) - volume(a),
+  );
   const cell = (aspect, { entity, cells }) => {
     const figures = cells.get(aspect);
     if (!figures) return h("td.quiet", null, NONE);
-    const look = figures.uncertain ? { class: "small" } : { class: tone(figures.net), style: { "--heat": Math.abs(figures.net) / 100 } };
-    const value = `${figures.uncertain ? "~" : ""}${signed(figures.net)}`;
+    const look = figures.uncertain
+      ? { class: "small" }
+      : { class: tone(figures.net), style: { "--heat": Math.abs(figures.net) / 100 } };
+    const value = `${signed(figures.net)}${figures.uncertain ? "*" : ""}`;
     const title = `Net ${value} ±${count(figures.margin)}, from ${count(figures.total)}`;
-    return h("td", null, h("a.heat", { href: link("posts", { entity, aspect }), title, ...look }, h("b", null, value), h("small", null, count(figures.total))));
+    return h(
+      "td",
+      null,
+      h(
+        "a.heat",
+        { href: link("posts", { entity, aspect }), title, ...look },
+        h("b", null, value),
+        h("small", null, count(figures.total)),
+      ),
+    );
   };
   const row = (aspect) =>
-    h("tr", { "data-key": aspect }, h("th", { scope: "row", title: aspect }, name(aspectName(aspect))), columns.map((each) => cell(aspect, each)));
+    h(
+      "tr",
+      { "data-key": aspect },
+      h("th", { scope: "row", title: aspect }, name(aspectName(aspect))),
+      columns.map((each) => cell(aspect, each)),
+    );
   const headings = [column("Aspect"), columns.map(({ entity }) => column(name(entity)))];
   const tools = [choices("Aspects", "level", LEVELS, level), csvLink("aspects", query)];
   return card(
-    { title: "Aspects by entity", about: "Net sentiment, and how many opinions. ~ marks a small sample.", tools, key: "grid" },
-    aspects.length ? h("div.grid", null, table(headings, aspects.map(row))) : empty("No opinions in this range", "Try a longer one."),
+    {
+      title: "Aspects by entity",
+      about: `Net sentiment, and how many opinions. ${SMALL}`,
+      tools,
+      key: "grid",
+    },
+    aspects.length
+      ? h("div.grid", null, table(headings, aspects.map(row)))
+      : empty("No opinions in this range", query.range !== "all" && longerRange()),
   );
 }

@@ -1,11 +1,23 @@
 import { ask } from "../api.js";
 import { caption, volumeChart } from "../charts.js";
 import { h } from "../dom.js";
-import { mentionsTile, net, netChange, netTile, polarityBar, polarityTile, postsLink, UNCERTAIN, volumeChange } from "../figures.js";
+import { entityCells, mentionsTile, netTile, polarityTile, UNCERTAIN } from "../figures.js";
 import { count, percent } from "../format.js";
 import { icon } from "../icons.js";
 import { amend, link, rangeOf, replace } from "../state.js";
-import { card, colourOf, column, csvLink, empty, name, pageLink, swatch, table, tile } from "../widgets.js";
+import {
+  card,
+  colourOf,
+  column,
+  csvLink,
+  empty,
+  longerRange,
+  name,
+  pageLink,
+  swatch,
+  table,
+  tile,
+} from "../widgets.js";
 import { alertStrip } from "./alerts.js";
 
 const PAGE = 25;
@@ -28,7 +40,8 @@ export default {
       ask("alerts", { ...range, limit: 1 }),
     ]);
     const leaders = (top || list).entities.slice(0, LEADERS).filter((each) => each.mentions.total);
-    const series = leaders.length > 0 && (await ask("series", { ...range, entity: leaders.map((each) => each.entity) }));
+    const series =
+      leaders.length > 0 && (await ask("series", { ...range, entity: leaders.map((each) => each.entity) }));
     return { range: list.range, list, leaders, series, alerts };
   },
 
@@ -63,7 +76,11 @@ function shareOfVoice({ mentions, active }, leaders) {
     share,
   }));
   if (others) {
-    parts.push({ label: h("span", null, `${count(active - leaders.length)} more`), colour: "--neutral", share: (100 * others) / mentions.total });
+    parts.push({
+      label: h("span", null, `${count(active - leaders.length)} more`),
+      colour: "--neutral",
+      share: (100 * others) / mentions.total,
+    });
   }
   const largest = Math.max(...parts.map((part) => part.share));
   const row = ({ label, colour, share }) =>
@@ -75,8 +92,13 @@ function shareOfVoice({ mentions, active }, leaders) {
       h("b", null, percent(share)),
       h("div.meter", { style: { "--colour": `var(${colour})`, "--size": `${(100 * share) / largest}%` } }),
     );
-  const tools = leaders.length > 1 && h("a.button", { href: link("compare", { entity: leaders.map((each) => each.entity) }) }, "Compare");
-  return card({ title: "Share of voice", about: "Of all entities' mentions", tools }, h("ul.shares", null, parts.map(row)));
+  const tools =
+    leaders.length > 1 &&
+    h("a.button", { href: link("compare", { entity: leaders.map((each) => each.entity) }) }, "Compare");
+  return card(
+    { title: "Share of voice", about: "Of all entities' mentions", tools },
+    h("ul.shares", null, parts.map(row)),
+  );
 }
 
 function ranking(list, state) {
@@ -86,13 +108,25 @@ function ranking(list, state) {
     typing = setTimeout(() => target.isConnected && replace(amend({ q: target.value })), TYPING_MS);
   };
   const label = "Filter by name";
-  const filter = h("input", { type: "search", value: state.q ?? "", placeholder: label, "aria-label": label, dir: "auto", oninput });
+  const filter = h("input", {
+    type: "search",
+    value: state.q ?? "",
+    placeholder: label,
+    "aria-label": label,
+    dir: "auto",
+    oninput,
+  });
   const tools = [h("div.field", null, icon("search"), filter), csvLink("overview", listing(state))];
   const frame = (...content) => card({ title: "Entities", about: UNCERTAIN, tools, key: "ranking" }, content);
 
   if (!list.entities.length) {
     if (state.q) return frame(empty("No entity has that in its name", "Try a shorter part of it."));
-    const advice = ["Try a longer range, or check that ", h("code", null, "absa worker"), " is running and that posts name an entity."];
+    const advice = [
+      state.range !== "all" && longerRange(),
+      " Is ",
+      h("code", null, "absa worker"),
+      " running, and do posts name an entity?",
+    ];
     return frame(empty("No mentions in this range", advice));
   }
   const headings = [
@@ -106,18 +140,13 @@ function ranking(list, state) {
     sortable("Net change", "net_change", state, "number"),
   ];
   const row = (each, place) => {
-    const { entity, mentions } = each;
+    const { entity } = each;
     return h(
       "tr",
       { "data-key": entity },
       h("td.rank", null, count(offset + place + 1)),
       h("th", { scope: "row" }, h("a", { href: link("entity", { entity }) }, name(entity))),
-      h("td.number", null, postsLink({ entity }, count(mentions.total))),
-      h("td.number", null, volumeChange(each)),
-      h("td.number.roomy", null, percent(each.share)),
-      h("td.bar.roomy", null, polarityBar(mentions, { entity })),
-      h("td.number", null, net(mentions)),
-      h("td.number", null, netChange(each)),
+      entityCells(each, each.share),
     );
   };
   const end = offset + list.entities.length;
@@ -135,5 +164,9 @@ function sortable(label, sort, state, kind) {
   const order = (state.sort ?? "volume") === sort && (state.order ?? "desc");
   const next = order ? (order === "desc" ? "asc" : "desc") : sort === "name" ? "asc" : "desc";
   const direction = { asc: "ascending", desc: "descending" }[order];
-  return h("th", { scope: "col", class: kind, "aria-sort": direction }, h("a", { href: amend({ sort, order: next }) }, label));
+  return h(
+    "th",
+    { scope: "col", class: kind, "aria-sort": direction },
+    h("a", { href: amend({ sort, order: next }) }, label),
+  );
 }

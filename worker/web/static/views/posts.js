@@ -10,7 +10,8 @@ const filterOf = ({ entity, aspect, polarity }) => ({ entity, aspect, polarity }
 
 export default {
   ranged: true,
-  title: ({ aspect, polarity }) => `${polarity ? `${capital(polarity)} posts` : "Posts"}${aspect ? `: ${aspectName(aspect)}` : ""}`,
+  title: ({ aspect, polarity }) =>
+    `${polarity ? `${capital(polarity)} posts` : "Posts"}${aspect ? `: ${aspectName(aspect)}` : ""}`,
   above: ({ entity }) => entity && h("a.above", { href: link("entity", { entity }) }, "‹ ", name(entity)),
 
   async load(state) {
@@ -20,21 +21,37 @@ export default {
       ask("series", { ...query, aspect: state.aspect }),
       ask("posts", { ...query, ...filterOf(state), cursor: state.cursor }),
     ]);
-    return { range: series.range, summary, series, posts };
+    return { range: summary.range, summary, series, posts };
   },
 
   render({ summary, series, posts }, state) {
     const filter = filterOf(state);
-    const sum = (field) => series.points.reduce((total, point) => total + point[field], 0);
+    const aspect = summary.aspects
+      .flatMap((group) => [group, ...group.parts])
+      .find((each) => each.aspect === state.aspect);
+    const counted = state.aspect ? aspect?.opinions : summary.mentions;
+    const sum = (field) => counted?.[field] ?? 0;
     const polarities = {
       "": `All ${count(sum("total"))}`,
-      ...Object.fromEntries(POLARITIES.map((polarity) => [polarity, `${capital(polarity)} ${count(sum(polarity))}`])),
+      ...Object.fromEntries(
+        POLARITIES.map((polarity) => [polarity, `${capital(polarity)} ${count(sum(polarity))}`]),
+      ),
     };
-    const pages = h("footer", null, pageLink("Newest", state.cursor && {}), pageLink("Older", posts.next && { cursor: posts.next }));
+    const pages = h(
+      "footer",
+      null,
+      pageLink("Newest", state.cursor && {}),
+      pageLink("Older", posts.next && { cursor: posts.next }),
+    );
     const about = posts.enabled && `Newest first. ${kept(posts)}`;
     const tools = posts.enabled && csvLink("posts", { ...rangeOf(state), ...filter });
     return [
-      h("div.chosen", { "data-key": "filters" }, aspectPicker(summary, state.aspect), choices("Polarity", "polarity", polarities, state.polarity ?? "")),
+      h(
+        "div.chosen",
+        { "data-key": "filters" },
+        aspectPicker(summary, state.aspect),
+        choices("Polarity", "polarity", polarities, state.polarity ?? ""),
+      ),
       h(
         "div.split.wide-first.reading",
         { "data-key": "posts" },
@@ -43,17 +60,27 @@ export default {
           posts.items.length ? posts.items.map((post) => postItem(post, filter)) : noPosts(posts),
           (state.cursor || posts.next) && pages,
         ),
-        card({ title: state.aspect ? "Opinions" : "Mentions", about: caption(series) }, polarityChart(series, filter)),
+        card(
+          { title: state.aspect ? "Opinions" : "Mentions", about: caption(series) },
+          polarityChart(series, filter),
+        ),
       ),
     ];
   },
 };
 
-const kept = (posts) => `Text is kept for ${plural(posts.max_days, "day")}, and ${count(posts.max_posts)} posts in all.`;
+const kept = (posts) =>
+  `Text is kept for ${plural(posts.max_days, "day")}, and ${count(posts.max_posts)} posts in all.`;
 
 export function noPosts(posts) {
-  if (posts.enabled) return empty("No posts to show", `None match, or they are counted and no longer kept. ${kept(posts)}`);
-  return empty("Posts are not kept", "The post store is switched off: ", h("code", null, "store.max_posts"), " is 0.");
+  if (posts.enabled)
+    return empty("No posts to show", `None match, or they are counted and no longer kept. ${kept(posts)}`);
+  return empty(
+    "Posts are not kept",
+    "The post store is switched off: ",
+    h("code", null, "store.max_posts"),
+    " is 0.",
+  );
 }
 
 function aspectPicker({ aspects }, chosen = "") {
@@ -61,10 +88,15 @@ function aspectPicker({ aspects }, chosen = "") {
   for (const { aspect, parts } of aspects) {
     labels.set(aspect, aspectName(aspect));
     for (const part of parts.length > 1 ? parts : []) {
-      if (part.aspect !== aspect) labels.set(part.aspect, `${aspectName(aspect)} · ${attributeName(part.aspect)}`);
+      if (part.aspect !== aspect)
+        labels.set(part.aspect, `${aspectName(aspect)} · ${attributeName(part.aspect)}`);
     }
   }
   if (!labels.has(chosen)) labels.set(chosen, aspectName(chosen));
   const options = [...labels].map(([value, label]) => h("option", { value, "data-key": value }, label));
-  return h("select", { "aria-label": "Aspect", value: chosen, onchange: ({ target }) => go(amend({ aspect: target.value })) }, options);
+  return h(
+    "select",
+    { "aria-label": "Aspect", value: chosen, onchange: ({ target }) => go(amend({ aspect: target.value })) },
+    options,
+  );
 }

@@ -33,7 +33,10 @@ export default {
       "div.split",
       null,
       card({ title: "Your text" }, form(domains, chosen, state.text ?? "")),
-      card({ title: "Its opinions", about: record?.model, key: "result" }, h("div", { "aria-live": "polite" }, result)),
+      card(
+        { title: "Its opinions", about: record?.model, key: "result" },
+        h("div", { "aria-live": "polite" }, result),
+      ),
     );
   },
 };
@@ -50,11 +53,21 @@ function form(domains, chosen, text) {
   }
   const options = domains.map((value) => h("option", { value }, capital(value)));
   const onchange = ({ target }) => target.form.text.value && target.form.requestSubmit();
-  const example = ([domain, text]) => domains.includes(domain) && h("li", null, h("a", { href: amend({ text, domain }) }, name(text)));
+  const example = ([domain, text]) =>
+    domains.includes(domain) && h("li", null, h("a", { href: amend({ text, domain }) }, name(text)));
   return h(
     "form.trial",
     { onsubmit },
-    h("textarea", { name: "text", value: text, rows: 5, maxlength: 10_000, dir: "auto", required: true, "aria-label": "Text", onkeydown }),
+    h("textarea", {
+      name: "text",
+      value: text,
+      rows: 5,
+      maxlength: 10_000,
+      dir: "auto",
+      required: true,
+      "aria-label": "Text",
+      onkeydown,
+    }),
     h(
       "div.tools",
       null,
@@ -72,15 +85,32 @@ function findings({ text, polarity, entities, opinions }) {
     h(
       "tr",
       null,
-      h("th", { scope: "row", title: opinion.aspect }, aspectName(opinion.aspect), opinion.entity && h("div.quiet", null, name(opinion.entity))),
+      h(
+        "th",
+        { scope: "row", title: opinion.aspect },
+        aspectName(opinion.aspect),
+        opinion.entity && h("div.quiet", null, name(opinion.entity)),
+      ),
       h("td", null, badge(opinion.polarity)),
       h("td.evidence.roomy", null, name(letters.slice(...opinion.evidence).join(""))),
       h("td.number", null, `${count(100 * opinion.confidence)}%`),
     );
-  const headings = [column("Aspect"), column("Polarity"), column("Evidence", "roomy"), column("Confidence", "number")];
+  const headings = [
+    column("Aspect"),
+    column("Polarity"),
+    column("Evidence", "roomy"),
+    column("Confidence", "number"),
+  ];
   return [
     h("div.specimen", null, marked(text, opinions)),
-    h("div.pills", null, badge(polarity, `As a whole: ${polarity}`), entities.map((each) => badge(each.polarity, [name(each.name), `: ${each.polarity}`]))),
-    opinions.length ? table(headings, opinions.map(row)) : empty("No opinion found", "The text discusses no aspect of this domain."),
+    h(
+      "div.pills",
+      null,
+      badge(polarity, `As a whole: ${polarity}`),
+      entities.map((each) => badge(each.polarity, [name(each.name), `: ${each.polarity}`])),
+    ),
+    opinions.length
+      ? table(headings, opinions.map(row))
+      : empty("No opinion found", "The text discusses no aspect of this domain."),
   ];
 }

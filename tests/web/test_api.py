@@ -1,0 +1,260 @@
+import csv
+import io
+import json
+import time
+from datetime import datetime
+from urllib.parse import urljoin
+from zoneinfo import ZoneInfo
+
+import pytest
+import redis
+from openapi_spec_validator import validate
+
+from tests.services import run_absa
+from tests.store.opinions import POLARITIES
+from tests.web.scene import DAY, MARKUP, fetch, net, record, seconds
+from worker.web.timeline import PRESETS_S
+
+JSON = {"Content-Type": "application/json"}
+
+
+def counts(figures):
+    return {polarity: figures[polarity] for polarity in POLARITIES}
+
+
+def edges(period):
+    return {"start": seconds(period["start"]), "end": seconds(period["end"])}
+
+
+def rows(reply):
+    assert reply.status == 200 and reply.headers["Content-Type"].startswith("text/csv")
+    return list(csv.DictReader(io.StringIO(reply.body.decode("utf-8-sig"), newline="")))
+
+
+def test_entities_is_the_report_and_its_pages_join_up(site):
+    report = json.loads(run_absa("report", "--json", "--config", site.config).stdout)
+    assert site.get("entities") == report
+    url, joined = f"{site.url}api/v1/entities?limit=7", []
+    while url:
+        reply = fetch(url)
+        joined += json.loads(reply.body)
+        assert reply.headers["X-Total-Count"] == str(len(report))
+        url = reply.headers["Link"] and urljoin(url, reply.headers["Link"][1:].partition(">")[0])
+    assert joined == report
+    ranked = site.get("overview", range="all", limit=100)["entities"]
+    assert [counts(each["mentions"]) for each in ranked] == [each["mentions"] for each in report]
+
+
+@pytest.mark.parametrize("preset", PRESETS_S)
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Calcutta"])
+def test_every_number_is_a_recount_of_the_range_that_it_names(site, preset, zone):
+    query = {"range": preset, "tz": zone}
+    overview = site.get("overview", limit=100, **query)
+    now, before = edges(overview["range"]), edges(overview["range"]["previous"])
+    slack = {None: 0, "hour": 1800, "day": DAY}[overview["range"]["rounded_to"]]
+    assert abs(now["end"] - now["start"] - PRESETS_S[preset]) <= slack
+    assert counts(overview["mentions"]) == site.recount(**now)
+    for each in overview["entities"][:5]:
+        assert counts(each["mentions"]) == site.recount(each["entity"], **now)
+        assert counts(each["previous"]) == site.recount(each["entity"], **before)
+        assert each["share"] == pytest.approx(
+            100 * each["mentions"]["total"] / overview["mentions"]["total"], abs=0.01
+        )
+
+    summary = site.get("summary", entity="Initech", **query)
+    assert counts(summary["mentions"]) == site.recount("Initech", **edges(summary["range"]))
+    for group in summary["aspects"]:
+        for each in (group, *group["parts"]):
+            assert counts(each["opinions"]) == site.recount(
+                "Initech", each["aspect"], **edges(summary["range"])
+            )
+
+    for aspect in ({}, {"aspect": "FOOD"}):
+        series = site.get("series", entity="Acme", **query, **aspect)
+        for point in series["points"]:
+            assert counts(point) == site.recount("Acme", **aspect, **edges(point))
+        whole = site.recount("Acme", **aspect, **edges(series["range"]))
+        assert sum(point["total"] for point in series["points"]) == sum(whole.values())
+
+
+def test_a_date_is_the_viewers_and_milliseconds_are_read_as_grafana_sends_them(site):
+    day = datetime.fromtimestamp(time.time() - 5 * DAY).date().isoformat()
+    midnight = datetime.fromisoformat(day).replace(tzinfo=ZoneInfo("Asia/Tokyo")).timestamp()
+    by_date = site.get("summary", entity="Acme", start=day, tz="Asia/Tokyo")
+    by_number = site.get(
+        "summary", entity="Acme", start=int(midnight * 1000), end=int(time.time() * 1000) + 60_000
+    )
+    assert (
+        counts(by_date["mentions"]) == counts(by_number["mentions"]) == site.recount("Acme", start=midnight)
+    )
+
+
+def test_small_samples_rank_last_by_net_and_search_finds_the_quiet(site):
+    for order, sign in (("desc", -1), ("asc", 1)):
+        ranked = [
+            each["mentions"] for each in site.get("overview", sort="net", order=order, limit=99)["entities"]
+        ]
+        assert ranked == sorted(ranked, key=lambda each: (each["total"] < 30, sign * each["net"]))
+    names = [each["entity"] for each in site.get("overview", sort="name", order="asc", limit=99)["entities"]]
+    assert names == sorted(names) and "Dormant" not in names
+    assert [each["entity"] for each in site.get("overview", q="ORMAN")["entities"]] == ["Dormant"]
+    assert site.get("overview", sort="net_change", order="asc")["entities"][0]["entity"] in (
+        "Acme",
+        "Initech",
+    )
+
+
+def test_what_changed_names_the_aspect_that_turned(site):
+    summary = site.get("summary", entity="Acme")
+    worst = min(summary["aspects"], key=lambda each: each["contribution"])
+    assert (worst["aspect"], worst["explains"], summary["change"]["uncertain"]) == ("DELIVERY", True, False)
+    before = site.recount("Acme", **edges(summary["range"]["previous"]))
+    move = net(site.recount("Acme", **edges(summary["range"]))) - net(before)
+    assert summary["change"]["net"] == pytest.approx(move, abs=0.02)
+
+
+def test_pages_of_posts_and_their_csv_hold_each_post_behind_a_number_once(site):
+    query, found, cursor = {"entity": "Acme", "aspect": "FOOD", "polarity": "positive"}, [], {}
+    while cursor is not None:
+        page = site.get("posts", limit=37, **query, **cursor)
+        found += [post["id"] for post in page["items"]]
+        cursor = page["next"] and {"cursor": page["next"]}
+    behind = site.matching("Acme", "FOOD", time.time() - 7 * DAY)
+    assert sorted(found) == sorted(post["id"] for post, polarity in behind if polarity == "positive")
+    assert [row["id"] for row in rows(site.request("posts.csv", **query))] == found
+
+
+def test_csv_has_the_same_numbers_and_no_formula(site):
+    week = time.time() - 7 * DAY
+    entities = {row["entity"]: row for row in rows(site.request("overview.csv"))}
+    assert int(entities["Acme"]["negative"]) == site.recount("Acme", start=week)["negative"]
+    assert float(entities["'" + MARKUP]["net"]) == -100  # a number keeps its minus
+    [aspect] = rows(site.request("aspects.csv", entity=MARKUP))
+    [post] = rows(site.request("posts.csv", entity=MARKUP))
+    assert {cell[0] for cell in (aspect["aspect"], post["text"], post["author"], post["opinions"])} == {"'"}
+    points = rows(site.request("series.csv", entity="Acme", step="1d"))
+    assert sum(int(point["total"]) for point in points) == int(entities["Acme"]["total"])
+
+
+def test_a_late_post_and_its_deletion_reach_a_ranking_that_was_already_read(site):
+    def total():
+        return site.get("overview", range="90d", q="Globex")["entities"][0]["mentions"]["total"]
+
+    before = total()
+    key, value = record("late", "Globex", "FOOD#QUALITY", "negative", time.time() - 60 * DAY)
+    site.send([(key, value)])
+    site.worker.wait_until(lambda: total() == before + 1)
+    site.send([(key, None)])
+    site.worker.wait_until(lambda: total() == before)
+
+
+def test_doubtful_totals_are_marked_or_withheld(site, doubt):
+    assert site.get("status")["problems"] == [doubt]
+    for path in ("overview", "summary", "compare", "series"):
+        assert site.get(path, **({} if path == "overview" else {"entity": "Acme"}))["problems"] == [doubt]
+    for path in ("entities", "overview.csv"):
+        refused = site.request(path)
+        assert refused.status == 409 and doubt in refused.body.decode()
+        assert site.request(path, anyway="true").status == 200
+
+
+@pytest.mark.parametrize(
+    ("address", "status", "says"),
+    [
+        ("summary", 422, "entity"),
+        ("summary?entity=Nobody", 404, "no post has mentioned"),
+        ("overview?rnage=7d", 422, "unknown parameter 'rnage'"),
+        ("overview?range=8d", 422, "'7d'"),
+        ("overview?range=7d&start=2027-01-01", 422, "not both"),
+        ("overview?end=2027-01-01", 422, "end needs start"),
+        ("overview?start=yesterday", 422, "start"),
+        ("overview?start=0001-01-01&tz=Asia/Tokyo", 422, "1970"),
+        ("overview?start=9000-01-01", 422, "future"),
+        ("overview?start=2020-01-01", 422, "400 days"),
+        ("overview?start=2020-01-02&end=2020-01-01", 422, "ends before"),
+        ("overview?start=2020-01-01&end=2020-01-02", 422, "kept only from"),
+        ("overview?tz=Mars/Olympus", 422, "IANA"),
+        ("overview?tz=America", 422, "IANA"),
+        ("overview?tz=%00", 422, "IANA"),
+        ("overview?limit=1001", 422, "limit"),
+        ("entities?offset=-1", 422, "offset"),
+        ("series?entity=Acme&range=90d&step=1h", 422, "only by the day"),
+        ("compare?" + "&".join(f"entity={n}" for n in range(9)), 422, "8"),
+        ("posts?entity=Acme&polarity=angry", 422, "'negative'"),
+        ("posts?entity=Acme&cursor=%C3%A9", 422, "cursor"),
+        ("alerts?cursor=nonsense", 422, "cursor"),
+        ("nothing", 404, "Not Found"),
+        ("analyze", 405, "Not Allowed"),
+    ],
+)
+def test_a_bad_request_gets_a_clear_4xx(site, address, status, says):
+    reply = fetch(f"{site.url}api/v1/{address}")
+    assert reply.status == status
+    assert says in json.loads(reply.body)["error"]
+
+
+def test_analyze_gives_the_workers_opinions_and_uses_the_watchlist(site):
+    def analyze(**body):
+        return json.loads(
+            fetch(f"{site.url}api/v1/analyze", body=json.dumps(body).encode(), headers=JSON).body
+        )
+
+    def labels(result):
+        return [(each["entity"], each["aspect"], each["polarity"]) for each in result["opinions"]]
+
+    published, _ = next(site.matching("Luigi's"))
+    assert (
+        labels(analyze(text=published["text"], domain="restaurants", entity="Luigi's"))
+        == labels(published)
+        != []
+    )
+    assert [each["name"] for each in analyze(text="I love ACME")["entities"]] == ["Acme"]
+    assert analyze(text="")["opinions"] == []
+    assert "restaurants" in analyze(text="x", domain="zoos")["error"]
+    assert "10000" in analyze(text="x" * 10_001)["error"]
+    assert "text" in analyze(text="\ud800")["error"]
+    for body, headers in ((b"{", JSON), (b"[]", JSON), (b"\xff", JSON), (b'{"text": "x"}', {})):
+        assert fetch(f"{site.url}api/v1/analyze", body=body, headers=headers).status in (400, 422)
+
+
+def test_the_description_is_valid_and_has_every_route(site):
+    description = site.get("openapi.json")
+    validate(description)
+    names = "entities overview summary compare series posts alerts status model analyze".split()
+    names += [f"{name}.csv" for name in ("overview", "aspects", "series", "posts")]
+    assert set(description["paths"]) == {f"/api/v1/{name}" for name in names}
+
+
+def test_the_rights_in_the_docs_are_enough_and_an_outage_passes(serve, private_redis, request):
+    docs = (request.config.rootpath / "docs" / "dashboard.md").read_text("utf-8")
+    rule = docs[docs.index("ACL SETUSER") :].partition("```")[0].replace("PASSWORD", "secret").split()
+
+    def add_user():
+        with redis.from_url(private_redis.url) as server:
+            server.execute_command(*rule)
+            server.hset("absa:v1:{0}:root", mapping={"shards": 1, "live": "0" * 8})
+
+    add_user()
+    url = serve(redis_url=private_redis.url.replace("//", f"//{rule[2]}:secret@"), store={"prefix": "absa"})
+    asked = [
+        "entities",
+        "overview?q=a",
+        "compare?entity=a",
+        "series?entity=a",
+        "posts?entity=a&aspect=b",
+        "alerts",
+    ]
+
+    def statuses():
+        return {fetch(f"{url}api/v1/{address}").status for address in asked} | {fetch(f"{url}readyz").status}
+
+    assert statuses() == {200}
+    private_redis.kill()
+    assert statuses() == {503}
+    assert fetch(f"{url}healthz").status == 200
+    assert (
+        "secret" not in (said := fetch(f"{url}api/v1/status").body.decode()) and "cannot reach Redis" in said
+    )
+    private_redis.start()
+    add_user()
+    assert statuses() == {200}

@@ -1,0 +1,117 @@
+"""The sums behind the views, on real Redis, against a recount."""
+
+import random
+import time
+from contextlib import aclosing
+
+import pytest
+import redis
+
+from tests.store.opinions import POLARITIES, Record, opinion_record
+from tests.web.scene import DAY, run
+from worker.settings import load_settings
+from worker.store.batch import Batch
+from worker.store.census import Census
+from worker.store.layout import LIFETIME, Bucket
+from worker.store.reader import Reader
+from worker.store.sums import sum_aspects, sum_mentions
+
+TODAY = int(time.time()) // DAY * DAY
+WEEKS = [[Bucket("day", TODAY - (7 * week + day) * DAY) for day in range(1, 8)] for week in (0, 1)]
+
+
+async def apply(shard, settings, posts):
+    """posts: key -> (entity, aspect, polarity, days ago), or None to delete it."""
+    batch = Batch(settings.store, time.time())
+    for key, post in posts.items():
+        value = post and opinion_record([(post[0], post[2])], [post[:3]], TODAY - post[3] * DAY)
+        batch.add(0, [Record(key.encode(), value, int(time.time() * 1000))])
+    await shard.apply(batch, {}, {"offset:test:0": str(time.time_ns())})
+
+
+def recount(posts):
+    totals = {}
+    for entity, _, polarity, days in filter(None, posts.values()):
+        weeks = totals.setdefault(entity, [[0, 0, 0], [0, 0, 0]])
+        weeks[(days - 1) // 7][POLARITIES.index(polarity)] += 1
+    return totals
+
+
+async def tallied(census):
+    tally = await census.tally([*WEEKS, [LIFETIME]])
+    assert (tally.mentions[2] == tally.mentions[:2].sum(axis=0)).all()
+    tables = {name: tally.mentions[:2, row] for row, name in enumerate(tally.names)}
+    return {name: table.tolist() for name, table in tables.items() if table.any()}
+
+
+@pytest.mark.parametrize(("cluster", "max_bytes"), [(False, 2**24), (False, 3000), (True, 2**24)])
+def test_copies_stay_right_through_late_posts_edits_and_deletions(make_config, request, cluster, max_bytes):
+    url = request.getfixturevalue("redis_cluster")[0].url if cluster else request.getfixturevalue("redis_url")
+    settings, draw, posts = (
+        load_settings(make_config(redis_url=url, store={"shards": 2})),
+        random.Random(1),
+        {},
+    )
+
+    async def check():
+        async with aclosing(Reader(settings)) as reader:
+            census = Census(reader, max_bytes)
+            for turn in range(12):
+                changes = {
+                    f"{turn % 2}/{draw.randrange(150)}": None
+                    if draw.random() < 0.2
+                    else (
+                        f"é{draw.randrange(4 + 4 * turn)}-",
+                        "A",
+                        draw.choice(POLARITIES),
+                        draw.randint(1, 14),
+                    )
+                    for _ in range(draw.choice([2, 60]))
+                }
+                await apply(await reader.store.live(turn % 2), settings, changes)
+                posts.update(changes)
+                expected = recount(posts)
+                assert await tallied(census) == expected
+                sums = await sum_mentions(reader, list(expected), WEEKS)
+                assert sums.swapaxes(0, 1).tolist() == list(expected.values())
+
+    run(check())
+
+
+def test_copies_do_not_outlive_a_rebuild_and_unchanged_buckets_are_not_read_again(make_config, private_redis):
+    settings = load_settings(make_config(redis_url=private_redis.url))
+
+    def reads():
+        with redis.from_url(private_redis.url) as server:
+            return server.info("commandstats")["cmdstat_hscan"]["calls"]
+
+    async def check():
+        async with aclosing(Reader(settings)) as reader:
+            census, first = Census(reader, 2**24), {"a": ("acme", "A", "positive", 1)}
+            assert await tallied(census) == {}
+            await apply(await reader.store.live(0), settings, first)
+            assert await tallied(census) == recount(first)
+            before = reads()
+            assert await tallied(census) == recount(first)
+            assert reads() == before
+
+            rebuilt, second = await reader.store.begin(0), {"b": ("globex", "A", "negative", 1)}
+            await apply(rebuilt, settings, second)
+            await reader.store.promote(rebuilt)
+            assert await tallied(census) == recount(second)
+
+    run(check())
+
+
+def test_sums_hold_for_more_cells_and_buckets_than_one_call_takes(make_config):
+    settings = load_settings(make_config())
+    posts = {str(n): ("acme", f"ASPECT{n}", POLARITIES[n % 3], 1 + n % 90) for n in range(1200)}
+    months = [[Bucket("day", TODAY - (30 * month + day) * DAY) for day in range(1, 31)] for month in range(3)]
+
+    async def check():
+        async with aclosing(Reader(settings)) as reader:
+            await apply(await reader.store.live(0), settings, posts)
+            return (await sum_aspects(reader, ["acme"], months))["acme"]
+
+    found = {aspect: [each.tolist() for each in table.nonzero()] for aspect, table in run(check()).items()}
+    assert found == {f"ASPECT{n}": [[n % 90 // 30], [n % 3]] for n in range(1200)}

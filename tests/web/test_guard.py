@@ -1,0 +1,105 @@
+import http.client
+import json
+import time
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+
+from tests.services import run_absa
+from tests.web.scene import TOKEN, fetch
+from worker.stack.serving import running_dashboard
+from worker.web.session import COOKIE, Sessions
+
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+
+
+def test_it_listens_on_loopback_alone_with_no_model_and_stops_cleanly(make_config):
+    with running_dashboard(make_config()) as (server, url):
+        process = psutil.Process(server.pid)
+        listening = [each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"]
+        assert listening == ["127.0.0.1"]
+        assert process.memory_info().rss < 200 * 2**20
+        taken = run_absa("serve", "--port", urlsplit(url).port, "--config", make_config(), check=False)
+        assert taken.returncode == 1 and "cannot listen" in taken.stderr
+        assert server.stop() == 0
+        assert server.log.read_text() == f"The dashboard is at {url}\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "says"),
+    [
+        ({"host": "0.0.0.0"}, "set serve.token"),
+        ({"allowed_hosts": ["brands.example"]}, "set serve.token"),
+        ({"token": "hunter2"}, "16"),
+    ],
+)
+def test_it_refuses_to_be_reachable_without_a_good_token(make_config, settings, says):
+    done = run_absa("serve", "--port", 0, "--config", make_config(serve=settings), check=False, timeout=60)
+    assert done.returncode == 1 and says in done.stderr
+    assert len(done.stderr.splitlines()) == 1 and "hunter2" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("host", "without_token", "with_token"),
+    [
+        ("localhost:8000", 200, 200),
+        ("[::1]:8000", 200, 200),
+        ("192.0.2.1:8000", 400, 200),
+        ("brands.example", 400, 200),
+        ("other.example", 400, 400),
+        ("localhost.other.example", 400, 400),
+        ("127.0.0.1.other.example", 400, 400),
+        ("other.example/@localhost", 400, 400),
+        ("", 400, 400),
+    ],
+)
+def test_only_its_own_names_are_answered(site, guarded, host, without_token, with_token):
+    headers = BEARER | {"Host": host}
+    assert [fetch(url, headers=headers).status for url in (site.url, guarded)] == [without_token, with_token]
+    assert fetch(f"{guarded}healthz", headers={"Host": host}).status == 200
+
+
+def test_only_the_probes_are_exempt_from_the_token(guarded):
+    routes = json.loads(fetch(f"{guarded}api/v1/openapi.json", headers=BEARER).body)["paths"]
+    for path in [*routes, "/", "/api/v1/openapi.json", "/static/main.js", "/healthz/", "/nothing"]:
+        for headers in ({}, {"Authorization": "Bearer wröng"}, {"Cookie": f"{COOKIE}=é.é"}):
+            assert fetch(guarded + path[1:], headers=headers).status == 401, path
+    assert fetch(f"{guarded}api/v1/analyze", body=b"{}").status == 401
+    assert [fetch(guarded + probe).status for probe in ("healthz", "readyz")] == [200, 200]
+
+
+def test_the_cookie_holds_no_token_and_ends_with_its_time_or_its_token(guarded):
+    def status(cookie):
+        return fetch(f"{guarded}api/v1/status", headers={"Cookie": cookie}).status
+
+    assert fetch(guarded, body=b"token=wrong").headers["Set-Cookie"] is None
+    given = fetch(guarded, body=f"token={TOKEN}".encode(), headers={"X-Forwarded-Proto": "https"})
+    cookie, *attributes = given.headers["Set-Cookie"].split("; ")
+    assert {"HttpOnly", "SameSite=lax", "Secure"} <= set(attributes) and TOKEN not in cookie
+    assert status(cookie) == 200
+    assert status(cookie.replace("=", "=1")) == 401
+    assert status(f"{COOKIE}={Sessions(TOKEN)._seal(str(int(time.time()) - 1))}") == 401
+    assert status(f"{COOKIE}={Sessions('another')._seal(str(int(time.time()) + 99))}") == 401
+
+
+def test_another_sites_page_cannot_post(site):
+    headers = {"Content-Type": "application/json", "Sec-Fetch-Site": "cross-site"}
+    assert fetch(f"{site.url}api/v1/analyze", body=b'{"text": ""}', headers=headers).status == 403
+
+
+@pytest.mark.parametrize("path", ["/", "/api/v1/analyze"])
+def test_a_large_body_is_refused_before_it_is_sent(guarded, path):
+    with closing(http.client.HTTPConnection(urlsplit(guarded).netloc, timeout=60)) as connection:
+        connection.request("POST", path, headers=BEARER | {"Content-Length": str(10**9)})
+        assert connection.getresponse().status == 413
+
+
+def test_every_answer_has_the_strict_policy_and_only_the_pages_files_are_served(site):
+    for path in ("", "static/main.js", "api/v1/status", "nothing"):
+        policy = fetch(site.url + path).headers["Content-Security-Policy"]
+        assert "default-src 'none'" in policy and "unsafe" not in policy and "http" not in policy
+    assert fetch(f"{site.url}static/..%2Fsettings.py").status == 404
+    tag = fetch(f"{site.url}static/main.js").headers["ETag"]
+    assert fetch(f"{site.url}static/main.js", headers={"If-None-Match": tag}).status == 304
