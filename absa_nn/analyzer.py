@@ -6,8 +6,12 @@ from typing import Self
 
 import torch
 
-from absa_nn.folder import BUNDLED, ModelFolder
+from absa_nn.architectures import AnyModel, load_model
 from absa_nn.model import Model, pick_device
+from absa_nn.papers.gti.model import Gti
+from absa_nn.papers.gti.reading import GtiReading
+from absa_nn.papers.insight.model import Insight
+from absa_nn.papers.insight.reading import InsightReading
 from absa_nn.ragged import slices
 from absa_nn.reading import Reading
 from absa_nn.results import GENERAL, Mention, Result
@@ -19,7 +23,7 @@ BATCH_CHARACTERS = {"cpu": 50_000, "cuda": 2_000_000}
 class Analyzer:
     """Finds the aspects that texts discuss, and the polarity of each. Use it from one thread at a time."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: AnyModel) -> None:
         self._model = model
         self.name = model.name
         self.domains = tuple(model.domains)
@@ -28,7 +32,7 @@ class Analyzer:
     @classmethod
     def load(cls, folder: str | Path | None = None, *, device: str = "auto") -> Self:
         """Open a model folder (default: the bundled model), on a GPU if there is one."""
-        return cls(Model(ModelFolder.load(Path(folder or BUNDLED)), pick_device(device)))
+        return cls(load_model(Path(folder) if folder else None, pick_device(device)))
 
     def check_domain(self, domain: str) -> None:
         """Raise AbsaError, naming the known domains, if the model lacks this one."""
@@ -71,11 +75,22 @@ class Analyzer:
             part = waiting.pop()
             try:
                 with torch.inference_mode():
-                    reading = Reading(self._model, texts[part], mentions[part])
-                    results += reading.results(domain, subjects[part], keywords[part])
+                    results += self._read(texts[part], domain, subjects[part], mentions[part], keywords[part])
             except torch.OutOfMemoryError:
                 middle = (part.start + part.stop) // 2
                 if middle == part.start:
                     raise
                 waiting += [slice(middle, part.stop), slice(part.start, middle)]
         return results
+
+    def _read(
+        self, texts: Sequence[str], domain: str, subjects: Sequence[str | None],
+        mentions: Sequence[Sequence[Mention]], keywords: Sequence[Sequence[Mention]],
+    ) -> list[Result]:  # fmt: skip
+        match model := self._model:
+            case Model():
+                return Reading(model, texts, mentions).results(domain, subjects, keywords)
+            case Insight():
+                return InsightReading(model, texts, mentions).results(subjects, keywords)
+            case Gti():
+                return GtiReading(model, texts, mentions).results(subjects, keywords)

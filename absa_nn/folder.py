@@ -1,9 +1,10 @@
 """A model as a folder of plain files: config.json, model.safetensors and tokenizer.json."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import orjson
 import safetensors.torch
@@ -18,6 +19,47 @@ FORMAT_VERSION = 1
 ARCHITECTURE = "cnn"
 BUNDLED = Path(__file__).parent / "default"
 FILES = CONFIG, WEIGHTS, TOKENIZER = ("config.json", "model.safetensors", "tokenizer.json")
+
+Parsed = TypeVar("Parsed")
+
+
+@dataclass
+class Stored:
+    """What the three files hold, whatever the architecture."""
+
+    config: dict[str, Any]
+    weights: dict[str, Tensor]
+    tokenizer: bytes
+    digest: str = ""  # of the files, once they are read
+
+    def write(self, folder: Path) -> None:
+        weights = {name: weight.cpu().contiguous() for name, weight in self.weights.items()}
+        config = {"version": FORMAT_VERSION, **self.config}
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / WEIGHTS).write_bytes(safetensors.torch.save(weights))
+        (folder / TOKENIZER).write_bytes(self.tokenizer)
+        (folder / CONFIG).write_bytes(
+            orjson.dumps(config, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+        )
+
+
+def read_folder(folder: Path, parse: Callable[[Stored], Parsed]) -> Parsed:
+    """Any fault in the files, or in what `parse` finds in them, is one clear error."""
+    for file in FILES:
+        if not (folder / file).is_file():
+            raise AbsaError(f"{folder} is not a model folder: it has no {file}")
+    try:
+        config_file, weights_file, tokenizer_file = ((folder / file).read_bytes() for file in FILES)
+        config = orjson.loads(config_file)
+        if config["version"] != FORMAT_VERSION:
+            raise ValueError(
+                f"it is in format {config['version']}, and this release reads {FORMAT_VERSION}: upgrade absa"
+            )
+        digest = hashlib.sha256(config_file + weights_file + tokenizer_file).hexdigest()[:6]
+        return parse(Stored(config, safetensors.torch.load(weights_file), tokenizer_file, digest))
+    except (ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise AbsaError(f"cannot read the model in {folder}: {cause}") from error
 
 
 @dataclass(frozen=True)
@@ -37,6 +79,8 @@ def aspect_rows(domains: dict[str, Domain]) -> dict[str, slice]:
 
 @dataclass
 class ModelFolder:
+    """The default architecture's folder."""
+
     name: str
     domains: dict[str, Domain]
     tokenizer: Tokenizer
@@ -50,47 +94,27 @@ class ModelFolder:
         weights = {f"network.{name}": weight.float() for name, weight in self.network.state_dict().items()}
         weights |= {"embeddings": (self.embeddings / scales).round().to(torch.int8), "scales": scales}
         config = {
-            "version": FORMAT_VERSION,
             "architecture": ARCHITECTURE,
             "name": self.name,
             "sizes": asdict(self.network.sizes),
             "domains": self.domains,
         }
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / WEIGHTS).write_bytes(
-            safetensors.torch.save({k: w.cpu().contiguous() for k, w in weights.items()})
-        )
-        (folder / TOKENIZER).write_bytes(self.tokenizer.to_json())
-        (folder / CONFIG).write_bytes(
-            orjson.dumps(config, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
-        )
+        Stored(config, weights, self.tokenizer.to_json()).write(folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        for file in FILES:
-            if not (folder / file).is_file():
-                raise AbsaError(f"{folder} is not a model folder: it has no {file}")
-        try:
-            return cls._parse(*((folder / file).read_bytes() for file in FILES))
-        except (ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise AbsaError(f"cannot read the model in {folder}: {cause}") from error
+        return read_folder(folder, cls.parse)
 
     @classmethod
-    def _parse(cls, config_file: bytes, weights_file: bytes, tokenizer_file: bytes) -> Self:
-        config = orjson.loads(config_file)
-        if (config["version"], config["architecture"]) != (FORMAT_VERSION, ARCHITECTURE):
-            raise ValueError(
-                f"it is a {config['architecture']} in format {config['version']}, "
-                f"and this release reads a {ARCHITECTURE} in format {FORMAT_VERSION}: upgrade absa"
-            )
+    def parse(cls, stored: Stored) -> Self:
+        config, weights = stored.config, stored.weights
+        if config["architecture"] != ARCHITECTURE:
+            raise ValueError(f"its architecture is {config['architecture']}, and this needs a {ARCHITECTURE}")
         domains = {name: Domain(**domain) for name, domain in config["domains"].items()}
-        weights = safetensors.torch.load(weights_file)
         embeddings = weights.pop("embeddings") * weights.pop("scales")
         network = Network(Sizes(**config["sizes"]), sum(len(domain.aspects) for domain in domains.values()))
         network.load_state_dict({name.removeprefix("network."): weight for name, weight in weights.items()})
-        tokenizer = Tokenizer.from_json(tokenizer_file)
+        tokenizer = Tokenizer.from_json(stored.tokenizer)
         if len(tokenizer.pieces) != len(embeddings):
             raise ValueError(f"its {TOKENIZER} does not belong to its {WEIGHTS}")
-        digest = hashlib.sha256(config_file + weights_file + tokenizer_file).hexdigest()[:6]
-        return cls(config["name"], domains, tokenizer, embeddings, network, digest)
+        return cls(config["name"], domains, tokenizer, embeddings, network, stored.digest)

@@ -1,4 +1,4 @@
-"""A model made ready to serve: on its device, with its convolution folded."""
+"""A model made ready to serve."""
 
 import copy
 import math
@@ -6,7 +6,7 @@ import math
 import torch
 
 from absa_nn.errors import AbsaError
-from absa_nn.folder import ModelFolder, aspect_rows
+from absa_nn.folder import Domain, ModelFolder, aspect_rows
 from absa_nn.network import Encoded, Packed
 
 
@@ -21,11 +21,24 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-class Model:
-    def __init__(self, folder: ModelFolder, device: torch.device) -> None:
-        self.name = f"{folder.name}@{folder.digest}"
+class Served:
+    """What every architecture tells of itself."""
+
+    def __init__(self, name: str, digest: str, domains: dict[str, Domain], device: torch.device) -> None:
+        self.name = f"{name}@{digest}"
+        self.domains = domains
         self.device = device
-        self.domains = folder.domains
+
+    def check_domain(self, domain: str) -> None:
+        if domain not in self.domains:
+            raise AbsaError(f"unknown domain {domain[:80]!r}: this model has {', '.join(self.domains)}")
+
+
+class Model(Served):
+    """The default architecture, on its device, with its convolution folded."""
+
+    def __init__(self, folder: ModelFolder, device: torch.device) -> None:
+        super().__init__(folder.name, folder.digest, folder.domains, device)
         self.rows = aspect_rows(folder.domains)
         self.tokenizer = folder.tokenizer
         # The order in which a matrix product sums depends on the batch's size. In float32 that shows, now and
@@ -33,10 +46,6 @@ class Model:
         # most of the work, stays in float32: it is look-ups, sums in a fixed order, and maxima.
         self.network = copy.deepcopy(folder.network).to(device, torch.float64).eval().requires_grad_(False)
         self._table = self.network.fold(folder.embeddings.to(device))
-
-    def check_domain(self, domain: str) -> None:
-        if domain not in self.domains:
-            raise AbsaError(f"unknown domain {domain[:80]!r}: this model has {', '.join(self.domains)}")
 
     def least_logit(self, domain: str) -> float:
         threshold = self.domains[domain].threshold

@@ -21,7 +21,7 @@ _BREAKS = (
         "mais tandis maar terwijl aber ama fakat ancak но зато однако لكن ولكن بينما 但 而 却".split()
     ),
     frozenset(", ， ، : ： - -- – — (".split()),
-    frozenset("and so y et en und ve и а".split()),
+    frozenset("and y et en und ve и а".split()),
 )
 
 
@@ -36,7 +36,7 @@ def clause_cuts(segments: Segments, named: Sequence[Named]) -> list[int]:
     """The words at which a sentence turns from one entity to another."""
     words, begins_sentence, cuts = segments.words, segments.begins_sentence, []
     for (left, one), (right, other) in pairwise(named):
-        if one == other or begins_sentence[left + 1 : right + 1].any() or _are_joined(words, left, right):
+        if one == other or begins_sentence[left + 1 : right + 1].any() or are_joined(words, left, right):
             continue
         between = [fold(word) for word in words[left + 1 : right]]
         for signs in _BREAKS:
@@ -60,7 +60,7 @@ class Scopes:
         self._starts: list[int] = []  # of each group of mentions with no other word between them
         self._groups: list[dict[str, None]] = []
         for at, (word, entity) in enumerate(named):
-            if not at or not _are_joined(words, named[at - 1].word, word):
+            if not at or not are_joined(words, named[at - 1].word, word):
                 self._starts.append(word)
                 self._groups.append({})
             self._groups[-1][entity] = None
@@ -77,6 +77,6 @@ class Scopes:
         return list(self._groups[max(first - 1, 0)])
 
 
-def _are_joined(words: Sequence[str], left: int, right: int) -> bool:
+def are_joined(words: Sequence[str], left: int, right: int) -> bool:
     """As in "A B", "A, B" and "A, and B"."""
     return right - left <= 3 and all(fold(word) in _JOINING for word in words[left + 1 : right])

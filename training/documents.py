@@ -19,6 +19,8 @@ class TargetLabel(NamedTuple):
     spans: tuple[Span, ...]  # none if the text does not name it
     polarity: Polarity | None
     is_entity: bool  # an entity's name is hidden from the network; a term, such as "the pasta", is not
+    aspect: str = ""  # what TASS says that the span is about
+    entity: str = ""
 
 
 @dataclass(frozen=True)

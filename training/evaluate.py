@@ -4,14 +4,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from absa_nn.architectures import AnyModel
 from absa_nn.model import Model
 from absa_nn.network import Encoded
+from absa_nn.papers.gti.model import Gti
+from absa_nn.papers.gti.svm import votes
+from absa_nn.papers.insight.model import Insight
 from absa_nn.ragged import slices
 from absa_nn.reading import NEUTRAL, Probabilities, strongest_view
 from absa_nn.results import GENERAL, POLARITIES, Polarity
@@ -19,6 +24,7 @@ from training import scoring
 from training.documents import Corpus, Document
 from training.general import with_general
 from training.labelled_batch import LabelledBatch
+from training.papers.gti.targets import labelled_contexts, targets_of
 from training.readers import read_corpus
 
 BATCH_CHARACTERS = 20_000
@@ -31,6 +37,11 @@ class Scores:
     polarity_macro_f1: float | None
     polarity_mean_recall: float | None
     polarity_decisions: int
+
+    @classmethod
+    def of(cls, aspect_f1: float | None, decisions: Sequence[scoring.Decision]) -> Self:
+        accuracy, macro_f1 = scoring.accuracy(decisions), scoring.macro_f1(decisions)
+        return cls(aspect_f1, accuracy, macro_f1, scoring.mean_recall(decisions), len(decisions))
 
 
 @dataclass
@@ -50,7 +61,7 @@ class Predictions:
         return scoring.aspect_f1(self.gold_aspects, found)
 
 
-def read_for(model: Model, path: Path, domain: str | None) -> tuple[Corpus, str]:
+def read_for(model: AnyModel, path: Path, domain: str | None) -> tuple[Corpus, str]:
     """A file's labels as `model` names them, and their domain: as given, or the one that knows most."""
     corpus = read_corpus(path, GENERAL)
     labelled = [
@@ -61,7 +72,7 @@ def read_for(model: Model, path: Path, domain: str | None) -> tuple[Corpus, str]
         known = {name: set(model.domains[name].aspects) for name in sorted(model.domains, key=GENERAL.__ne__)}
         domain = max(known, key=lambda name: sum(aspect in known[name] for aspect in labelled))
     model.check_domain(domain)
-    if domain != GENERAL:
+    if domain != GENERAL or not isinstance(model, Model):  # a paper's model knows its corpus's own labels
         return read_corpus(path, domain), domain
     corpus.documents = [
         with_general(document, GENERAL, model.domains[GENERAL].aspects) for document in corpus.documents
@@ -69,7 +80,14 @@ def read_for(model: Model, path: Path, domain: str | None) -> tuple[Corpus, str]
     return corpus, domain
 
 
-def evaluate(model: Model, corpus: Corpus, domain: str, *, progress: bool = False) -> Scores:
+def has_labels(corpus: Corpus) -> bool:
+    return any(
+        document.polarity or any(p.targets or any(p.aspects.values()) for p in document.passages)
+        for document in corpus.documents
+    )
+
+
+def evaluate(model: AnyModel, corpus: Corpus, domain: str, *, progress: bool = False) -> Scores:
     """Polarity is scored on the file's targets if it has any, else its aspects, else its whole documents."""
     predictions = predict(model, corpus.documents, domain, progress=progress)
     allowed = np.arange(len(POLARITIES)) != (NEUTRAL if corpus.two_point else -1)
@@ -77,31 +95,61 @@ def evaluate(model: Model, corpus: Corpus, domain: str, *, progress: bool = Fals
         (gold, POLARITIES[(scores * allowed).argmax()])
         for gold, scores in predictions.of_targets or predictions.of_aspects or predictions.of_documents
     ]
-    return Scores(
-        predictions.aspect_f1(model.domains[domain].threshold),
-        scoring.accuracy(decisions),
-        scoring.macro_f1(decisions),
-        scoring.mean_recall(decisions),
-        len(decisions),
-    )
+    return Scores.of(predictions.aspect_f1(model.domains[domain].threshold), decisions)
 
 
 @torch.inference_mode()
 def predict(
-    model: Model, documents: Sequence[Document], domain: str, *, progress: bool = False
+    model: AnyModel, documents: Sequence[Document], domain: str, *, progress: bool = False
 ) -> Predictions:
+    """A model answers only the questions that its architecture can."""
     predictions = Predictions(model.domains[domain].aspects)
     parts = list(slices((document.length for document in documents), BATCH_CHARACTERS))
     for part in tqdm(parts, "Scoring", unit="batch", delay=2, disable=None if progress else True):
-        batch = LabelledBatch(documents[part], model.tokenizer, model.device)
-        encoded = model.encode(batch.packed)
-        whole = encoded.post_logits.softmax(1).cpu().numpy()
-        predictions.of_documents += [
-            (d.polarity, p) for d, p in zip(documents[part], whole, strict=True) if d.polarity
-        ]
-        _predict_aspects(predictions, model, batch, encoded, domain)
-        _predict_targets(predictions, model, batch, encoded, whole)
+        match model:
+            case Model():
+                _ask_cnn(predictions, model, documents[part], domain)
+            case Insight():
+                _ask_insight(predictions, model, documents[part], domain)
+            case Gti():
+                _ask_gti(predictions, model, documents[part])
     return predictions
+
+
+def _ask_gti(predictions: Predictions, model: Gti, documents: Sequence[Document]) -> None:
+    passages = [passage for document in documents for passage in document.passages]
+    targets = [targets_of(passage, model.settings.usual_aspect) for passage in passages]
+    contexts = model.contexts([passage.text for passage in passages], targets)
+    for _, label, own in labelled_contexts(passages, contexts):
+        scores = votes(model.svm.margins([context.features for context in own]))
+        predictions.of_targets.append((label.polarity, strongest_view(scores)))
+    if rated := [document for document in documents if document.polarity]:
+        texts = ["\n".join(passage.text for passage in document.passages) for document in rated]
+        wholes = model.contexts(texts, [()] * len(texts)).wholes
+        scores = votes(model.svm.margins([whole.features for whole in wholes]))
+        predictions.of_documents += [(d.polarity, row) for d, row in zip(rated, scores, strict=True)]
+
+
+def _ask_insight(
+    predictions: Predictions, model: Insight, documents: Sequence[Document], domain: str
+) -> None:
+    passages = [p for document in documents for p in document.passages if domain in p.aspects]
+    sentences = model.encode_whole([passage.text for passage in passages])
+    predictions.gold_aspects += [{label.aspect for label in p.aspects[domain]} for p in passages]
+    predictions.aspect_probabilities += list(model.detect(sentences))
+    asked = [(at, label) for at, passage in enumerate(passages) for label in passage.aspects[domain]]
+    rows = np.array([at for at, _ in asked], np.int64)
+    answers = model.judge(sentences, rows, [label.aspect for _, label in asked])
+    predictions.of_aspects += [(label.polarity, row) for (_, label), row in zip(asked, answers, strict=True)]
+
+
+def _ask_cnn(predictions: Predictions, model: Model, documents: Sequence[Document], domain: str) -> None:
+    batch = LabelledBatch(documents, model.tokenizer, model.device)
+    encoded = model.encode(batch.packed)
+    whole = encoded.post_logits.softmax(1).cpu().numpy()
+    predictions.of_documents += [(d.polarity, p) for d, p in zip(documents, whole, strict=True) if d.polarity]
+    _predict_aspects(predictions, model, batch, encoded, domain)
+    _predict_targets(predictions, model, batch, encoded, whole)
 
 
 def _predict_aspects(

@@ -11,4 +11,6 @@ def describe(scores: Scores) -> str:
         "mean recall": scores.polarity_mean_recall,
     }
     listed = ", ".join(f"{name} {figure:.1f}" for name, figure in figures.items() if figure is not None)
+    if not listed:
+        return "no scores, since this architecture does not give the kind of label that the file has"
     return f"{listed} ({scores.polarity_decisions} polarity labels)"

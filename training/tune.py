@@ -27,7 +27,7 @@ def tune(
     epochs: int | None, device: torch.device, notify: Callable[[str], None],
 ) -> Scores | None:  # fmt: skip
     """Write the tuned model to `out`, and give its scores on the tenth of the data that it was not shown."""
-    documents = _trainable(files, test_files, domain, notify)
+    documents = trainable(files, test_files, domain, notify)
     training, validation = split_off(documents)
     training = without(training, fingerprints(validation))
     if _passages(validation) < LEAST_VALIDATION or not training:
@@ -50,9 +50,10 @@ def tune(
     return evaluate(model, Corpus(validation), domain) if validation else None
 
 
-def _trainable(
+def trainable(
     files: Sequence[Path], test_files: Sequence[Path], domain: str, notify: Callable[[str], None]
 ) -> list[Document]:
+    """The files' documents, less every text that is in a public test set or in `test_files`."""
     documents = []
     for path in files:
         corpus = read_corpus(path, domain)

@@ -27,7 +27,8 @@ def _read_spans(element: _Element, text: str, targets: list[TargetLabel], notice
         text = _read_spans(child, text, targets, notices)
         polarity = POLARITY_NAMES.get(child.get("polarity", "").strip().lower())
         if polarity and text[start:].strip():
-            targets.append(TargetLabel(((start, len(text)),), polarity, is_entity=False))
+            about = child.get("aspect", ""), child.get("entity", "")
+            targets.append(TargetLabel(((start, len(text)),), polarity, False, *about))
         else:
             notices.append(f"line {child.sourceline}: skipped a span with no polarity or no text")
         text += child.tail or ""
@@ -43,5 +44,5 @@ def _read_polarities(tweet: _Element, text: str, notices: list[str]) -> Document
         elif (entity := label.findtext("entity")) is None:
             overall = polarity
         else:
-            targets.append(TargetLabel(mentions_of(text, entity), polarity, is_entity=True))
+            targets.append(TargetLabel(mentions_of(text, entity), polarity, is_entity=True, entity=entity))
     return Document((Passage(text, targets=tuple(targets)),), overall)

@@ -25,19 +25,18 @@ def command(file: Path, domain: str | None, model: Path | None, as_json: bool, d
     """
     import orjson
 
-    from absa_nn.folder import BUNDLED, ModelFolder
-    from absa_nn.model import Model
+    from absa_nn.architectures import load_model
     from training.device import use_device
-    from training.evaluate import evaluate, read_for
+    from training.evaluate import evaluate, has_labels, read_for
     from training.report import describe
 
-    scorer = Model(ModelFolder.load(model or BUNDLED), use_device(device))
+    scorer = load_model(model, use_device(device))
     corpus, domain = read_for(scorer, file, domain)
     for notice in corpus.notices:
         click.echo(f"{file}: {notice}", err=True)
-    scores = evaluate(scorer, corpus, domain, progress=True)
-    if scores.aspect_f1 is None and scores.polarity_accuracy is None:
+    if not has_labels(corpus):
         raise AbsaError(f"{file} has no labels to score against")
+    scores = evaluate(scorer, corpus, domain, progress=True)
     if as_json:
         click.echo(orjson.dumps({**vars(scores), "domain": domain, "model": scorer.name}))
     else:

@@ -1,18 +1,36 @@
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
+from absa_nn import AbsaError
 from absa_nn.results import GENERAL
 from worker.cli import device_option, epochs_option, model_option, out_option
+from worker.extras import require_extra
+
+if TYPE_CHECKING:
+    from absa_nn.papers.gti.taggers import TaggerName
+
+# The options that only some architectures take.
+OWN_OPTIONS = {
+    "model": ("cnn",),
+    "epochs": ("cnn", "insight"),
+    "assignments": ("insight",),
+    "vectors": ("insight",),
+    "search": ("insight",),
+    "tagger": ("gti",),
+}
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
 @out_option
 @click.option(
-    "--arch", type=click.Choice(["cnn"]), default="cnn", show_default=True, help="The kind of network."
-)
+    "--arch", type=click.Choice(["cnn", "insight", "gti"]), default="cnn", show_default=True,
+    help="The default network, or one of the two published systems (docs/papers.md).",
+)  # fmt: skip
 @click.option(
     "--domain", default=GENERAL, show_default=True, metavar="NAME", help="The files' domain, known or new."
 )
@@ -23,27 +41,69 @@ from worker.cli import device_option, epochs_option, model_option, out_option
 )  # fmt: skip
 @epochs_option
 @device_option
+@click.option(
+    "--set", "assignments", multiple=True, metavar="NAME=VALUE",
+    help="insight: change a setting, such as average_pooling=true or aspect_dimensions=15. Repeatable.",
+)  # fmt: skip
+@click.option(
+    "--vectors", type=click.Path(path_type=Path), metavar="FILE",
+    help="insight: start from word vectors in GloVe's text format.",
+)  # fmt: skip
+@click.option(
+    "--search", type=click.IntRange(min=0), default=0, metavar="N",
+    help="insight: also try N random settings, and keep the best on the validation split.",
+)  # fmt: skip
+@click.option(
+    "--tagger", type=click.Choice(["spacy", "simplemma"]),
+    help="gti: lemmas and tags, or lemmas only. [default: spacy, if it is installed for Spanish]",
+)  # fmt: skip
 def command(
     files: tuple[Path, ...], out: Path, arch: str, domain: str, model: Path | None,
-    test_files: tuple[Path, ...], epochs: int | None, device: str,
+    test_files: tuple[Path, ...], epochs: int | None, device: str, assignments: tuple[str, ...],
+    vectors: Path | None, search: int, tagger: "TaggerName | None",
 ) -> None:  # fmt: skip
     """Train a model on labelled files.
 
-    It starts from the bundled model, or from --model. Texts that are in a public test set are dropped.
-    Run the same command again to resume from the last finished epoch.
+    Texts that are in a public test set are dropped. A cnn starts from the bundled model, or from --model,
+    and the same command resumes it from the last finished epoch.
 
     \b
     Example: absa train restaurants.xml --domain restaurants --out my-model
     """
-    from absa_nn.folder import BUNDLED, ModelFolder
+    _check_options(arch)
+    if arch != "cnn":
+        require_extra("train")
     from training.device import use_device
     from training.report import describe
-    from training.tune import tune
+    from training.tune import trainable, tune
 
-    notify = partial(click.echo, err=True)
-    base = ModelFolder.load(model or BUNDLED)
-    scores = tune(base, files, test_files, domain, out, epochs, use_device(device), notify)
+    notify, chosen = partial(click.echo, err=True), use_device(device)
+    if arch == "insight":
+        from training.papers.insight.train import parse_settings, train_insight
+
+        settings = parse_settings([*assignments, f"epochs={epochs}"] if epochs else assignments)
+        documents = trainable(files, test_files, domain, notify)
+        scores = train_insight(documents, domain, out, settings, chosen, vectors, search)
+    elif arch == "gti":
+        from training.papers.gti.train import best_tagger, train_gti
+
+        documents = trainable(files, test_files, domain, notify)
+        scores = train_gti(documents, domain, out, tagger or best_tagger(notify))
+    else:
+        from absa_nn.folder import BUNDLED, ModelFolder
+
+        base = ModelFolder.load(model or BUNDLED)
+        scores = tune(base, files, test_files, domain, out, epochs, chosen, notify)
     click.echo(
         f"Validation: {describe(scores)}" if scores else "Too little data to hold any out for validation"
     )
     click.echo(f"Saved the model in {out}")
+
+
+def _check_options(arch: str) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        name = option.name or ""
+        is_given = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        if is_given and arch not in OWN_OPTIONS.get(name, (arch,)):
+            raise AbsaError(f"{option.opts[0]} is for --arch {' or '.join(OWN_OPTIONS[name])}, not {arch}")

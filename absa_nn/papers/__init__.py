@@ -1,0 +1,1 @@
+"""The two published systems that the default model descends from, as published."""

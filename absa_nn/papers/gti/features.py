@@ -1,0 +1,88 @@
+"""From texts and their targets to the six groups of binary features."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from absa_nn.normalise import fold, normalise
+from absa_nn.papers.gti.scope import Scope, scopes_of
+from absa_nn.papers.gti.taggers import Tagger
+from absa_nn.ragged import bounds
+from absa_nn.results import Mention
+from absa_nn.segment import places_of, segment
+
+GROUPS = ("words", "ngrams", "lemmas", "tags", "aspects", "negations")
+NGRAM_LENGTHS = (1, 2)
+NEGATIONS = frozenset(
+    "no ni nunca jamas nada nadie ningun ninguno ninguna ningunos ningunas sin tampoco apenas".split()
+)
+
+
+def topic(aspect: str, entity: str) -> str:
+    """A target's name: the paper's "aspect-entity". TASS joins several entities with a bar."""
+    return "|".join(fold(f"{aspect}-{each}") for each in entity.split("|"))
+
+
+def plain_words(word: str, lexicon: Mapping[str, float]) -> list[str]:
+    """The product's normaliser, but a handle only loses its @, where the default model hides it."""
+    return normalise(word[1:] if word[0] in "@＠" and word[1:2].isalnum() else word, lexicon)
+
+
+class Context(NamedTuple):
+    """What the classifier reads for one decision."""
+
+    scope: Scope
+    features: list[str]
+
+
+class Contexts:
+    """For each text: the whole of it, and the scopes of its targets."""
+
+    def __init__(
+        self, texts: Sequence[str], targets: Sequence[Sequence[Mention]], lexicon: Mapping[str, float],
+        tagger: Tagger, groups: Collection[str],
+    ) -> None:  # fmt: skip
+        """A target's name is its `topic`."""
+        self.segments = segments = segment(texts)
+        self._groups = groups
+        spelled = [plain_words(word, lexicon) for word in segments.words]
+        self._word_tokens: list[int] = bounds(map(len, spelled)).tolist()
+        self._plain = [plain for each in spelled for plain in each]
+        # The tagger needs the accents and capitals that the normaliser takes off.
+        written = [
+            token
+            for word, each in zip(segments.words, spelled, strict=True)
+            for token in ([word] if each == [fold(word)] else each)
+        ]
+        edges = np.searchsorted(segments.starts, segments.text_starts).tolist()
+        ranges = list(pairwise(edges))
+        tagged = tagger([written[self._word_tokens[first] : self._word_tokens[end]] for first, end in ranges])
+        self._tokens = [token for text in tagged for token in text]
+
+        firsts, ends = segments.word_ranges(places_of(targets, segments.text_starts))
+        places = zip(firsts.tolist(), ends.tolist(), strict=True)
+        self.wholes = [self._context(Scope(*words, []), ()) for words in ranges]
+        self.scopes = [
+            [self._context(scope, own) for scope in scopes_of(segments, words, [next(places) for _ in own])]
+            for words, own in zip(ranges, targets, strict=True)
+        ]
+
+    def _context(self, scope: Scope, targets: Sequence[Mention]) -> Context:
+        tokens = slice(self._word_tokens[scope.first], self._word_tokens[scope.end])
+        found = self._features(tokens, [targets[at].name for at in scope.targets])
+        return Context(scope, sorted({f"{group} {value}" for group, value in found if group in self._groups}))
+
+    def _features(self, tokens: slice, topics: Sequence[str]) -> Iterator[tuple[str, str]]:
+        words = self._plain[tokens]
+        for word, token in zip(words, self._tokens[tokens], strict=True):
+            if token.is_content:
+                yield from (("words", word), ("lemmas", fold(token.lemma)), ("tags", token.tag))
+            if word in NEGATIONS:
+                yield from (("negations", word), ("negations", "any"))
+        for length in NGRAM_LENGTHS:
+            yield from (
+                ("ngrams", " ".join(words[at : at + length])) for at in range(len(words) - length + 1)
+            )
+        yield from (("aspects", each) for name in topics for each in name.split("|"))

@@ -1,0 +1,1 @@
+"""Trains the two published systems, and reproduces their papers' tables."""

@@ -1,0 +1,1 @@
+"""Trains INSIGHT-1."""
