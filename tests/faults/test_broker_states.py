@@ -29,7 +29,7 @@ def kafka(tmp_path):
 
 @pytest.fixture
 def site(kafka, make_config):
-    config = make_config(broker=kafka.broker, kafka={"partitions": 2}, worker={"session_timeout_s": 1.5})
+    config = make_config(broker=kafka.broker, kafka={"partitions": 2})
     with ExitStack() as running:
         yield Site(config, running)
 
@@ -39,12 +39,15 @@ def segments(kafka, topic):
 
 
 def test_a_transaction_that_the_broker_forgets_and_leaves_open_doubles_nothing(site, kafka):
+    def states():
+        return segments(kafka, "__transaction_state")
+
     site.create_topics()
     doomed = site.start_worker("send_offset", "SIGKILL")
     wait_for_log(doomed, "Joined the group")
     # Once both partitions' producers are in the coordinator's log, and before they have a transaction.
-    doomed.wait_until(lambda: any(log.read_bytes().count(site.input.encode()) == 2 for log in states(kafka)))
-    [state] = states(kafka)
+    doomed.wait_until(lambda: any(log.read_bytes().count(site.input.encode()) >= 2 for log in states()))
+    [state] = states()
     size = state.stat().st_size
     site.send([b"not json", *posts(0, 20)], partition=0)
     assert doomed.wait(120) == -signal.SIGKILL
@@ -57,10 +60,6 @@ def test_a_transaction_that_the_broker_forgets_and_leaves_open_doubles_nothing(s
     heir.wait_until(lambda: "p20" in site.record_ids())
     assert site.record_ids() == ids(0, 21)
     assert len(site.letters()) == 1
-
-
-def states(kafka):
-    return segments(kafka, "__transaction_state")
 
 
 def test_a_marker_that_compaction_has_emptied_stops_neither_analysis_nor_counting(site, kafka):
