@@ -12,32 +12,18 @@ from pathlib import Path
 
 import torch
 from redis.asyncio import Redis
-from torch import Tensor, nn
 
+from absa_nn.papers.insight.network import Classifier
+from absa_nn.papers.insight.settings import Settings as PaperSettings
 from absa_nn.results import POLARITIES
 from worker.bench.baselines.stock import Post, run_agent
 from worker.settings import Settings, load_settings
 
-VOCABULARY = 10_000
-TOKENS = 100
-WIDTH = 300
-FILTERS = 100
+PAPER = PaperSettings()
 ASPECTS = 13
 
 SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")
 WORD = re.compile(r"\w+|[^\w\s]")
-
-
-class ConvolutionalClassifier(nn.Module):
-    def __init__(self, width: int, windows: tuple[int, ...], classes: int) -> None:
-        super().__init__()
-        self.convolutions = nn.ModuleList(nn.Conv1d(width, FILTERS, window) for window in windows)
-        self.output = nn.Linear(FILTERS * len(windows), classes)
-
-    def forward(self, vectors: Tensor) -> Tensor:
-        channels = vectors.transpose(1, 2).contiguous()  # (B, E, T)
-        pooled = [convolution(channels).relu().amax(2) for convolution in self.convolutions]  # each (B, F)
-        return torch.softmax(self.output(torch.cat(pooled, 1)), 1)
 
 
 class Monitor:
@@ -45,9 +31,8 @@ class Monitor:
         self.real_opinions = real_opinions
         self.redis = Redis.from_url(settings.redis_url)
         self.prefix = settings.store.prefix
-        self.words = nn.Embedding(VOCABULARY, WIDTH)
-        self.aspect_network = ConvolutionalClassifier(WIDTH, (3, 4, 5), ASPECTS)
-        self.polarity_network = ConvolutionalClassifier(2 * WIDTH, (4, 5, 6), len(POLARITIES))
+        self.aspect_network = Classifier.for_aspects(PAPER, PAPER.vocabulary, ASPECTS).eval()
+        self.polarity_network = Classifier.for_polarity(PAPER, PAPER.vocabulary).eval()
 
     async def handle(self, post: Post) -> Post:
         found = self.real_opinions[post["id"]]
@@ -62,19 +47,18 @@ class Monitor:
     def analyse(self, text: str, aspects: list[str]) -> list[str]:
         """One batch a network: the post's sentences, then its opinions."""
         sentences = [each for each in SENTENCE_END.split(text) if each] or [""]
-        vectors = self.words(torch.tensor([word_ids(each, TOKENS) for each in sentences]))  # (S, T, E)
-        self.aspect_network(vectors).tolist()
+        ids = torch.tensor([word_ids(each, PAPER.tokens) for each in sentences])  # (S, T)
+        self.aspect_network(ids).softmax(1).tolist()
         if not aspects:
             return []
-        labels = self.words(torch.tensor([word_ids(each.replace("#", " "), 2) for each in aspects]))
-        beside_each_word = labels.mean(1, keepdim=True).expand(-1, TOKENS, -1)  # (O, T, E)
-        about = vectors[torch.arange(len(aspects)) % len(sentences)]  # padded, any sentence costs the same
-        classes = self.polarity_network(torch.cat([about, beside_each_word], 2)).argmax(1)
+        labels = torch.tensor([word_ids(each.replace("#", " "), 2) for each in aspects])
+        about = ids[torch.arange(len(aspects)) % len(sentences)]  # padded, any sentence costs the same
+        classes = self.polarity_network(about, labels).argmax(1)
         return [POLARITIES[index] for index in classes.tolist()]
 
 
 def word_ids(text: str, length: int) -> list[int]:
-    ids = [hash(word) % VOCABULARY for word in WORD.findall(text.lower())[:length]]
+    ids = [hash(word) % PAPER.vocabulary for word in WORD.findall(text.lower())[:length]]
     return ids + [0] * (length - len(ids))
 
 
