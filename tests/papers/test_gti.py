@@ -13,6 +13,7 @@ from absa_nn.papers.gti.features import GROUPS, Contexts, topic
 from absa_nn.papers.gti.svm import votes
 from tests.papers.made_up import absa, write_reviews, write_tweets
 from training.papers.gti.train import fit_duels
+from training.readers import read_corpus
 
 
 def untagged(texts):
@@ -99,6 +100,20 @@ def test_it_is_scored_like_any_model_and_has_no_aspect_score(gti_folder, tmp_pat
     unseen = write_tweets(tmp_path / "unseen.xml", ["Sabemos que"])
     scores = orjson.loads(absa("evaluate", unseen, "--model", gti_folder, "--json").stdout)
     assert (scores["aspect_f1"], scores["polarity_accuracy"]) == (None, 100)
+
+
+def test_each_span_of_a_tass_file_is_one_decision(gti_folder, tmp_path):
+    (tmp_path / "a.xml").write_text(
+        '<tweets><tweet><sentiment aspect="Economia" entity="Azules|Verdes" polarity="P">Azules</sentiment> '
+        '<sentiment aspect="Sanidad" polarity="N">Verdes</sentiment> es horrible</tweet>'
+        '<tweet>Pues <sentiment polarity="P">Azules</sentiment> es genial</tweet>'
+        '<tweet>Pues <sentiment polarity="P">Verdes</sentiment> es genial</tweet></tweets>'
+    )
+    first = read_corpus(tmp_path / "a.xml", "general").documents[0].passages[0].targets
+    assert [(each.aspect, each.entity) for each in first] == [("Economia", "Azules|Verdes"), ("Sanidad", "")]
+    # Gold is P N P P, and rule 3 makes the answers N N P P. F1 is 4/5 for P and 2/3 for N.
+    scores = orjson.loads(absa("evaluate", tmp_path / "a.xml", "--model", gti_folder, "--json").stdout)
+    assert (scores["polarity_accuracy"], round(scores["polarity_macro_f1"], 1)) == (75, 73.3)
 
 
 def test_when_serving_its_targets_are_the_mentions(gti_folder):

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from absa_nn import AbsaError, Analyzer, Mention
 from absa_nn.folder import CONFIG, FILES
 from tests.papers.made_up import absa, write_reviews
+from worker.settings import load_settings
+from worker.store.reader import read_report
 
 PIECES = [
     "the seat felt poor",
@@ -37,6 +39,13 @@ def folder(request):
 @pytest.fixture(scope="module")
 def analyzer(folder):
     return Analyzer.load(folder)
+
+
+@pytest.fixture
+def posts_file(tmp_path):
+    post = {"id": "1", "text": "Today the seat felt awful, es horrible", "entity": "acme"}
+    (tmp_path / "posts.jsonl").write_bytes(orjson.dumps(post))
+    return tmp_path / "posts.jsonl"
 
 
 @st.composite
@@ -77,13 +86,21 @@ def test_a_text_with_no_words_is_neutral(analyzer):
     assert (result.polarity, result.entities, result.opinions) == ("neutral", {"acme": "neutral"}, [])
 
 
-def test_analyze_writes_its_records(folder, tmp_path):
-    post = {"id": "1", "text": "Today the seat felt awful, es horrible", "entity": "acme"}
-    (tmp_path / "posts.jsonl").write_bytes(orjson.dumps(post))
-    record = orjson.loads(absa("analyze", tmp_path / "posts.jsonl", "--model", folder).stdout)
+def test_analyze_writes_its_records(folder, posts_file):
+    record = orjson.loads(absa("analyze", posts_file, "--model", folder).stdout)
     assert record["model"].startswith("model@")
     assert record["entities"] == [{"name": "acme", "polarity": "negative"}]
     assert record["opinions"][0]["entity"] == "acme"
+
+
+def test_the_worker_serves_it(folder, posts_file, make_config, start_absa, name):
+    config = make_config(model=str(folder))
+    worker = start_absa("worker", "--config", config)
+    assert absa("send", posts_file, "--topic", f"{name}-posts", "--config", config).exit_code == 0
+    worker.wait_until(lambda: read_report(load_settings(config)).entities, 120)
+    (counted,) = read_report(load_settings(config)).entities
+    assert (counted["entity"], counted["mentions"]["negative"]) == ("acme", 1)
+    assert "Loaded model model@" in worker.log.read_text()
 
 
 @pytest.mark.parametrize("file", FILES)
