@@ -30,6 +30,7 @@ def plot(results: Results, path: Path) -> None:
         figure.legend(panels[0].lines, SYSTEMS, loc="outside lower left", ncols=len(SYSTEMS), frameon=False)
     if results.gti:
         _stompol(panels[-1], results)
+        figure.legend(handles=panels[-1].lines, loc="outside lower right", ncols=2, frameon=False)
     for panel in panels:
         panel.invert_yaxis()
         panel.grid(color="#e5e5e5")
@@ -58,4 +59,3 @@ def _stompol(panel: Axes, results: Results) -> None:
         panel.axvline(scores.polarity_accuracy or 0, color=colour, linestyle="--", label=label)
     panel.set_yticks(range(len(rows)), rows)
     panel.set_title("GTI: accuracy on STOMPOL")
-    panel.legend(loc="lower left", fontsize="small")
