@@ -77,11 +77,13 @@ class Deployment:
         """Until Redis has counted the opinions topic as far as it reaches now."""
         ends = self.end_offsets(OUTPUT)
 
-        def are_passed():
+        def left():
             counted = self.counted_offsets()
-            return all(counted.get(number, 0) >= end for number, end in ends.items())
+            return sum(max(end - counted.get(number, 0), 0) for number, end in ends.items())
 
-        self.fleet.wait_for(are_passed, f"counts up to {ends}")
+        while before := left():  # a recount may take long, but must not stand still
+            self.fleet.wait_for(lambda: left() < before, f"counts up to {ends}")
+            self.fleet.pause(0.05)
 
     def end_offsets(self, topic):
         def ask():
