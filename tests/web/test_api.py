@@ -1,3 +1,4 @@
+import asyncio
 import csv
 import io
 import json
@@ -6,13 +7,14 @@ from datetime import datetime
 from urllib.parse import urljoin
 from zoneinfo import ZoneInfo
 
+import aiohttp
 import pytest
 import redis
 from openapi_spec_validator import validate
 
 from tests.services import run_absa
 from tests.store.opinions import POLARITIES
-from tests.web.scene import DAY, MARKUP, fetch, net, record, seconds
+from tests.web.scene import DAY, MARKUP, fetch, net, record, run, seconds
 from worker.web.timeline import PRESETS_S
 
 JSON = {"Content-Type": "application/json"}
@@ -75,6 +77,19 @@ def test_every_number_is_a_recount_of_the_range_that_it_names(site, preset, zone
             assert counts(point) == site.recount("Acme", **aspect, **edges(point))
         whole = site.recount("Acme", **aspect, **edges(series["range"]))
         assert sum(point["total"] for point in series["points"]) == sum(whole.values())
+
+
+def test_a_crowd_of_requests_waits_its_turn(site):
+    async def ask_all_at_once():
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
+
+            async def ask():
+                async with http.get(f"{site.url}api/v1/entities?entity=Acme") as reply:
+                    return reply.status
+
+            return await asyncio.gather(*(ask() for _ in range(200)))
+
+    assert run(ask_all_at_once()) == [200] * 200
 
 
 def test_a_date_is_the_viewers_and_milliseconds_are_read_as_grafana_sends_them(site):

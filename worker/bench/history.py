@@ -1,7 +1,8 @@
 """Months of made-up counts, written straight into Redis: through Kafka, they would take minutes."""
 
 import time
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import orjson
@@ -26,7 +27,8 @@ FIELDS_A_CALL = 20_000
 Numbers = NDArray[np.int64]
 
 
-class Record(NamedTuple):
+@dataclass
+class Record:
     key: bytes | None
     value: bytes | None
     timestamp: int

@@ -56,6 +56,7 @@ async def run(size: Size, redis: Redis, config: Path) -> dict[str, Any]:
         memory = await fill(store, history, size)
 
         async def outdate_every_bucket() -> None:
+            await traffic()
             buckets = await store.redis.call("HKEYS", shard.keys.buckets)
             async with store.redis.client() as client:
                 await client.hset(shard.keys.buckets, mapping=dict.fromkeys(buckets, time.time_ns() // 1000))
@@ -68,6 +69,8 @@ async def run(size: Size, redis: Redis, config: Path) -> dict[str, Any]:
             asked = list(queries(history.names))
             warm: defaultdict[str, dict[str, list[Timing]]] = defaultdict(dict)
             cold: defaultdict[str, list[Timing]] = defaultdict(list)
+            for preset in PRESETS_S:  # by then the server has done the reading that it starts with
+                await timer.ask("overview", [("range", preset)], 1, traffic)
             for name, span, path, query in tqdm(asked, "Warm", leave=False, disable=None):
                 warm[name][span] = (await timer.ask(path, query, 1 + size.warm_requests, traffic))[1:]
             # Last, since the server then reads its buckets again in the background.

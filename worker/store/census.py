@@ -58,7 +58,7 @@ class Copy(NamedTuple):
     def of(cls, cells: Cells, stamp: str, names: Names) -> "Copy":
         places = names.places(cells)
         counts = np.fromiter(map(int, cells.values()), np.int64, len(cells))
-        narrow = counts.astype(np.int32 if counts.max(initial=0) < 2**31 else np.int64)
+        narrow = counts.astype(np.int32) if counts.max(initial=0) < 2**31 else counts
         size = WIDTH * len(names.names)
         if len(cells) < size * DENSE_FROM:
             return cls(stamp, places, narrow)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
@@ -17,9 +18,9 @@ PREFIX = "/api/v1"
 POSTS_A_READ = 100
 
 
-async def get_queries(request: Request) -> Queries:
-    queries: Queries = request.state.queries
-    return queries
+async def get_queries(request: Request) -> AsyncIterator[Queries]:
+    async with request.state.turns:
+        yield request.state.queries
 
 
 async def get_trial(request: Request) -> Trial:
@@ -27,7 +28,7 @@ async def get_trial(request: Request) -> Trial:
     return trial
 
 
-Asked = Annotated[Queries, Depends(get_queries)]
+Asked = Annotated[Queries, Depends(get_queries, scope="function")]
 Tried = Annotated[Trial, Depends(get_trial)]
 
 JSON_ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}

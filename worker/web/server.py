@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 256 * 1024  # the longest text, with every character escaped
 MAX_CONNECTIONS = 1000
+QUERIES_AT_ONCE = 64  # the rest wait: Redis's client fails past 100 connections
 WARM_EVERY_S = 60
 
 
@@ -41,7 +42,7 @@ def make_app(settings: Settings) -> FastAPI:
         async with aclosing(Queries(settings)) as queries:
             warming = asyncio.create_task(keep_warm(queries))
             with closing(Trial(settings)) as trial:
-                yield {"queries": queries, "trial": trial}
+                yield {"queries": queries, "trial": trial, "turns": asyncio.Semaphore(QUERIES_AT_ONCE)}
             warming.cancel()
             await asyncio.wait([warming])
 
