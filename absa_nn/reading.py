@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from absa_nn.batch import Batch
 from absa_nn.evidence import Evidence, stretch
@@ -60,7 +61,7 @@ class Reading:
         towards = _probabilities(self._judge_spans(places, ENTITY_QUERY)) if len(places) else NO_MENTIONS
         results = self._without_opinions(whole, subjects, towards)
 
-        found = self._learned_aspects(domain)
+        found = self._learned_aspects(domain, whole)
         if any(keywords):
             found = _merge(found, self._keyword_aspects(keywords))
         self._add_opinions(results, found, whole, subjects)
@@ -97,10 +98,13 @@ class Reading:
             results.append(Result(polarity, entities, []))
         return results
 
-    def _learned_aspects(self, domain: str) -> Found:
+    def _learned_aspects(self, domain: str, whole: Probabilities) -> Found:
         model, rows = self._model, self._model.rows[domain]
         logits = model.network.detect(self._encoded, rows)  # (S, A)
-        clauses, aspects = torch.nonzero(logits > model.least_logit(domain), as_tuple=True)
+        detected = logits > model.least_logit(domain)
+        if domain == GENERAL:
+            detected |= self._best_guesses(logits, whole)
+        clauses, aspects = torch.nonzero(detected, as_tuple=True)
         judged = model.network.judge_aspects(self._encoded, clauses, aspects + rows.start)
         naming = self._evidence.peaks(judged.runs, judged.focus)
         first, last = stretch(naming, naming, self._evidence.peaks(judged.runs, judged.attention))
@@ -110,6 +114,14 @@ class Reading:
             logits[clauses, aspects].sigmoid().cpu().numpy(), 0 if domain == GENERAL else STANDS
         )
         return Found(clauses.cpu().numpy(), names, _probabilities(judged), first, last, certainty)
+
+    def _best_guesses(self, logits: Tensor, whole: Probabilities) -> Tensor:
+        """(S, A) the likeliest opinion of each post that is not neutral: its verdict is on something."""
+        posts = torch.from_numpy(self._batch.sentence_texts).to(logits.device)
+        logits = logits.float()  # equal sentences tie, whatever their last bits
+        best = logits.new_full((len(whole),), -torch.inf).scatter_reduce(0, posts, logits.amax(1), "amax")
+        best[torch.from_numpy(whole.argmax(1) == NEUTRAL).to(logits.device)] = torch.inf
+        return logits == best[posts, None]
 
     def _keyword_aspects(self, keywords: Sequence[Sequence[Mention]]) -> Found:
         places = places_of(keywords, self._segments.text_starts)

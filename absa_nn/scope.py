@@ -71,7 +71,10 @@ class Scopes:
         if groups := self._groups[first:end]:
             # "A is better than B" has no break, so the opinion goes to the side that it agrees with.
             agreeing = (group for group in groups if any(self._towards[name] == polarity for name in group))
-            return list(next(agreeing, groups[0]))
+            group = next(agreeing, groups[0])
+            # In "unlike A, B is great" the comma only looks like a list's.
+            against = {"positive": "negative", "negative": "positive"}.get(polarity)
+            return [name for name in group if self._towards[name] != against] or list(group)
         if self._subject is not None:
             return [self._subject]  # a review that names a rival in passing stays on its subject
         return list(self._groups[max(first - 1, 0)])

@@ -48,8 +48,12 @@ class Segments:
 def places_of(mentions: Sequence[Sequence[Mention]], text_starts: Indices) -> Indices:
     """(M, 2): each text's mentions, as spans of the joined text."""
     spans = [edge for found in mentions for mention in found for edge in mention[1:]]
-    shifts = np.repeat(text_starts[: len(mentions)], list(map(len, mentions)))
-    return np.array(spans, np.int64).reshape(-1, 2) + shifts[:, None]
+    texts = np.repeat(np.arange(len(mentions)), list(map(len, mentions)))
+    places = np.array(spans, np.int64).reshape(-1, 2) + text_starts[texts, None]
+    starts, ends = places.T
+    if ((starts < text_starts[texts]) | (starts >= ends) | (ends >= text_starts[texts + 1])).any():
+        raise ValueError("a mention or keyword must cover at least one character, within its text")
+    return places
 
 
 def segment(texts: Sequence[str], entities: Sequence[Sequence[Mention]] = ()) -> Segments:

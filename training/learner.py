@@ -62,6 +62,11 @@ class Learner(nn.Module):
                 )
                 parametrize.register_parametrization(self.network, table, shared)
 
+    @staticmethod
+    def is_an_aspects_own(parameter: str) -> bool:
+        """Whether each row of the parameter belongs to one aspect of one domain."""
+        return parameter.endswith((".original", ".aspect_bias"))
+
     def embed(self, packed: Packed) -> tuple[Tensor, Packed]:
         """The (U, E) embeddings of the batch's distinct tokens, and the batch renumbered to match."""
         ids = packed.ids.masked_fill(

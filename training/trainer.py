@@ -35,6 +35,7 @@ class Schedule:
     dropout: float = 0.15
     token_dropout: float = 0.08
     perturbation: float = 0.0  # the length of the adversarial step added to each embedding
+    shared_pace: float = 1.0  # scales the rates of the weights that all domains share
     seed: int = 0
 
 
@@ -60,15 +61,7 @@ def fit(
 ) -> None:
     """Train, saving a checkpoint in `out` after each epoch, and resuming from one made for the same job."""
     learner.to(device).train()
-    dense = [weight for weight in learner.parameters() if weight is not learner.corrections.weight]
-    groups = [
-        {"params": [weight for weight in dense if weight.dim() > 1], "weight_decay": schedule.weight_decay},
-        {"params": [weight for weight in dense if weight.dim() <= 1], "weight_decay": 0.0},
-    ]
-    optimisers = (
-        torch.optim.AdamW(groups, fused=True),
-        torch.optim.Adagrad(learner.corrections.parameters(), initial_accumulator_value=0.1),
-    )
+    optimisers = _optimisers(learner, schedule)
     stateful: list[Learner | torch.optim.Optimizer] = [learner, *optimisers]
 
     job, checkpoint, first_epoch = _describe(learner, corpora, schedule), out / CHECKPOINT, 0
@@ -88,9 +81,8 @@ def fit(
             total = 0.0
             for step, documents in enumerate(batches):
                 done = (epoch + (step + 0.5) / len(batches)) / schedule.epochs
-                for optimiser, rate in zip(optimisers, (schedule.rate, schedule.token_rate), strict=True):
-                    for group in optimiser.param_groups:
-                        group["lr"] = rate * min(done / 0.03, 1 - done)
+                for group in (group for optimiser in optimisers for group in optimiser.param_groups):
+                    group["lr"] = group["peak"] * min(done / 0.03, 1 - done)
                 total += _learn(learner, Loss(learner, documents, device), schedule.perturbation)
                 with torch.sparse.check_sparse_tensor_invariants(False):
                     for optimiser in optimisers:
@@ -124,6 +116,23 @@ def finish(folder: ModelFolder, validation: Sequence[Corpus], device: torch.devi
     folder.save(out)
     (out / CHECKPOINT).unlink(missing_ok=True)
     return Model(ModelFolder.load(out), device)
+
+
+def _optimisers(learner: Learner, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    groups = [
+        {
+            "params": [weight],
+            "peak": schedule.rate * (1.0 if learner.is_an_aspects_own(name) else schedule.shared_pace),
+            "weight_decay": schedule.weight_decay * (weight.dim() > 1),
+        }
+        for name, weight in learner.named_parameters()
+        if weight is not learner.corrections.weight
+    ]
+    tokens = {"params": [learner.corrections.weight], "peak": schedule.token_rate * schedule.shared_pace}
+    return [
+        torch.optim.AdamW(groups, fused=True),
+        torch.optim.Adagrad([tokens], initial_accumulator_value=0.1),
+    ]
 
 
 def _learn(learner: Learner, loss: Loss, perturbation: float) -> float:

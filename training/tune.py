@@ -16,8 +16,11 @@ from training.learner import Learner, Start
 from training.readers import read_corpus
 from training.trainer import Schedule, domains_of, finish, fit
 
-SCHEDULE = Schedule(epochs=12, batch_characters=1500, rate=1e-3, token_rate=0.05, weight_decay=0.0)
-FEWEST_STEPS = 300  # a small file gets more epochs
+SCHEDULE = Schedule(
+    epochs=12, batch_characters=1500, rate=3e-3, token_rate=0.15, weight_decay=0.0, shared_pace=0.3
+)
+FEWEST_STEPS, MOST_EPOCHS = 300, 100  # a small file gets more epochs
+FULL_PACE_PASSAGES = 2000  # fewer move the shared weights less, or a few sentences would undo all the rest
 LEAST_VALIDATION = 20  # passages; fewer cannot pick a threshold, and are better trained on
 NEW_THRESHOLD = 0.3
 
@@ -41,9 +44,9 @@ def tune(
         raise AbsaError(f"the files label no aspects, so they cannot teach the new domain {domain!r}")
 
     steps_an_epoch = max(1, sum(document.length for document in training) / SCHEDULE.batch_characters)
-    schedule = replace(
-        SCHEDULE, epochs=epochs or max(SCHEDULE.epochs, math.ceil(FEWEST_STEPS / steps_an_epoch))
-    )
+    suited = min(MOST_EPOCHS, max(SCHEDULE.epochs, math.ceil(FEWEST_STEPS / steps_an_epoch)))
+    pace = SCHEDULE.shared_pace * min(1, _passages(training) / FULL_PACE_PASSAGES)
+    schedule = replace(SCHEDULE, epochs=epochs or suited, shared_pace=pace)
     learner = Learner(Start.from_folder(base), domains, schedule.dropout, schedule.token_dropout)
     fit(learner, [Corpus(training)], schedule, device, out)
     model = finish(learner.export(out.resolve().name, domains), [Corpus(validation)], device, out)

@@ -107,6 +107,23 @@ def test_each_entity_gets_what_is_said_of_it(analyzer):
     assert verdicts(result) == {("Acme", "negative"), ("Bolt", "positive")}
 
 
+def test_a_comma_between_opposed_entities_is_no_list(analyzer):
+    (result,) = watched(analyzer, ["If you hate Acme, Bolt is great"])
+    assert ("Bolt", "positive") in verdicts(result)
+    assert ("Acme", "positive") not in verdicts(result)
+
+
+@given(texts=st.lists(POSTS, max_size=6))
+def test_a_general_post_that_is_not_neutral_has_an_opinion(analyzer, texts):
+    assert all(result.opinions for result in analyzer.analyze(texts) if result.polarity != "neutral")
+
+
+@pytest.mark.parametrize("span", [(5, 9), (-1, 1), (1, 1)])
+def test_a_mention_outside_its_text_is_a_clear_error(analyzer, span):
+    with pytest.raises(ValueError, match="within its text"):
+        analyzer.analyze(["ab", "more text"], mentions=[[Mention("x", *span)], []])
+
+
 def test_entities_named_together_share_an_opinion(analyzer):
     (result,) = watched(analyzer, ["Acme and Bolt have terrible customer service"])
     assert verdicts(result) == {("Acme", "negative"), ("Bolt", "negative")}

@@ -77,4 +77,4 @@ def test_straightforward_build_runs_a_network_once_a_sentence_and_once_an_opinio
     monitor.analyse("Great pasta. Rude waiter, high prices!", ["FOOD#QUALITY", "SERVICE#GENERAL", "PRICE"])
     monitor.analyse("We went on Monday.", [])
 
-    assert shapes == [(2, 100, 300), (3, 100, 600), (1, 100, 300)]
+    assert shapes == [(2, 100), (3, 100), (1, 100)]  # sentences or opinions, each padded to 100 tokens

@@ -61,6 +61,13 @@ def test_a_new_domain_is_learned_and_served_beside_the_old(bikes, tmp_path):
     )
 
 
+def test_one_sentence_cannot_undo_what_the_model_knows(tmp_path):
+    (tmp_path / "one.txt").write_text("The brakes squeal.####[['brakes', 'brakes quality', 'negative']]\n")
+    assert absa("train", tmp_path / "one.txt", "--domain", "bikes", "--out", tmp_path / "mine").exit_code == 0
+    (result,) = Analyzer.load(tmp_path / "mine").analyze(["Great pasta."], "restaurants")
+    assert [(o.aspect, o.polarity) for o in result.opinions] == [("FOOD#QUALITY", "positive")]
+
+
 def test_an_interrupted_run_resumes_to_the_same_model(bikes, tmp_path, monkeypatch):
     def train(out):
         return absa(

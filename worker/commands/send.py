@@ -29,7 +29,10 @@ def command(topic: str, config: Path | None, **options: Any) -> None:
     from worker.files.sending import send_file
     from worker.settings import load_settings
 
-    sent, bad_rows = asyncio.run(send_file(load_settings(config), FileOptions(**options), topic))
+    settings = load_settings(config)
+    sent, bad_rows = asyncio.run(send_file(settings, FileOptions(**options), topic))
     click.echo(f"Messages sent to {topic}: {sent:,}", err=True)
+    if topic not in (inputs := [source.topic for source in settings.inputs]):
+        click.echo(f"A worker with these settings does not read it, but {', '.join(inputs)}", err=True)
     if bad_rows:
         raise click.ClickException(f"bad rows, left out: {bad_rows:,}")
