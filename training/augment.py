@@ -5,14 +5,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from absa_nn.results import POLARITIES, Polarity
-from training.documents import Document, Passage, TargetLabel
+from absa_nn.results import GENERAL, POLARITIES, Polarity
+from training.documents import AspectLabel, Document, Passage, TargetLabel
+from training.general import GENERAL_ASPECTS
 
 _STOP = re.compile(r"[.!。！\s]+$")
 _NAME = "Acme"  # any name will do: the network never sees it
 
 
 def vary(document: Document, rng: random.Random) -> list[Document]:
+    if document.polarity in ("positive", "negative") and document.passages[0].thoroughness < 1:
+        document = _with_supposed_aspect(document, rng)
     passages: list[Passage] = []
     for passage in document.passages:
         # Some corpora label clauses, which a post has unbroken; and people leave out their stops.
@@ -43,6 +46,16 @@ def joined(first: Passage, link: str, second: Passage) -> Passage:
     return Passage(
         moved.text, aspects, first.targets + moved.targets, min(first.thoroughness, second.thoroughness)
     )
+
+
+def _with_supposed_aspect(tweet: Document, rng: random.Random) -> Document:
+    """Tweets give a reason only for blame. Without this, "you found my bag, thanks" would be a complaint."""
+    passage = tweet.passages[0]
+    if GENERAL not in passage.aspects:
+        return tweet
+    supposed = AspectLabel(rng.choice(GENERAL_ASPECTS), tweet.polarity, is_supposed=True)
+    aspects = passage.aspects | {GENERAL: [*passage.aspects[GENERAL], supposed]}
+    return replace(tweet, passages=(replace(passage, aspects=aspects), *tweet.passages[1:]))
 
 
 def _polarities(passages: Sequence[Passage]) -> list[Polarity]:

@@ -11,6 +11,7 @@ class AspectLabel(NamedTuple):
     polarity: Polarity | None  # None for the contest's "conflict": never trained on, and a miss when scored
     target: Span | None = None  # the words that name the aspect
     phrase: Span | None = None  # the words that judge it
+    is_supposed: bool = False  # the polarity is what it would be, were the aspect there
 
 
 class TargetLabel(NamedTuple):

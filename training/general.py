@@ -24,6 +24,8 @@ _RULES = {
     "QUALITY#GENERAL": r"",
 }
 
+GENERAL_ASPECTS = tuple(_RULES)
+
 AIRLINE_REASONS = {
     "Customer Service Issue": "SERVICE#GENERAL",
     "Flight Attendant Complaints": "SERVICE#GENERAL",

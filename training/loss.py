@@ -33,7 +33,8 @@ class Loss:
                 weights[at, learner.rows[domain]] = passage.thoroughness
                 for label in labels:
                     if (row := learner.row_of.get((domain, label.aspect))) is not None:
-                        present[at, row] = weights[at, row] = 1
+                        if not label.is_supposed:
+                            present[at, row] = weights[at, row] = 1
                         asked += [(at, row, label)] if label.polarity else []
         self._present, self._weights = (
             torch.from_numpy(present).to(device),

@@ -84,7 +84,7 @@ def gather(root: Path, tests: set[int], left_out: Iterable[str], all_data: bool)
         corpus.documents = without(corpus.documents, held_out)
     rng = random.Random(0)
     tweets = [document for corpus in mix.training.values() for document in corpus.documents]
-    mix.add("made-up/contrasts", made_up.contrasts(tweets, rng), 0.3)
+    mix.add("made-up/contrasts", made_up.contrasts(tweets, rng), 0.5)
     mix.add("made-up/phrases", without(made_up.phrases(rng), held_out), 1)
     return mix
 
@@ -101,7 +101,10 @@ def _spend_validation(mix: Mix) -> None:
 def _add_reviews(mix: Mix, root: Path) -> None:
     for path in files(root, "semeval2016/train/*.xml"):
         domain = semeval_domain(path)
-        mix.add(f"semeval2016/{path.stem}", _in_general_too(_read(path, domain), domain), 2, domain)
+        documents = _read(path, domain)
+        if "chinese" not in path.name:  # those leave so many verdicts unlabelled that `general` would go mute
+            documents = list(_in_general_too(documents, domain))
+        mix.add(f"semeval2016/{path.stem}", documents, 2, domain)
     for folder, domain in M_ABSA_DOMAINS.items():
         for part in ("train", "dev"):
             english = _read(root / f"m-absa/{folder}/en/{part}.txt", domain)
