@@ -1,6 +1,7 @@
 """A batch of texts as tokens, with the way back from a token to its word and text."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -63,4 +64,29 @@ class Batch:
             np.maximum(text_first, first - SPAN_REACH),
             np.minimum(text_end, end + SPAN_REACH),
         )
+        return np.stack([first, end, read_from, read_to, kinds], 1)
+
+    def within_sentences(self, queries: Indices) -> Indices:
+        """The same span queries, reading no further than the sentences that each span lies in."""
+        first, end, read_from, read_to, kinds = queries.T
+        edges = self.tokens.word_starts[self.sentence_words]
+        read_from = np.maximum(read_from, edges[np.searchsorted(edges, first, "right") - 1])
+        read_to = np.minimum(read_to, edges[np.searchsorted(edges, end)])
+        return np.stack([first, end, read_from, read_to, kinds], 1)
+
+    def apart_from_rivals(self, queries: Indices) -> Indices:
+        """The queries of all the mentions, with a wall wherever a sentence turns to another entity."""
+        first, end, read_from, read_to, kinds = queries.T
+        edges = self.tokens.word_starts[self.sentence_words]
+        begins = edges[np.searchsorted(edges, first, "right") - 1]  # (M) where each one's sentence does
+        turns = [
+            at
+            for found, start in zip(self._mentions, self.mention_starts, strict=False)
+            if len(found) > 1
+            for at, (one, other) in enumerate(pairwise(found), start + 1)
+            if one.name != other.name and begins[at - 1] != begins[at]
+        ]
+        walls = np.concatenate([edges[:1], begins[turns], edges[-1:]])
+        after = np.searchsorted(walls, first, "right")
+        read_from, read_to = np.maximum(read_from, walls[after - 1]), np.minimum(read_to, walls[after])
         return np.stack([first, end, read_from, read_to, kinds], 1)

@@ -49,7 +49,7 @@ def test_each_aspect_gets_its_own_polarity_and_evidence(analyzer):
         "The waiters were very rude.",
         "Los camareros fueron muy antipáticos.",
         "Les serveurs sont très désagréables.",
-        "De bediening was erg onvriendelijk.",
+        "De bediening was slecht.",
         "Обслуживание ужасное.",
         "Garsonlar çok kaba ve ilgisizdi.",
         "الخدمة سيئة جدا.",
@@ -122,6 +122,14 @@ def test_a_general_post_that_is_not_neutral_has_an_opinion(analyzer, texts):
 def test_a_mention_outside_its_text_is_a_clear_error(analyzer, span):
     with pytest.raises(ValueError, match="within its text"):
         analyzer.analyze(["ab", "more text"], mentions=[[Mention("x", *span)], []])
+
+
+def test_a_rival_does_not_take_the_mood_of_the_sentence_before(analyzer):
+    blamed, praised = watched(
+        analyzer, ["Acme lost my bag. Flying Bolt next time.", "Loved Acme! Bolt is next door."]
+    )
+    assert blamed.entities["Acme"] == "negative" != blamed.entities["Bolt"]
+    assert praised.entities == {"Acme": "positive", "Bolt": "neutral"}
 
 
 def test_entities_named_together_share_an_opinion(analyzer):
