@@ -32,6 +32,7 @@ class Batch:
             if len(found) > 1:
                 begins[clause_cuts(segments, self.named_in(text))] = True
         self.sentence_words = np.flatnonzero(begins)  # (S + 1)
+        self.sentence_tokens = self.tokens.word_starts[self.sentence_words]  # (S + 1)
         self.sentence_texts = segments.texts_of(self.sentence_words[:-1])  # (S)
 
     def named_in(self, text: int) -> list[Named]:
@@ -42,11 +43,7 @@ class Batch:
         """Each text is a post, unless `text_posts` makes several the parts of one."""
         if text_posts is None:
             text_posts = np.arange(len(self.segments.text_starts) - 1)
-        arrays = (
-            self.tokens.ids,
-            self.tokens.word_starts[self.sentence_words],
-            text_posts[self.sentence_texts],
-        )
+        arrays = self.tokens.ids, self.sentence_tokens, text_posts[self.sentence_texts]
         ids, sentence_starts, sentence_posts = (torch.from_numpy(array).to(device) for array in arrays)
         return Packed(ids, sentence_starts, sentence_posts, int(text_posts[-1]) + 1)
 
@@ -69,7 +66,7 @@ class Batch:
     def within_sentences(self, queries: Indices) -> Indices:
         """The same span queries, reading no further than the sentences that each span lies in."""
         first, end, read_from, read_to, kinds = queries.T
-        edges = self.tokens.word_starts[self.sentence_words]
+        edges = self.sentence_tokens
         read_from = np.maximum(read_from, edges[np.searchsorted(edges, first, "right") - 1])
         read_to = np.minimum(read_to, edges[np.searchsorted(edges, end)])
         return np.stack([first, end, read_from, read_to, kinds], 1)
@@ -77,7 +74,7 @@ class Batch:
     def apart_from_rivals(self, queries: Indices) -> Indices:
         """The queries of all the mentions, with a wall wherever a sentence turns to another entity."""
         first, end, read_from, read_to, kinds = queries.T
-        edges = self.tokens.word_starts[self.sentence_words]
+        edges = self.sentence_tokens
         begins = edges[np.searchsorted(edges, first, "right") - 1]  # (M) where each one's sentence does
         turns = [
             at

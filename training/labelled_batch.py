@@ -8,7 +8,7 @@ from torch import Tensor
 
 from absa_nn.batch import Batch
 from absa_nn.network import ENTITY_QUERY, KEYWORD_QUERY
-from absa_nn.ragged import Indices, bounds
+from absa_nn.ragged import Indices
 from absa_nn.results import Mention, Span
 from absa_nn.tokenise import Tokenizer
 from training.documents import Document, Passage
@@ -24,9 +24,7 @@ class LabelledBatch:
         self.passage_documents = np.repeat(np.arange(len(documents)), [len(d.passages) for d in documents])
         self.packed = self.batch.packed(device, self.passage_documents)
         self.sentence_passages = self.tensor(self.batch.sentence_texts)  # (S)
-        self.has_words = (
-            np.diff(bounds(np.bincount(self.batch.sentence_texts, minlength=len(self.passages)))) > 0
-        )
+        self.has_words = np.bincount(self.batch.sentence_texts, minlength=len(self.passages)) > 0
 
     def tensor(self, indices: Indices | Sequence[int]) -> Tensor:
         return torch.as_tensor(indices, dtype=torch.int64, device=self.device)

@@ -79,6 +79,12 @@ class Settings(Section):
             )
         return self
 
+    def input_of(self, topic: str) -> InputSettings:
+        inputs = {source.topic: source for source in self.inputs}
+        if topic not in inputs:
+            raise AbsaError(f"the settings have no input {topic!r}: they have {', '.join(inputs)}")
+        return inputs[topic]
+
 
 def load_settings(path: Path | None) -> Settings:
     """Read the file, if any, and the environment. Any fault is an AbsaError that names its place."""

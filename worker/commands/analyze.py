@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from absa_nn import AbsaError
 from worker.cli import config_option, model_option
 from worker.files.options import FileOptions, file_argument, reading_options
 
@@ -35,10 +34,7 @@ def command(topic: str | None, model: Path | None, config: Path | None, **option
     from worker.settings import load_settings
 
     settings, reading = load_settings(config), FileOptions(**options)
-    inputs = {source.topic: source for source in settings.inputs}
-    if topic is not None and topic not in inputs:
-        raise AbsaError(f"the settings have no input {topic!r}: they have {', '.join(inputs)}")
-    source = reading.apply_to(inputs[topic] if topic else InputSettings(topic="file"))
+    source = reading.apply_to(InputSettings(topic="file") if topic is None else settings.input_of(topic))
 
     skipped: Counter[str] = Counter()
     # On a terminal, the records themselves show the progress.

@@ -35,11 +35,10 @@ def command(post_ids: tuple[str, ...], topic: str | None, wait: float, config: P
     if topic is None and len(inputs) > 1:
         raise AbsaError(f"two inputs may use the same id, so name one with --topic: {', '.join(inputs)}")
 
-    if topic is not None and topic not in inputs:
-        raise AbsaError(f"the settings have no input {topic!r}: they have {', '.join(inputs)}")
+    source = settings.inputs[0] if topic is None else settings.input_of(topic)
 
     def on_wait(messages: int) -> None:
         click.echo(f"Waiting for the workers to analyse {messages} earlier messages...", err=True)
 
-    asyncio.run(forget(settings, topic or inputs[0], post_ids, wait, on_wait))
+    asyncio.run(forget(settings, source.topic, post_ids, wait, on_wait))
     click.echo(f"Published the deletion of {len(post_ids)} post(s).")
