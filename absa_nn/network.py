@@ -118,19 +118,21 @@ class Network(nn.Module):
         return Table(rows(slice(width)), rows(slice(width, None)))
 
     def encode(self, table: Table, batch: Packed) -> Encoded:
-        precise = self.aspect_bias.dtype  # float64 when serving: see Model
         lengths = batch.sentence_starts.diff()
         token_sentences = torch.repeat_interleave(lengths, output_size=len(batch.ids))  # (T)
         windows = self._windows(batch.ids, token_sentences, len(lengths))  # (T, window)
-        features = self.rescale(
-            functional.embedding_bag(windows, table.features, mode="sum")
-        ).relu_()  # (T, F)
-        signals = functional.embedding_bag(windows, table.signals, mode="sum")
+        features, signals = (functional.embedding_bag(windows, rows, mode="sum") for rows in table)
+        return self.summarise(features, signals, token_sentences, batch)
+
+    def summarise(self, features: Tensor, signals: Tensor, token_sentences: Tensor, batch: Packed) -> Encoded:
+        """From each token's (T, F) features and (T, K + HEADS + 1) signals, whatever layer made them."""
+        precise = self.aspect_bias.dtype  # float64 when serving: see Model
+        features = self.rescale(features).relu_()
         keys, salience, step = signals.split([self.sizes.keys, HEADS, 1], 1)
         position = functional.softplus(step[:, 0].to(precise)).cumsum(0)
 
-        pooled = self.dropout(_max_by(token_sentences, features, len(lengths))).to(precise)  # (S, F)
         posts = batch.sentence_posts
+        pooled = self.dropout(_max_by(token_sentences, features, len(posts))).to(precise)  # (S, F)
         counts = torch.bincount(posts, minlength=batch.posts).clamp(min=1)
         mean = pooled.new_zeros(batch.posts, pooled.shape[1]).index_add(0, posts, pooled) / counts[:, None]
         sentences = torch.cat([pooled, mean.index_select(0, posts)], 1)  # (S, 2F)
