@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from absa_nn.network import Packed
+from absa_nn.network import KEYWORD_QUERY, Packed
 from absa_nn.ragged import Indices, bounds
 from absa_nn.results import Mention
 from absa_nn.scope import Named, clause_cuts
@@ -52,38 +52,28 @@ class Batch:
         return self.tokens.word_starts[first], self.tokens.word_starts[end]
 
     def span_queries(self, places: Indices, kinds: Indices) -> Indices:
-        """The argument of `Network.judge_spans`, for (Q, 2) spans of the joined text."""
-        text_starts = self.segments.text_starts
-        texts = np.searchsorted(text_starts, places[:, 0], "right") - 1
+        """The argument of `Network.judge_spans`, for any (Q, 2) spans of the joined text.
+
+        A keyword's opinion is of one sentence, so it reads no further. An entity reads on through its text,
+        up to where a sentence turns to another entity.
+        """
         first, end = self.token_ranges(places)
-        text_first, text_end = self.token_ranges(np.stack([text_starts[texts], text_starts[texts + 1]], 1))
-        read_from, read_to = (
-            np.maximum(text_first, first - SPAN_REACH),
-            np.minimum(text_end, end + SPAN_REACH),
-        )
+        bounded = [_between(walls, first, end) for walls in (self.sentence_tokens, self._entity_walls())]
+        read_from, read_to = np.where(kinds == KEYWORD_QUERY, *bounded)
+        read_from, read_to = np.maximum(read_from, first - SPAN_REACH), np.minimum(read_to, end + SPAN_REACH)
         return np.stack([first, end, read_from, read_to, kinds], 1)
 
-    def within_sentences(self, queries: Indices) -> Indices:
-        """The same span queries, reading no further than the sentences that each span lies in."""
-        first, end, read_from, read_to, kinds = queries.T
-        edges = self.sentence_tokens
-        read_from = np.maximum(read_from, edges[np.searchsorted(edges, first, "right") - 1])
-        read_to = np.minimum(read_to, edges[np.searchsorted(edges, end)])
-        return np.stack([first, end, read_from, read_to, kinds], 1)
+    def _entity_walls(self) -> Indices:
+        """The tokens at which a text begins or ends, or a sentence turns to another entity."""
+        is_wall = np.diff(self.sentence_texts, prepend=-1, append=-1) != 0  # (S + 1)
+        sentences = (np.searchsorted(self.sentence_words, self._mention_words, "right") - 1).tolist()
+        for found, start in zip(self._mentions, self.mention_starts, strict=False):
+            for at, (one, other) in enumerate(pairwise(found), start + 1):
+                if one.name != other.name and sentences[at - 1] != sentences[at]:
+                    is_wall[sentences[at]] = True
+        return self.sentence_tokens[np.append(np.flatnonzero(is_wall[:-1]), -1)]
 
-    def apart_from_rivals(self, queries: Indices) -> Indices:
-        """The queries of all the mentions, with a wall wherever a sentence turns to another entity."""
-        first, end, read_from, read_to, kinds = queries.T
-        edges = self.sentence_tokens
-        begins = edges[np.searchsorted(edges, first, "right") - 1]  # (M) where each one's sentence does
-        turns = [
-            at
-            for found, start in zip(self._mentions, self.mention_starts, strict=False)
-            if len(found) > 1
-            for at, (one, other) in enumerate(pairwise(found), start + 1)
-            if one.name != other.name and begins[at - 1] != begins[at]
-        ]
-        walls = np.concatenate([edges[:1], begins[turns], edges[-1:]])
-        after = np.searchsorted(walls, first, "right")
-        read_from, read_to = np.maximum(read_from, walls[after - 1]), np.minimum(read_to, walls[after])
-        return np.stack([first, end, read_from, read_to, kinds], 1)
+
+def _between(walls: Indices, first: Indices, end: Indices) -> Indices:
+    """(2, Q): the last wall at or before each `first`, and the next at or after each `end`."""
+    return walls[np.stack([np.searchsorted(walls, first, "right") - 1, np.searchsorted(walls, end)])]

@@ -69,10 +69,6 @@ class Reading:
 
     def _judge_spans(self, places: Indices, kind: int) -> Judged:
         queries = self._batch.span_queries(places, np.full(len(places), kind))
-        if kind == KEYWORD_QUERY:  # its opinion is of one sentence, so the next one's words must not count
-            queries = self._batch.within_sentences(queries)
-        else:
-            queries = self._batch.apart_from_rivals(queries)
         return self._model.network.judge_spans(
             self._encoded, torch.from_numpy(queries).to(self._model.device)
         )

@@ -3,15 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from absa_nn import tokenise
-from absa_nn.folder import BUNDLED, TOKENIZER
 from absa_nn.normalise import normalise
 from absa_nn.segment import segment
 from absa_nn.tokenise import WORD_START, Tokenizer
-
-
-@pytest.fixture(scope="module")
-def tokenizer():
-    return Tokenizer.from_json((BUNDLED / TOKENIZER).read_bytes())
 
 
 @pytest.fixture(scope="module")
