@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 
 from absa_nn.results import Polarity, Span
 
+Odds = tuple[float, ...]  # a model's probability for each of POLARITIES, which then stands for the label
+
 
 class AspectLabel(NamedTuple):
     aspect: str
@@ -12,6 +14,8 @@ class AspectLabel(NamedTuple):
     target: Span | None = None  # the words that name the aspect
     phrase: Span | None = None  # the words that judge it
     is_supposed: bool = False  # the polarity is what it would be, were the aspect there
+    presence: float = 1.0  # less where a model made the label
+    odds: Odds | None = None
 
 
 class TargetLabel(NamedTuple):
@@ -22,6 +26,7 @@ class TargetLabel(NamedTuple):
     is_entity: bool  # an entity's name is hidden from the network; a term, such as "the pasta", is not
     aspect: str = ""  # what TASS says that the span is about
     entity: str = ""
+    odds: Odds | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Passage:
     targets: tuple[TargetLabel, ...] = ()
     thoroughness: float = 1.0  # how far the lack of a label shows that an aspect is absent
     original: str | None = None  # the text that this one translates or edits
+    is_guessed: bool = False  # by a model, which says nothing of aspects that it does not know
 
     def around(self, before: str, after: str = "") -> Self:
         """The same labels, with text added at either end."""
@@ -59,6 +65,7 @@ class Document:
 
     passages: tuple[Passage, ...]
     polarity: Polarity | None = None  # of the whole
+    odds: Odds | None = None
 
     @property
     def length(self) -> int:

@@ -1,17 +1,19 @@
 """Reads a labelled file, in whichever corpus's format it is."""
 
+import re
 from pathlib import Path
 
 from lxml import etree
 
 from absa_nn import AbsaError
 from training.documents import Corpus
+from training.readers.rows import JSON, TABLES, read_rows
 from training.readers.semeval import read_semeval
 from training.readers.tass import read_tass
 from training.readers.triplets import read_triplets
 from training.readers.tweets import read_airline, read_aligned, read_dong, read_topics
 
-FORMATS = "SemEval or TASS XML, Dong, SemEval-2017 Task 4, XLM-T, M-ABSA, OATS or the airline tweets"
+FORMATS = "CSV, JSON Lines, SemEval or TASS XML, Dong, SemEval-2017, XLM-T, M-ABSA, OATS or airline tweets"
 
 
 def read_corpus(path: Path, domain: str) -> Corpus:
@@ -28,6 +30,8 @@ def _read(path: Path, domain: str) -> Corpus:
     if path.suffix.lower() == ".xml":
         root = etree.parse(path, etree.XMLParser(resolve_entities=False)).getroot()
         return read_tass(root) if root.tag == "tweets" else read_semeval(root, domain)
+    if path.suffix.lower() in JSON:
+        return read_rows(path, domain)
     if path.name.endswith(("_text.txt", "_labels.txt")):
         return read_aligned(path)
     if b"####" in first_line:
@@ -36,6 +40,8 @@ def _read(path: Path, domain: str) -> Corpus:
         return read_dong(path)
     if b"airline_sentiment" in first_line:
         return read_airline(path)
-    if first_line.count(b"\t") >= 3:
+    if re.match(rb"(\xef\xbb\xbf)?\d+\t[^\t]*\t[^\t]{1,9}\t", first_line):
         return read_topics(path)
+    if path.suffix.lower() in TABLES:
+        return read_rows(path, domain)
     raise ValueError(f"it is none of {FORMATS}")

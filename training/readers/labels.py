@@ -2,6 +2,7 @@
 
 import re
 
+from absa_nn import AbsaError
 from absa_nn.results import Polarity, Span
 
 POLARITY_NAMES: dict[str, Polarity | None] = {
@@ -10,8 +11,26 @@ POLARITY_NAMES: dict[str, Polarity | None] = {
     **dict.fromkeys(("negative", "neg", "n", "n+"), "negative"),
     "conflict": None,
 }
+LONGEST_ASPECT = 80
 _SPLIT_CONTRACTION = re.compile(r" ?(n) ?['`] ?(t)\b| ?['`] ?(s|m|re|ve|ll|d)\b")
 _BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "``": '"', "''": '"'}
+
+
+def polarity_named(name: str) -> Polarity | None:
+    """Not from a number: some files mean negative by 0, and some neutral."""
+    if (spelled := name.strip().lower()) not in POLARITY_NAMES:
+        raise AbsaError(f"the polarity {name[:40]!r} is not positive, neutral or negative")
+    return POLARITY_NAMES[spelled]
+
+
+def aspect_named(name: str) -> str:
+    """One spelling, whatever the letter case and spacing."""
+    aspect = "#".join(" ".join(part.split()) for part in name.upper().split("#"))
+    if not 0 < len(aspect) <= LONGEST_ASPECT or not aspect.isprintable():
+        raise AbsaError(
+            f"the aspect {name[:40]!r} is not a name of 1 to {LONGEST_ASPECT} printable characters"
+        )
+    return aspect
 
 
 def sign(number: float) -> Polarity:
