@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -26,6 +27,7 @@ from training.general import with_general
 from training.labelled_batch import LabelledBatch
 from training.papers.gti.targets import labelled_contexts, targets_of
 from training.readers import read_corpus
+from training.scoreboard import Card, Marks, Scoreboard
 
 BATCH_CHARACTERS = 20_000
 
@@ -54,11 +56,13 @@ class Predictions:
     of_targets: list[tuple[Polarity | None, Probabilities]] = field(default_factory=list)
     of_documents: list[tuple[Polarity | None, Probabilities]] = field(default_factory=list)
 
-    def aspect_f1(self, threshold: float) -> float | None:
-        found = [
+    def found_aspects(self, threshold: float) -> list[set[str]]:
+        return [
             {self.aspects[at] for at in np.flatnonzero(row > threshold)} for row in self.aspect_probabilities
         ]
-        return scoring.aspect_f1(self.gold_aspects, found)
+
+    def aspect_f1(self, threshold: float) -> float | None:
+        return scoring.aspect_f1(self.gold_aspects, self.found_aspects(threshold))
 
 
 def read_for(model: AnyModel, path: Path, domain: str | None) -> tuple[Corpus, str]:
@@ -72,12 +76,17 @@ def read_for(model: AnyModel, path: Path, domain: str | None) -> tuple[Corpus, s
         known = {name: set(model.domains[name].aspects) for name in sorted(model.domains, key=GENERAL.__ne__)}
         domain = max(known, key=lambda name: sum(aspect in known[name] for aspect in labelled))
     model.check_domain(domain)
-    if domain != GENERAL or not isinstance(model, Model):  # a paper's model knows its corpus's own labels
+    if not reads_as_general(model, domain):
         return read_corpus(path, domain), domain
     corpus.documents = [
         with_general(document, GENERAL, model.domains[GENERAL].aspects) for document in corpus.documents
     ]
     return corpus, domain
+
+
+def reads_as_general(model: AnyModel, domain: str) -> bool:
+    """Whether a corpus's aspects are mapped onto the general ones. A paper's model knows its corpus's own."""
+    return domain == GENERAL and isinstance(model, Model)
 
 
 def has_labels(corpus: Corpus) -> bool:
@@ -89,13 +98,47 @@ def has_labels(corpus: Corpus) -> bool:
 
 def evaluate(model: AnyModel, corpus: Corpus, domain: str, *, progress: bool = False) -> Scores:
     """Polarity is scored on the file's targets if it has any, else its aspects, else its whole documents."""
+    card = score(model, corpus, domain, progress=progress)
+    f1, accuracy = (each.value if each else None for each in (card.aspect_f1, card.polarity_accuracy))
+    return Scores(f1, accuracy, card.polarity_macro_f1, card.polarity_mean_recall, card.polarity_decisions)
+
+
+def score(model: AnyModel, corpus: Corpus, domain: str, *, progress: bool = False) -> Card:
+    """The same scores, with bootstrap intervals and the confusion matrix."""
+    board = Scoreboard()
+    for marks in mark(model, corpus, domain, progress=progress):
+        board.add(marks)
+    return board.card()
+
+
+def mark(model: AnyModel, corpus: Corpus, domain: str, *, progress: bool = False) -> list[Marks]:
+    """The model's answers to each document's labels. `absa evaluate` and `absa replay` both add these up."""
     predictions = predict(model, corpus.documents, domain, progress=progress)
     allowed = np.arange(len(POLARITIES)) != (NEUTRAL if corpus.two_point else -1)
-    decisions = [
-        (gold, POLARITIES[(scores * allowed).argmax()])
-        for gold, scores in predictions.of_targets or predictions.of_aspects or predictions.of_documents
-    ]
-    return Scores.of(predictions.aspect_f1(model.domains[domain].threshold), decisions)
+    # Each holds the answers in the labels' order, or none at all if the architecture cannot give them.
+    of_targets, of_aspects, of_documents = (
+        iter([(gold, POLARITIES[(scores * allowed).argmax()]) for gold, scores in answers])
+        for answers in (predictions.of_targets, predictions.of_aspects, predictions.of_documents)
+    )
+    gold, found = (
+        iter(predictions.gold_aspects),
+        iter(predictions.found_aspects(model.domains[domain].threshold)),
+    )
+    marks = []
+    for document in corpus.documents:
+        labelled = [passage.aspects[domain] for passage in document.passages if domain in passage.aspects]
+        asked = [label.aspect for labels in labelled for label in labels]
+        marks.append(
+            Marks(
+                list(islice(gold, len(labelled))),
+                list(islice(found, len(labelled))),
+                list(islice(of_targets, sum(len(passage.targets) for passage in document.passages))),
+                list(islice(of_aspects, len(asked))),
+                list(islice(of_documents, bool(document.polarity))),
+                asked,
+            )
+        )
+    return marks
 
 
 @torch.inference_mode()
@@ -162,18 +205,16 @@ def _predict_aspects(
         if (labels := passage.aspects.get(domain)) is not None:
             predictions.gold_aspects.append({label.aspect for label in labels})
             predictions.aspect_probabilities.append(probabilities[at])
-            if batch.has_words[at]:
-                asked += [(at, label) for label in labels]
-            else:
-                predictions.of_aspects += [(label.polarity, np.eye(3)[NEUTRAL]) for label in labels]
-    if asked:
-        aspects = batch.tensor([_nearest(label.aspect, predictions.aspects) for _, label in asked])
-        sentences = batch.likeliest_sentences(logits, batch.tensor([at for at, _ in asked]), aspects)
+            asked += [(at, label) for label in labels]
+    answers = np.tile(np.eye(3)[NEUTRAL], (len(asked), 1))  # (Q, 3) a passage with no words is neutral
+    if worded := [row for row, (at, _) in enumerate(asked) if batch.has_words[at]]:
+        aspects = batch.tensor([_nearest(asked[row][1].aspect, predictions.aspects) for row in worded])
+        sentences = batch.likeliest_sentences(
+            logits, batch.tensor([asked[row][0] for row in worded]), aspects
+        )
         judged = model.network.judge_aspects(encoded, sentences, aspects + model.rows[domain].start)
-        answers = judged.logits.softmax(1).cpu().numpy()
-        predictions.of_aspects += [
-            (label.polarity, row) for (_, label), row in zip(asked, answers, strict=True)
-        ]
+        answers[worded] = judged.logits.softmax(1).cpu().numpy()
+    predictions.of_aspects += [(label.polarity, row) for (_, label), row in zip(asked, answers, strict=True)]
 
 
 def _predict_targets(
