@@ -7,6 +7,7 @@ from typing import Self
 import torch
 
 from absa_nn.architectures import AnyModel, load_model
+from absa_nn.columns import Findings, Places
 from absa_nn.model import Model, pick_device
 from absa_nn.papers.gti.model import Gti
 from absa_nn.papers.gti.reading import GtiReading
@@ -82,6 +83,14 @@ class Analyzer:
                     raise
                 waiting += [slice(middle, part.stop), slice(part.start, middle)]
         return results
+
+    def tabulate(
+        self, texts: Sequence[str], domain: str, subjects: Sequence[str | None], mentions: Places,
+        keywords: Places,
+    ) -> Findings:  # fmt: skip
+        """`analyze`, with columns in and out."""
+        named, keyed = mentions.by_text(len(texts)), keywords.by_text(len(texts))
+        return Findings.of(self.analyze(texts, domain, subjects=subjects, mentions=named, keywords=keyed))
 
     def _read(
         self, texts: Sequence[str], domain: str, subjects: Sequence[str | None],

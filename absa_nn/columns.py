@@ -1,0 +1,106 @@
+"""A batch's mentions and results as columns, for callers who cannot afford an object for each."""
+
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from absa_nn.ragged import Indices, bounds
+from absa_nn.results import Mention, Opinion, Polarity, Result, Span
+
+
+class Places(NamedTuple):
+    """M mentions, in order of text and then of place."""
+
+    texts: Indices
+    starts: Indices  # code points in that text
+    ends: Indices
+    names: list[str]
+
+    @classmethod
+    def of(cls, mentions: "Places | Sequence[Sequence[Mention]]") -> "Places":
+        if isinstance(mentions, Places):
+            return mentions
+        if not any(mentions):
+            return NOWHERE
+        names, starts, ends = zip(*chain.from_iterable(mentions), strict=True)
+        texts = np.arange(len(mentions)).repeat(list(map(len, mentions)))
+        return cls(texts, np.array(starts, np.int64), np.array(ends, np.int64), list(names))
+
+    def among(self, texts: slice) -> "Places":
+        """Those of some consecutive texts, which are numbered from 0 again."""
+        rows = slice(*self.texts.searchsorted((texts.start, texts.stop)).tolist())
+        return Places(self.texts[rows] - texts.start, self.starts[rows], self.ends[rows], self.names[rows])
+
+    def by_text(self, texts: int) -> list[list[Mention]]:
+        mentions = list(map(Mention, self.names, self.starts.tolist(), self.ends.tolist()))
+        edges = self.texts.searchsorted(np.arange(texts + 1)).tolist()
+        return [mentions[first:end] for first, end in pairwise(edges)]
+
+
+NOWHERE = Places(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64), [])
+
+
+class Findings(NamedTuple):
+    """The results of N texts, which have E entities and Q opinions in all."""
+
+    polarities: list[Polarity]  # (N)
+    entity_bounds: Indices  # (N + 1) each text's rows of the next two
+    entity_names: list[str]
+    entity_polarities: list[Polarity]
+    opinion_bounds: Indices  # (N + 1) each text's rows of the rest
+    opinion_entities: list[str | None]
+    aspects: list[str]
+    opinion_polarities: list[Polarity]
+    confidences: list[float]
+    sentences: Indices  # (Q, 2)
+    evidence: Indices  # (Q, 2)
+
+    @classmethod
+    def of(cls, results: Sequence[Result]) -> "Findings":
+        opinions = [opinion for result in results for opinion in result.opinions]
+        return cls(
+            [result.polarity for result in results],
+            bounds(len(result.entities) for result in results),
+            [name for result in results for name in result.entities],
+            [polarity for result in results for polarity in result.entities.values()],
+            bounds(len(result.opinions) for result in results),
+            [opinion.entity for opinion in opinions],
+            [opinion.aspect for opinion in opinions],
+            [opinion.polarity for opinion in opinions],
+            [opinion.confidence for opinion in opinions],
+            np.array([opinion.sentence for opinion in opinions], np.int64).reshape(-1, 2),
+            np.array([opinion.evidence for opinion in opinions], np.int64).reshape(-1, 2),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Findings"]) -> "Findings":
+        if len(parts) < 2:
+            return parts[0] if parts else cls.of([])
+
+        def column(name: str) -> Indices | list[object]:
+            pieces = [getattr(part, name) for part in parts]
+            if name.endswith("_bounds"):
+                return bounds(np.concatenate(list(map(np.diff, pieces))))
+            return list(chain(*pieces)) if isinstance(pieces[0], list) else np.concatenate(pieces)
+
+        return cls._make(map(column, cls._fields))
+
+    def results(self) -> list[Result]:
+        opinions = list(
+            map(
+                Opinion, self.opinion_entities, self.aspects, self.opinion_polarities, self.confidences,
+                _spans(self.sentences), _spans(self.evidence),
+            )
+        )  # fmt: skip
+        entities: list[dict[str, Polarity]] = [{} for _ in self.polarities]
+        texts = np.arange(len(entities)).repeat(self.entity_bounds[1:] - self.entity_bounds[:-1]).tolist()
+        for text, name, polarity in zip(texts, self.entity_names, self.entity_polarities, strict=True):
+            entities[text][name] = polarity
+        own = [opinions[first:end] for first, end in pairwise(self.opinion_bounds.tolist())]
+        return list(map(Result, self.polarities, entities, own))
+
+
+def _spans(places: Indices) -> list[Span]:
+    return list(zip(*places.T.tolist(), strict=True))
