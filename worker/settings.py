@@ -9,7 +9,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic.fields import FieldInfo
@@ -55,6 +55,8 @@ class Settings(Section):
     dead_letter_topic: Annotated[str, AfterValidator(check_topic_name)] = "dead-letters"
     model: Path | None = None
     device: str = "auto"
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["info", "warning", "error"] = "info"
     inputs: tuple[InputSettings, ...] = (InputSettings(topic="reviews"), InputSettings(topic="tweets"))
     entities: dict[str, EntitySettings] = Field(default_factory=dict)
     aspects: dict[str, tuple[str, ...]] = Field(default_factory=dict)

@@ -11,8 +11,8 @@ import threading
 from pathlib import Path
 
 import absa_nn
-from worker.settings import load_settings
-from worker.stream.process import run_worker
+from absa_nn.columns import Findings
+from worker.cli import main
 from worker.stream.transaction import Transactions
 
 
@@ -27,17 +27,18 @@ class FaultyAnalyzer:
     def check_domain(self, domain):
         assert domain in self.domains
 
-    def analyze(self, texts, domain, subjects, mentions, keywords):
+    def tabulate(self, texts, domain, subjects, mentions, keywords):
         if self.broken() or any("BOOM" in text for text in texts):
             raise RuntimeError(f"cannot cope with {texts}")
         if "HANG" in texts:
             threading.Event().wait()
-        return [
+        results = [
             absa_nn.Result(
                 "neutral", dict.fromkeys(filter(None, [subject, *(m.name for m in found)]), "neutral"), []
             )
-            for subject, found in zip(subjects, mentions, strict=True)
+            for subject, found in zip(subjects, mentions.by_text(len(texts)), strict=True)
         ]
+        return Findings.of(results)
 
 
 def signal_after(step, number):
@@ -59,4 +60,4 @@ if __name__ == "__main__":
     absa_nn.Analyzer = FaultyAnalyzer
     if sys.argv[2:]:
         signal_after(sys.argv[2], signal.Signals[sys.argv[3]])
-    run_worker(load_settings(config), config)
+    main(["worker", "--config", str(config)])

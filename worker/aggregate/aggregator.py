@@ -9,13 +9,15 @@ from collections.abc import Iterable
 
 from aiokafka import ConsumerRebalanceListener, TopicPartition, errors
 
+from worker import metrics
 from worker.aggregate.follower import BATCH_SIZE, RECORDS_A_FETCH, Follower, following
 from worker.settings import Settings
 from worker.store.batch import Record
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
-from worker.store.shard import Stale
+from worker.store.shard import Stale, problems
 from worker.stream.clients import Unreachable
+from worker.stream.lag import measure_lag
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,7 @@ class Aggregator:
         """Raise AbsaError for what a user must mend, such as a wrong password; not for an outage."""
         with contextlib.suppress(Unavailable):
             await (await self._store.live(0)).check_server()
+            metrics.REDIS_UP.set(1)
 
     async def run(self, stop: asyncio.Event) -> None:
         work, stopped = asyncio.create_task(self._work(stop)), asyncio.create_task(stop.wait())
@@ -82,15 +85,21 @@ class Aggregator:
                     await shard.expire_posts(time.time())
 
     async def _follow(self, member: "Member", stop: asyncio.Event) -> None:
-        while not stop.is_set():
-            try:
-                await member.step()
-            except Unavailable as error:
-                await self._wait_out(error)  # nothing is fetched meanwhile: the backlog stays in Kafka
-            else:
-                self.last_progress = time.monotonic()
-                if member.in_step:
-                    self._outage.end()
+        lag = asyncio.create_task(measure_lag(member.consumer, member.counted, metrics.AGGREGATOR_LAG))
+        try:
+            while not stop.is_set():
+                try:
+                    await member.step()
+                except Unavailable as error:
+                    metrics.REDIS_UP.set(0)
+                    await self._wait_out(error)  # nothing is fetched meanwhile: the backlog stays in Kafka
+                else:
+                    self.last_progress = time.monotonic()
+                    if member.in_step:
+                        metrics.REDIS_UP.set(1)
+                        self._outage.end()
+        finally:
+            lag.cancel()
 
     async def _wait_out(self, error: Exception) -> None:
         self.last_progress = time.monotonic()
@@ -102,18 +111,21 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def __init__(self, follower: Follower, store: Store) -> None:
         self.in_step = False  # the consumer stands where the follower thinks
+        self.counted: dict[TopicPartition, int] = {}  # Redis's offsets, as last seen
+        self.consumer = follower.consumer
         self._follower = follower
         self._store = store
-        self._consumer = follower.consumer
         self._assignment: frozenset[TopicPartition] | None = None  # None during a rebalance
         self._applied_at = self._topic_checked_at = self._swept_at = -float("inf")
-        self._consumer.subscribe([follower.topic.name], listener=self)
+        self.consumer.subscribe([follower.topic.name], listener=self)
 
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         self.in_step, self._assignment = False, None
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         self.in_step, self._assignment = False, frozenset(assigned)
+        for lost in self.counted.keys() - self._assignment:
+            del self.counted[lost]
 
     async def step(self) -> None:
         try:
@@ -126,6 +138,8 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             if self.in_step:
                 await self._follower.apply()
                 self._applied_at = time.monotonic()
+            if self.in_step:
+                self.counted |= {self._follower.place(p): at for p, at in self._follower.offsets.items()}
             await self._keep_house()
         except Stale:
             log.warning(
@@ -145,13 +159,15 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             await self._store.sweep(number, time.time())  # first, since it may make room in a full Redis
             shards[number] = await self._store.live(number)
             await shards[number].check_server()
+        await self._note_doubts(shards)  # before, since `resume` raises at a batch that was torn
         for doubt in await self._follower.resume(shards, partitions):
+            metrics.COUNTS_IN_DOUBT.set(1)
             log.error("THE COUNTS IN REDIS MAY BE WRONG: %s. `absa report` says what to do", doubt)
         self.in_step = assignment is self._assignment  # a rebalance meanwhile has undone the seeks
 
     async def _fill(self) -> None:
         """Fetch until there is a batch worth applying, or it is time to check on Redis."""
-        follower, consumer = self._follower, self._consumer
+        follower, consumer = self._follower, self.consumer
         while follower.size < BATCH_SIZE:
             due = self._applied_at + APPLY_EVERY_S if follower.size else time.monotonic() + IDLE_CHECK_S
             if (wait := due - time.monotonic()) <= 0:
@@ -169,7 +185,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         with contextlib.suppress(TimeoutError):
             # getmany's own timeout does not cover a rebalance, which may last as long as an outage.
             async with asyncio.timeout(wait):
-                fetched = await self._consumer.getmany(timeout_ms=wait * 1000, max_records=RECORDS_A_FETCH)
+                fetched = await self.consumer.getmany(timeout_ms=wait * 1000, max_records=RECORDS_A_FETCH)
         return fetched
 
     async def _keep_house(self) -> None:
@@ -178,11 +194,16 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             self._topic_checked_at = now
             if await self._follower.describe() != self._follower.topic:
                 self.in_step = False
+            await self._note_doubts(self._shard_numbers(self._follower.offsets))
         if now - self._swept_at > SWEEP_EVERY_S:
             self._swept_at = now
             for number in self._shard_numbers(self._follower.offsets):
                 await self._store.sweep(number, time.time())
                 await (await self._store.live(number)).check_server()
+
+    async def _note_doubts(self, numbers: Iterable[int]) -> None:
+        states = [await (await self._store.live(number)).state() for number in numbers]
+        metrics.COUNTS_IN_DOUBT.set(any(map(problems, states)))
 
     def _shard_numbers(self, partitions: Iterable[int]) -> set[int]:
         return {partition % self._store.settings.shards for partition in partitions}

@@ -9,6 +9,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition
 
+from worker import metrics
 from worker.aggregate.reconcile import reconcile
 from worker.aggregate.topic import Topic, describe
 from worker.settings import Settings
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 
 BATCH_SIZE = 20_000  # posts and cells. It bounds our memory, and how long a script holds Redis
 RECORDS_A_FETCH = 2000  # bounds how long the event loop is held
+
+CPU_TIME, APPLY_TIME = metrics.STAGE_CPU.labels("aggregate"), metrics.STAGE_TIME.labels("redis")
 
 
 @dataclass
@@ -104,7 +107,9 @@ class Follower:
     def add(self, partition: int, records: Sequence[Record], position: int) -> None:
         """`position` is the consumer's, which also passes transactions' markers and aborted records."""
         lane = self._lanes[partition % self._settings.shards]
+        began = time.thread_time()
         lane.batch.add(partition, records)
+        CPU_TIME.inc(time.thread_time() - began)
         lane.fetched[partition] = position
 
     async def apply(self) -> None:
@@ -115,7 +120,11 @@ class Follower:
                 for offsets in (lane.stored, lane.fetched)
             )
             changes = {} if fetched == stored else fetched
+            began = time.perf_counter()
             await lane.shard.apply(lane.batch, {"topic_id": self.topic.id} | stored, changes)
+            if lane.batch.posts:
+                APPLY_TIME.observe(time.perf_counter() - began)
+                metrics.AGGREGATED.inc(len(lane.batch.posts))
             if lane.batch.unreadable:
                 log.warning(
                     "skipped %d records of %r that are not opinion records, before the offsets %s",

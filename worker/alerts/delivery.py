@@ -9,6 +9,7 @@ import aiohttp
 import orjson
 
 from absa_nn import AbsaError
+from worker import metrics
 from worker.alerts.ledger import Channel, Ledger, raised_at
 from worker.alerts.message import outgoing, slack_form
 from worker.alerts.reader import AlertReader
@@ -44,6 +45,7 @@ class Courier:
         self._channel = channel
         self._ledger = Ledger(store)
         self._reader = AlertReader(store)
+        self._failures = metrics.ALERT_FAILURES.labels(channel)
 
     async def deliver_due(self) -> None:
         """Until none is due, or one fails: the next would fare no better."""
@@ -53,6 +55,7 @@ class Courier:
             try:
                 await self._attempt(alert_id, age)
             except NotSent as fault:
+                self._failures.inc()
                 if not fault.final:
                     log.warning(
                         "Alert %s is not yet sent (%s), and will be tried again: %s", alert_id, channel, fault

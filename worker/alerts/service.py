@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Awaitable
 
 from absa_nn import AbsaError
+from worker import metrics
 from worker.alerts.delivery import Courier
 from worker.alerts.detector import Detector, Jump, window_start
 from worker.alerts.ledger import CHANNELS, Channel, Ledger
@@ -67,6 +68,7 @@ class Alerter:
             alert = make_alert(jumps, start, now)
             alert["examples"] = await self._examples(alert, start, now)
             if await self._ledger.add(alert, now + rule.cooldown_minutes * 60, list(self._couriers)):
+                metrics.ALERTS_RAISED.inc()
                 log.info("Raised alert %s, for %r", alert["id"], alert["entity"])
         await self._ledger.prune(now)
 
@@ -97,5 +99,8 @@ class Alerter:
             await work
         except Exception as fault:
             if repr(fault) != self._last_fault:
-                log.error("Alerts are held up: %s", fault, exc_info=not isinstance(fault, AbsaError))
+                ours = isinstance(fault, AbsaError)  # another's words may quote a post
+                log.error(
+                    "Alerts are held up: %s", fault if ours else type(fault).__name__, exc_info=not ours
+                )
             self._last_fault = repr(fault)

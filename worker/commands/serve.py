@@ -1,6 +1,5 @@
 """`absa serve`"""
 
-import os
 from pathlib import Path
 
 import click
@@ -16,12 +15,15 @@ from worker.cli import config_option
 @click.option("--host", metavar="ADDRESS", help="Any but loopback needs serve.token. [default: 127.0.0.1]")
 def command(config: Path | None, port: int | None, host: str | None) -> None:
     """Serve the dashboard and the HTTP API, from Redis alone."""
-    for library in ("OMP", "MKL", "OPENBLAS", "RAYON"):
-        os.environ[f"{library}_NUM_THREADS"] = "1"  # read on import; each would start a thread a core
+    from worker.cpus import limit_threads
 
+    limit_threads(1)
+
+    from worker.logs import service_log
     from worker.settings import load_settings
     from worker.web.server import serve
 
-    settings = load_settings(config)
     given = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
-    serve(settings.model_copy(update={"serve": settings.serve.model_copy(update=given)}))
+    with service_log():
+        settings = load_settings(config)
+        serve(settings.model_copy(update={"serve": settings.serve.model_copy(update=given)}))

@@ -13,7 +13,9 @@ def command(config: Path | None) -> None:
     It creates missing topics and starts from the earliest offset. To scale, start more workers with the same
     settings. An edit of the watchlist takes effect with no restart. SIGTERM or Ctrl-C stops it cleanly.
     """
+    from worker.logs import service_log
     from worker.settings import load_settings
     from worker.stream.process import run_worker
 
-    run_worker(load_settings(config), config)
+    with service_log():
+        run_worker(load_settings(config), config)

@@ -1,13 +1,16 @@
 """From a batch of messages to what may be committed for it, telling a bad post from a fault of ours."""
 
 import logging
+import time
 import traceback
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
 from aiokafka import ConsumerRecord, TopicPartition
 
+from worker import metrics
 from worker.feeds.settings import InputSettings
+from worker.logs import without_quotation
 from worker.pipeline import Outcome, Pipeline
 from worker.settings import Settings
 from worker.stream.letter import Letter
@@ -39,9 +42,8 @@ class Sample:
         """Count a batch in, unless it shows that the input as a whole is being misread."""
         total, bad = self.messages + messages, self.refused + refused
         if total >= MIN_SAMPLE and bad >= NEARLY_ALL * total and refused >= NEARLY_ALL * messages:
-            raise Stuck(
-                f"{bad} of its last {total} messages are refused, so check its format: {reason[:200]!r}"
-            )
+            reason = without_quotation(reason)[:200]  # with the wrong `fields`, any value may be a text
+            raise Stuck(f"{bad} of its last {total} messages are refused, so check its format: {reason!r}")
         self.batches.append((messages, refused))
         self.messages, self.refused = total, bad
         while self.messages - self.batches[0][0] >= MAX_SAMPLE:
@@ -57,6 +59,9 @@ class Analyst:
         self.pipeline = pipeline
         self.sources = {source.topic: source for source in settings.inputs}
         self.samples: defaultdict[TopicPartition, Sample] = defaultdict(Sample)
+        for topic in self.sources:  # a rate needs the series from before its first rise
+            count_work(topic, Outcome())
+        metrics.STAGE_TIME.labels("analyse")
 
     def analyse(
         self,
@@ -68,6 +73,7 @@ class Analyst:
         if not messages:
             return Output(next_offset)
         source = self.sources[partition.topic]
+        began = time.perf_counter()
         try:
             outcome = self.pipeline.process(source, partition.partition, messages)
         except Exception:
@@ -75,11 +81,16 @@ class Analyst:
         refuse_oversized(outcome, message_limit)
         refused = outcome.refused
         self.samples[partition].admit(len(messages), len(refused), refused[-1][1] if refused else "")
+        count_work(source.topic, outcome)
+        metrics.BATCH_SIZE.observe(len(messages))
+        metrics.STAGE_TIME.labels("analyse").observe(time.perf_counter() - began)
+        timestamp = messages[0].timestamp
         return Output(
             next_offset,
             records=[(key, value) for _, key, value in outcome.records],
             letters=[Letter.of(messages[index], reason).record(message_limit) for index, reason in refused],
             tally=Tally(len({index for index, _, _ in outcome.records}), len(refused), outcome.skipped),
+            sent_at=timestamp / 1000 if timestamp and timestamp > 0 else None,
         )
 
     def isolate(self, source: InputSettings, partition: int, messages: Sequence[ConsumerRecord]) -> Outcome:
@@ -108,6 +119,8 @@ class Analyst:
                 whole.records += [(start + index, key, value) for index, key, value in part.records]
                 whole.refused += [(start + index, reason) for index, reason in part.refused]
                 whole.skipped += part.skipped
+                whole.analysed += part.analysed
+                whole.without_opinion += part.without_opinion
         return whole
 
     def check_blame(self, source: InputSettings, message: ConsumerRecord) -> None:
@@ -124,6 +137,13 @@ class Analyst:
         except Exception:
             return
         raise Stuck("the analysis fails now and then, on a message that it can take")
+
+
+def count_work(topic: str, outcome: Outcome) -> None:
+    metrics.RECORDS.labels(topic).inc(outcome.analysed)
+    metrics.WITHOUT_OPINION.labels(topic).inc(outcome.without_opinion)
+    for stage, seconds in outcome.seconds.items():
+        metrics.STAGE_CPU.labels(stage).inc(seconds)
 
 
 def refuse_oversized(outcome: Outcome, message_limit: int) -> None:

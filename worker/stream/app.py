@@ -12,12 +12,14 @@ import random
 import time
 from collections.abc import AsyncIterable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import faust
 import faust.app
 
+from worker import metrics
 from worker.aggregate import Aggregator
 from worker.alerts.service import watch_for_alerts
 from worker.pipeline import Pipeline
@@ -64,7 +66,7 @@ class Worker:
         self.settings = settings
         self.config = config
         self.stop = stop
-        self.health = Health()
+        self.health = Health([source.topic for source in settings.inputs])
         self.aggregator: Aggregator | None = None
         self.inference = ThreadPoolExecutor(1, "inference")  # off the event loop, or heartbeats would stop
         self.app = BatchApp("absa", loop=asyncio.get_running_loop())
@@ -76,7 +78,7 @@ class Worker:
         settings = self.settings
         async with contextlib.AsyncExitStack() as on_exit:
             if settings.worker.port:
-                checks = {"/healthz": self.is_live, "/readyz": self.is_ready}
+                checks = {"/startupz": self.has_started, "/healthz": self.is_live, "/readyz": self.is_ready}
                 probes = serving_probes(
                     settings.worker.host, settings.worker.port, checks, self.health.summary
                 )
@@ -101,10 +103,14 @@ class Worker:
 
         self.analyzer = Analyzer.load(self.settings.model, device=self.settings.device)
         self.analyst = Analyst(self.settings, Pipeline(self.settings, self.analyzer))
-        log.info("Loaded model %s on %s", self.analyzer.name, self.analyzer.device)
+        name, device = self.analyzer.name, str(self.analyzer.device)
+        metrics.MODEL.info({"model": name, "device": device, "version": version("absa")})
+        metrics.WATCHED_ENTITIES.set(len(self.settings.entities))
+        log.info("Loaded model %s on %s", name, device)
 
     def use_watchlist(self, settings: Settings) -> None:
         self.analyst.pipeline = Pipeline(settings, self.analyzer)
+        metrics.WATCHED_ENTITIES.set(len(settings.entities))
 
     async def supervise(self, *jobs: Coroutine[Any, Any, None]) -> None:
         """Run the jobs to their end, with the chores beside them. One failure stops all in good order."""
@@ -149,6 +155,7 @@ class Worker:
             except (Unreachable, OSError) as error:
                 had_worked = self.health.joined_at > began and time.monotonic() - began > LAST_RETRY_S
                 delay = FIRST_RETRY_S if had_worked else min(2 * delay, LAST_RETRY_S)
+                metrics.GROUP_FAILURES.inc()
                 log.warning("Out of the group: %s. Trying again in %.1f s", error, delay)
                 self.health.beat()  # waiting out an outage is not being stuck: a restart would not help
                 with contextlib.suppress(TimeoutError):
@@ -163,6 +170,9 @@ class Worker:
                 log.info("So far: %s", reported)
             for _, notice in self.health.paused.values():
                 log.error("%s", notice)
+
+    def has_started(self) -> bool:
+        return self.aggregator is not None
 
     def is_live(self) -> bool:
         last_progress = self.health.last_progress

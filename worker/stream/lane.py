@@ -1,12 +1,14 @@
 """One input partition's way through the worker: fetched, analysed, committed, always in order."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from aiokafka import ConsumerRecord, TopicPartition
 
+from worker import metrics
 from worker.stream.transaction import Output, Transactions
 
 MESSAGE_OVERHEAD_BYTES = 500  # Python's objects around a message, and its record
@@ -90,7 +92,10 @@ class Lane:
             if not ready:
                 await self.changed.wait()
                 continue
-            await transactions.commit(output)
+            with metrics.STAGE_TIME.labels("commit").time():
+                await transactions.commit(output)
+            if output.sent_at is not None:
+                metrics.DELAY.labels(self.partition.topic).observe(max(0, time.time() - output.sent_at))
             self.committed_to = output.next_offset
             for _ in range(ready):
                 self.batches.popleft()

@@ -7,10 +7,12 @@ from collections.abc import Awaitable, Callable, Collection
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
+from worker import metrics
 from worker.settings import Settings
 from worker.stream.clients import CONNECT_TIMEOUT_S, KAFKA_FAULTS, REQUEST_TIMEOUT_MS, check_broker, connected
 from worker.stream.health import Health
 from worker.stream.intake import FETCH_WAIT_MS, MAX_BYTES_IN_HAND, Intake
+from worker.stream.lag import measure_lag
 from worker.stream.lane import Batch, Lane
 from worker.stream.progress import Tally
 from worker.stream.topics import message_limit
@@ -75,9 +77,9 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def run(self, stop: asyncio.Event) -> None:
         self.consumer.subscribe([source.topic for source in self.settings.inputs], listener=self)
-        tasks = [
-            asyncio.create_task(job) for job in (self.intake.run(self.analyse), self.watch(), stop.wait())
-        ]
+        lag = measure_lag(self.consumer, self.health.offsets, metrics.INPUT_LAG)
+        jobs = self.intake.run(self.analyse), self.watch(), lag, stop.wait()
+        tasks = [asyncio.create_task(job) for job in jobs]
         for task in tasks:
             task.add_done_callback(self.end)
         try:

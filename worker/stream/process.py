@@ -10,6 +10,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from worker.cpus import limit_threads
+from worker.logs import start_log
 from worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -18,15 +20,13 @@ EXIT_DEADLINE_S = 9
 
 
 def run_worker(settings: Settings, config: Path | None) -> None:
-    # Left alone, each of these starts a thread for every core of the machine. They read this when imported.
-    for library in ("OMP", "MKL", "OPENBLAS", "RAYON"):
-        os.environ[f"{library}_NUM_THREADS"] = str(settings.worker.threads)
+    start_log(settings.log_format, settings.log_level)
+    if (threads := limit_threads(settings.worker.threads)) < settings.worker.threads:
+        log.warning("Taking worker.threads as %d, since we may use no more cores", threads)
     # The event loop may wait this long for the inference thread at each of a commit's round trips.
     sys.setswitchinterval(0.001)
     # A batch makes tens of thousands of short-lived objects, and hardly a cycle.
     gc.set_threshold(100_000)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("worker").setLevel(logging.INFO)
     asyncio.run(serve(settings, config))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from absa_nn import AbsaError
+from worker import metrics
 from worker.settings import Settings, load_settings
 
 log = logging.getLogger(__name__)
@@ -29,11 +30,14 @@ async def follow_edits(path: Path, settings: Settings, apply: Callable[[Settings
             edited = await asyncio.to_thread(load_settings, path)
             if read(path) == seen:
                 settings = await asyncio.to_thread(take_up, edited, settings, apply)
+                metrics.WATCHLIST_BROKEN.set(0)
             else:
                 handled = None
         except AbsaError as error:
+            metrics.WATCHLIST_BROKEN.set(1)
             log.error("Keeping the old watchlist, since the edit is broken: %s", error)
         except Exception:
+            metrics.WATCHLIST_BROKEN.set(1)
             log.exception("Keeping the old watchlist, since taking up the edit failed")
 
 

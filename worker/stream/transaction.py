@@ -29,12 +29,14 @@ class Output:
     records: list[Record] = field(default_factory=list)
     letters: list[Record] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
+    sent_at: float | None = None  # the first message's Kafka timestamp, in seconds
 
     def extend(self, later: "Output") -> None:
         self.next_offset = later.next_offset
         self.records += later.records
         self.letters += later.letters
         self.tally += later.tally
+        self.sent_at = self.sent_at or later.sent_at
 
 
 class Transactions:

@@ -12,7 +12,7 @@ from worker.web.errors import refusal
 from worker.web.session import CHALLENGE, Sessions, sign_in_form
 from worker.web.settings import ServeSettings, is_loopback
 
-PROBES = ("/healthz", "/readyz")
+PROBES = ("/startupz", "/healthz", "/readyz")
 HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?")
 
 # The hashes are of the two <style> elements that plotly.js adds: an empty one, and a fixed one.

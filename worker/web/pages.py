@@ -10,8 +10,8 @@ from pathlib import Path
 import plotly
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from absa_nn import AbsaError
 from worker.web.api import Asked
+from worker.web.metering import redis_answers
 from worker.web.session import sign_out
 
 STATIC = Path(__file__).with_name("static")
@@ -55,6 +55,7 @@ async def leave() -> Response:
     return sign_out()
 
 
+@router.get("/startupz")
 @router.get("/healthz")
 async def alive() -> dict[str, bool]:
     return {"ok": True}
@@ -63,9 +64,7 @@ async def alive() -> dict[str, bool]:
 @router.get("/readyz")
 async def ready(queries: Asked, response: Response) -> dict[str, bool]:
     """Anyone may ask, so it does not say why not."""
-    try:
-        await queries.reader.health()
-    except AbsaError:
+    if not await redis_answers(queries):
         response.status_code = 503
         return {"ok": False}
     return {"ok": True}

@@ -16,12 +16,14 @@ from fastapi import FastAPI
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from absa_nn import AbsaError
+from worker.logs import is_json, start_log
 from worker.settings import Settings
 from worker.store.connection import Unavailable
 from worker.store.reader import Reader
 from worker.web import api, pages
 from worker.web.errors import explain_errors
 from worker.web.guard import Guard
+from worker.web.metering import Meter, serving_metrics, watch_redis
 from worker.web.parameters import OverviewQuery
 from worker.web.queries import Queries
 from worker.web.settings import ServeSettings, is_loopback
@@ -40,11 +42,12 @@ def make_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
         async with aclosing(Queries(settings)) as queries:
-            warming = asyncio.create_task(keep_warm(queries))
+            chores = [asyncio.create_task(chore(queries)) for chore in (keep_warm, watch_redis)]
             with closing(Trial(settings)) as trial:
                 yield {"queries": queries, "trial": trial, "turns": asyncio.Semaphore(QUERIES_AT_ONCE)}
-            warming.cancel()
-            await asyncio.wait([warming])
+            for chore in chores:
+                chore.cancel()
+            await asyncio.wait(chores)
 
     app = FastAPI(
         title="absa",
@@ -61,7 +64,8 @@ def make_app(settings: Settings) -> FastAPI:
     app.include_router(pages.router)
     explain_errors(app)
     app.add_middleware(Guard, settings.serve)
-    app.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)  # outermost: the guard reads a form
+    app.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)  # around the guard, which reads a form
+    app.add_middleware(Meter)
     return app
 
 
@@ -77,8 +81,8 @@ async def keep_warm(queries: Queries) -> None:
 
 
 def serve(settings: Settings) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    with listen(settings.serve) as listener:
+    start_log(settings.log_format, settings.log_level)
+    with listen(settings.serve) as listener, serving_metrics(settings.serve):
         asyncio.run(check_redis(settings))
         config = uvicorn.Config(
             make_app(settings),
@@ -90,7 +94,8 @@ def serve(settings: Settings) -> None:
             timeout_graceful_shutdown=3,
         )
         host, port = listener.getsockname()[:2]
-        click.echo(f"The dashboard is at http://{f'[{host}]' if ':' in host else host}:{port}/")
+        tell = log.info if is_json() else click.echo
+        tell(f"The dashboard is at http://{f'[{host}]' if ':' in host else host}:{port}/")
         gc.freeze()
         server = uvicorn.Server(config)
         for number in (signal.SIGINT, signal.SIGTERM):
