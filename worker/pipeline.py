@@ -1,29 +1,29 @@
 """The one function from messages to opinion records. The worker, `analyze` and `bench` all call it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from itertools import compress, repeat
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
-import orjson
-
-from absa_nn import Mention, Result
 from worker.feeds.feed import Feed
-from worker.feeds.post import Deletion, Post, id_of_row
+from worker.feeds.post import Deletion, Post, Skip, id_of_row
 from worker.feeds.refusal import Refusal
 from worker.feeds.settings import InputSettings
 from worker.feeds.times import from_kafka_timestamp
+from worker.records import Origin, encode, make_records, record_key
 from worker.settings import Settings
+from worker.watchlist.cast import Cast
 from worker.watchlist.watchlist import Watchlist
 
 if TYPE_CHECKING:
     from absa_nn import Analyzer
 
-RECORD_VERSION = 1
-
-_JSON_OPTIONS = orjson.OPT_UTC_Z | orjson.OPT_OMIT_MICROSECONDS | orjson.OPT_SERIALIZE_NUMPY
+STAGES = ("read", "watchlist", "model", "records")
 
 
 class Message(Protocol):
@@ -45,16 +45,16 @@ class Outcome:
     records: list[tuple[int, bytes, bytes | None]] = field(default_factory=list)
     refused: list[tuple[int, str]] = field(default_factory=list)  # (index, reason), for the dead letters
     skipped: Counter[str] = field(default_factory=Counter)  # by reason, from a small fixed set
+    analysed: int = 0  # the records that are not tombstones
+    without_opinion: int = 0  # of those
+    # The calling thread's CPU time in each stage.
+    seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0), compare=False)
 
-
-# A post on its way to the model: the place of its record in the outcome, the post, its subject, its mentions,
-# its keywords, and the entities whose own account wrote it. A plain tuple, since one is made for every post.
-_Job = tuple[int, Post, str | None, Sequence[Mention], Sequence[Mention], Sequence[str]]
-
-
-def record_key(topic: str, post_id: str) -> bytes:
-    """A topic's name cannot hold a slash, so no two posts share a key."""
-    return f"{topic}/{post_id}".encode()
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        began = time.thread_time()
+        yield
+        self.seconds[stage] += time.thread_time() - began
 
 
 class Pipeline:
@@ -72,135 +72,104 @@ class Pipeline:
 
         The partition is None for messages that did not come from Kafka: their records have no origin.
         """
-        outcome = Outcome()
-        items = self._read(source, partition, messages, outcome)
-        for domain, jobs in self._plan(source, items, outcome).items():
-            _, posts, subjects, mentions, keywords, _ = zip(*jobs, strict=True)
-            results = self._analyzer.analyze(
-                [post.text for post in posts], domain, subjects=subjects, mentions=mentions, keywords=keywords
-            )
-            for (place, post, _, _, _, owners), result in zip(jobs, results, strict=True):
-                index, key, _ = outcome.records[place]
-                if owners:
-                    result = _without(result, owners)
-                record = self._record(post, domain, result, source.topic, partition, messages[index])
-                outcome.records[place] = (index, key, record)
+        outcome, topic = Outcome(), source.topic
+        # Each list below has an item for each post or deletion.
+        with outcome.timing("read"):
+            indexes, items = self._read(source, partition, messages, outcome)
+            texts = [item.text if type(item) is Post else "" for item in items]
+            domains = [(item.domain or source.domain) if type(item) is Post else None for item in items]
+        with outcome.timing("watchlist"):
+            cast = Cast(self._watchlist, items, texts, source.entity)
+            dropped = self._refuse_crowded(indexes, cast, outcome)
+            if source.require_entity:
+                _pass_over_strangers(items, cast, domains, dropped, outcome)
+            for place in dropped:
+                domains[place] = None
+
+        values: list[bytes | None] = [None] * len(items)
+        for domain in filter(None, dict.fromkeys(domains)):
+            with outcome.timing("model"):
+                chosen = [each == domain for each in domains]
+                found = self._analyzer.tabulate(list(compress(texts, chosen)), domain, *cast.of(chosen))
+            with outcome.timing("records"):
+                places = list(compress(range(len(items)), chosen))
+                origins = (
+                    repeat(None, len(places))
+                    if partition is None
+                    else [Origin(topic, partition, messages[indexes[place]].offset) for place in places]
+                )
+                posts: list[Post] = list(compress(items, chosen))  # type: ignore[arg-type]
+                records = make_records(posts, origins, found, domain, self._analyzer.name)
+                for place, record in zip(places, records, strict=True):
+                    if place in cast.owners:
+                        record.leave_out(cast.owners[place])
+                    values[place] = encode(record)
+                outcome.analysed += len(records)
+                outcome.without_opinion += sum([not record.opinions for record in records])
+        with outcome.timing("records"):
+            rows = zip(indexes, [record_key(topic, item.id) for item in items], values, strict=True)
+            kept = (row for place, row in enumerate(rows) if place not in dropped) if dropped else rows
+            outcome.records = list(kept)
         return outcome
 
     def _read(
         self, source: InputSettings, partition: int | None, messages: Sequence[Message], outcome: Outcome
-    ) -> list[tuple[int, Post | Deletion]]:
+    ) -> tuple[list[int], list[Post | Deletion]]:
+        """The posts and deletions, and the index of the message that each came in."""
         read = Feed(source, self._limits).read
-        domains = self._analyzer.domains
-        items: list[tuple[int, Post | Deletion]] = []
+        domains = {None, *self._analyzer.domains}
+        indexes: list[int] = []
+        items: list[Post | Deletion] = []
         for index, message in enumerate(messages):
             before = len(items)
             try:
                 for item in read(message.value, message.key):
-                    if isinstance(item, Post):
-                        if item.domain is not None and item.domain not in domains:
-                            raise Refusal(f"unknown domain {item.domain!r}: use {', '.join(domains)}")
+                    if type(item) is Post:
+                        if item.domain not in domains:
+                            known = ", ".join(self._analyzer.domains)
+                            raise Refusal(f"unknown domain {item.domain!r}: use {known}")
                         if item.id is None:
                             item.id = _make_id(message, partition, len(items) - before)
                             item.edited = False  # nothing can have come before under this id
-                        items.append((index, item))
-                    elif isinstance(item, Deletion):
-                        items.append((index, item))
-                    else:
+                        if item.created_at is None:
+                            item.created_at = from_kafka_timestamp(message.timestamp)
+                        elif item.created_at.microsecond:
+                            item.created_at = item.created_at.replace(microsecond=0)
+                        for earlier_id in item.replaces:
+                            indexes.append(index)
+                            items.append(Deletion(earlier_id))
+                    elif type(item) is Skip:
                         outcome.skipped[item.reason] += 1
+                        continue
+                    indexes.append(index)
+                    items.append(item)
             except Refusal as refusal:
-                del items[before:]
+                del indexes[before:], items[before:]
                 outcome.refused.append((index, str(refusal)))
-        return items
+        return indexes, items
 
-    def _plan(
-        self, source: InputSettings, items: list[tuple[int, Post | Deletion]], outcome: Outcome
-    ) -> dict[str, list[_Job]]:
-        """Lay out the outcome's records in order, and list by domain the posts that will fill them in."""
-        watchlist, records, topic = self._watchlist, outcome.records, source.topic
-        found = watchlist.find([item.text if isinstance(item, Post) else "" for _, item in items])
-        crowded = self._refuse_crowded(items, found[0], outcome)
-        jobs: dict[str, list[_Job]] = defaultdict(list)
-        for (index, post), mentions, keywords in zip(items, *found, strict=True):
-            if index in crowded:
-                continue
-            key = record_key(topic, post.id or "")
-            if isinstance(post, Deletion):
-                records.append((index, key, None))
-                continue
-            for earlier_id in post.replaces:
-                records.append((index, record_key(topic, earlier_id), None))
-            named = post.entity or source.entity
-            subject = self._subject(post, named, mentions) if named or post.entity_hints else None
-            owners = watchlist.owners(post.author, post.author_id) if post.author else ()
-            if owners and subject is None:
-                subject = owners[0]  # "sorry for the delay" is about the brand, not a rival that it names
-
-            if source.require_entity and not _counts_for_someone(subject, mentions, owners):
-                if post.edited is not False:
-                    records.append((index, key, None))  # an earlier version may have been counted
-                elif not post.replaces:
-                    outcome.skipped["no entity"] += 1
-                continue
-            jobs[post.domain or source.domain].append(
-                (len(records), post, subject, mentions, keywords, owners)
-            )
-            records.append((index, key, None))
-        return jobs
-
-    def _refuse_crowded(
-        self, items: list[tuple[int, Post | Deletion]], found: list[Sequence[Mention]], outcome: Outcome
-    ) -> set[int]:
+    def _refuse_crowded(self, indexes: list[int], cast: Cast, outcome: Outcome) -> set[int]:
+        """Gives the places of all that the refused messages hold."""
         limit = self._limits.max_entities_per_post
-        if max(map(len, found), default=0) <= limit:
+        if not (crowded := {indexes[place] for place in cast.naming_more_than(limit)}):
             return set()
-        crowded = {
-            index
-            for (index, _), mentions in zip(items, found, strict=True)
-            if len({mention.name for mention in mentions}) > limit
-        }
         reason = f"the text names more entities than limits.max_entities_per_post ({limit:,})"
         outcome.refused += [(index, reason) for index in crowded]
         outcome.refused.sort(key=itemgetter(0))
-        return crowded
+        return {place for place, index in enumerate(indexes) if index in crowded}
 
-    def _subject(self, post: Post, named: str | None, mentions: Sequence[Mention]) -> str | None:
-        if named and (watched := self._watchlist.look_up(named)):
-            return watched
-        for hint in post.entity_hints:
-            watched = self._watchlist.look_up(hint)
-            # A rule's tag says only that the text matched, which adds nothing to a mention.
-            if watched and (named or all(mention.name != watched for mention in mentions)):
-                return watched
-        return named
 
-    def _record(
-        self, post: Post, domain: str, result: Result, topic: str, partition: int | None, message: Message
-    ) -> bytes:
-        record: dict[str, Any] = {
-            "version": RECORD_VERSION,
-            "id": post.id,
-            "created_at": post.created_at or from_kafka_timestamp(message.timestamp),
-            "lang": post.lang,
-            "domain": domain,
-            "text": post.text,
-            "polarity": result.polarity,
-            "entities": [{"name": name, "polarity": polarity} for name, polarity in result.entities.items()],
-            "opinions": result.opinions,
-            "model": self._analyzer.name,
-            "origin": None
-            if partition is None
-            else {"topic": topic, "partition": partition, "offset": message.offset},
-        }
-        if post.author is not None:
-            record["author"] = post.author
-        if post.url is not None:
-            record["url"] = post.url
-        if post.rating is not None:
-            record["rating"] = post.rating
-        if post.repost is not None:
-            record["repost"] = post.repost
-        return orjson.dumps(record, option=_JSON_OPTIONS)
+def _pass_over_strangers(
+    items: list[Post | Deletion], cast: Cast, domains: list[str | None], dropped: set[int], outcome: Outcome
+) -> None:
+    """A post with no entity is not analysed. It gives a tombstone if an earlier version may have counted."""
+    for place, post in enumerate(items):
+        if type(post) is Post and place not in dropped and not cast.counts_for_someone(place):
+            domains[place] = None
+            if post.edited is False:
+                dropped.add(place)
+                if not post.replaces:
+                    outcome.skipped["no entity"] += 1
 
 
 def _make_id(message: Message, partition: int | None, place_in_message: int) -> str:
@@ -209,16 +178,3 @@ def _make_id(message: Message, partition: int | None, place_in_message: int) -> 
         return given
     place = f"{partition}/{message.offset}/{place_in_message}/".encode()
     return blake2b(place + (message.value or b""), digest_size=12).hexdigest()
-
-
-def _counts_for_someone(subject: str | None, mentions: Sequence[Mention], owners: Sequence[str]) -> bool:
-    if not owners:
-        return bool(subject or mentions)
-    return subject not in owners or any(mention.name not in owners for mention in mentions)
-
-
-def _without(result: Result, owners: Sequence[str]) -> Result:
-    """The model saw the owners like any entity, so what is said of them is dropped, not handed to another."""
-    entities = {name: polarity for name, polarity in result.entities.items() if name not in owners}
-    opinions = [opinion for opinion in result.opinions if opinion.entity not in owners]
-    return Result(result.polarity, entities, opinions)

@@ -5,13 +5,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from absa_nn import AbsaError
+from absa_nn import AbsaError, Mention
+from worker.watchlist.hits import Hits
 from worker.watchlist.settings import EntitySettings
 from worker.watchlist.watchlist import Watchlist
 
 
+class ByText(Watchlist):
+    def find(self, texts):
+        """A list of mentions for each text, and one of keywords."""
+        both = [[] for _ in texts], [[] for _ in texts]
+        for lists, places in zip(both, super().find(texts), strict=True):
+            for text, *found in zip(places.texts, places.names, places.starts, places.ends, strict=True):
+                lists[text].append(Mention(*found))
+        return both
+
+
 def watchlist(entities, aspects=None):
-    return Watchlist({name: EntitySettings(**each) for name, each in entities.items()}, aspects or {}, 256)
+    return ByText({name: EntitySettings(**each) for name, each in entities.items()}, aspects or {}, 256)
 
 
 WATCHLIST = watchlist(
@@ -141,7 +152,7 @@ def test_the_longest_name_wins_and_an_exclusion_spares_other_entities():
 
 
 def test_a_name_is_not_found_across_two_texts():
-    assert WATCHLIST.find(["Coca", "Cola", "Ac", "me", "", "#", "Acmes"])[0] == [()] * 7
+    assert WATCHLIST.find(["Coca", "Cola", "Ac", "me", "", "#", "Acmes"])[0] == [[]] * 7
 
 
 def test_a_name_is_an_alias_only_where_there_are_none():
@@ -215,3 +226,15 @@ def test_any_alias_is_refused_or_finds_itself(alias, text):
     except AbsaError:
         return
     assert [mention.name for mention in one.find([text, f"({alias})"])[0][1]][:1] == ["one"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 20), st.integers(1, 6)), max_size=12))
+def test_of_overlapping_hits_the_first_and_longest_stays(spans):
+    hits = Hits.from_flat(
+        [edge for start, size in spans for edge in (0, start, start + size)]
+    ).in_text_order()
+    expected, free = [], 0
+    for start, end in zip(hits.starts, hits.ends, strict=True):
+        expected.append(start >= free)
+        free = end if start >= free else free
+    assert hits.first_come().tolist() == expected

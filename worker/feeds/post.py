@@ -1,10 +1,11 @@
 """What a message can turn out to be, and the checks that every post passes, whatever its feed."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
+
+from msgspec import Struct
 
 from worker.feeds.refusal import Refusal, wrong_type
 from worker.feeds.times import read_time
@@ -20,8 +21,8 @@ _ROW_KEY = re.compile(rb"row-[0-9a-f]{24}")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": None}
 
 
-@dataclass(slots=True)
-class Post:
+@final
+class Post(Struct, gc=False):
     id: str | None
     text: str
     created_at: datetime | None
@@ -39,10 +40,12 @@ class Post:
     replaces: tuple[str, ...] = ()  # the ids of earlier versions, where an edit gets a new one
 
 
+@final
 class Deletion(NamedTuple):
     id: str
 
 
+@final
 class Skip(NamedTuple):
     reason: str  # from a small fixed set: it labels a counter
 

@@ -2,14 +2,15 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from ahocorasick_rs import AhoCorasick
 
 from worker.watchlist.folding import fold, fold_character, joins_words
+from worker.watchlist.hits import Hits
 
-HASHTAG_BODY = re.compile(r"[\w\u0300-\u036f]{1,140}")
+_BODY = re.compile(r"[\w\u0300-\u036f]{1,140}")
 
 # Where no capital marks a word's edge, only these may stand beside a name: #acmefail, but not #pineapple.
 _TAG_WORDS = re.compile(
@@ -28,12 +29,22 @@ def squeeze(phrase: str) -> str:
 
 
 class HashtagScanner:
-    def __init__(self, phrases: Sequence[str]) -> None:
-        """The phrases are folded and squeezed already."""
+    def __init__(self, phrases: Sequence[str], first_number: int) -> None:
+        """The phrases are folded and squeezed already. Hits number them from `first_number`."""
         self._automaton = AhoCorasick(phrases)
-        self.scan = lru_cache(maxsize=16384)(self._scan)
+        self._first_number = first_number
+        self._remembered = lru_cache(maxsize=16384)(self._scan_body)
 
-    def _scan(self, body: str) -> tuple[tuple[int, int, int], ...]:
+    def scan(self, text: str, places: Iterable[int]) -> Hits:
+        """`places` are those just after each #."""
+        found: list[int] = []
+        for place in places:
+            if body := _BODY.match(text, place):
+                for phrase, start, end in self._remembered(body[0]):
+                    found += (self._first_number + phrase, place + start, place + end)
+        return Hits.from_flat(found)
+
+    def _scan_body(self, body: str) -> tuple[tuple[int, int, int], ...]:
         """Every (phrase, start, end) in what follows the #."""
         matches = self._automaton.find_matches_as_indexes(fold(body).replace("_", ""), overlapping=True)
         if not matches:

@@ -5,17 +5,19 @@ whether it starts and ends a word. So the automaton itself keeps to whole words,
 does not bury it in matches inside other words.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 from numpy.typing import NDArray
 
+from absa_nn.ragged import Indices, bounds
 from worker.watchlist.folding import fold_character, joins_words
+from worker.watchlist.hits import Hits
 
 Symbols = NDArray[np.unsignedinteger]
-Places = NDArray[np.intp]
 
 _STARTS, _ENDS = 1, 2
 _FLAG_BITS = 2
@@ -23,6 +25,30 @@ _FLAG_BITS = 2
 _UNSEEN, _DROPPED, _SEVERAL, _SPACE, _OTHER = (place << _FLAG_BITS for place in range(5))
 _FIRST_LETTER = 5
 _SEPARATOR = "\0"
+_MAX_DFA_CELLS = 8_000_000  # a full table of transitions scans in half the time, at four bytes a cell
+
+
+class Joined:
+    """Texts end to end, with a separator before, between and after them."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.text = _SEPARATOR.join(["", *texts, ""])
+        self.codes = np.frombuffer(self.text.encode("utf-32-le"), np.uint32)
+        self.starts = bounds(np.fromiter(map(len, texts), np.int64, len(texts)) + 1) + 1  # (N + 1)
+
+    def texts_at(self, places: Indices) -> Indices:
+        return self.starts.searchsorted(places, "right") - 1
+
+
+class _Origins(NamedTuple):
+    """From a symbol back to its character. Few characters give other than one symbol, so it lists those."""
+
+    added: Indices  # the symbols that are not their character's first
+    gaps: Indices  # for each dropped character, how many were kept before it
+
+    def of(self, symbols: Indices) -> Indices:
+        kept = symbols - self.added.searchsorted(symbols, "right")
+        return kept + self.gaps.searchsorted(kept, "right")
 
 
 class Scanner:
@@ -38,51 +64,44 @@ class Scanner:
         self._several: dict[int, list[int]] = {}
         self._width = self._table.itemsize
 
-        symbols, origins = self._encode(_SEPARATOR.join(phrases))
-        edges = np.searchsorted(origins, _starts(phrases)).tolist()
+        joined = Joined(phrases)
+        symbols, origins = self._encode(joined.codes)
+        edges = origins.of(np.arange(len(symbols))).searchsorted(joined.starts).tolist()
+        cells = symbols.nbytes * len(np.unique(symbols.view(np.uint8)))
         self._automaton = BytesAhoCorasick(
-            [
-                symbols[start : end - 1].tobytes()
-                for start, end in zip(edges, [*edges[1:], len(symbols) + 1], strict=True)
-            ]
+            [symbols[start : end - 1].tobytes() for start, end in pairwise(edges)],
+            implementation=Implementation.DFA if cells <= _MAX_DFA_CELLS else Implementation.ContiguousNFA,
         )
 
-    def scan(self, texts: Sequence[str]) -> Iterator[tuple[int, int, int, int]]:
-        """Every (text, phrase, start, end), overlaps included, text by text. Spans are in the given text."""
-        symbols, origins = self._encode(_SEPARATOR.join(texts) + _SEPARATOR)
+    def scan(self, joined: Joined) -> Hits:
+        """Every place where a phrase stands, overlaps included."""
+        symbols, origins = self._encode(joined.codes)
         matches = self._automaton.find_matches_as_indexes(symbols.tobytes(), overlapping=True)
-        found = np.fromiter(chain.from_iterable(matches), np.intp, 3 * len(matches)).reshape(-1, 3)
-        found = found[found[:, 1] % self._width == 0]
-        first, after = found[:, 1] // self._width, found[:, 2] // self._width
+        phrases, first, after = Hits.from_flat(list(chain.from_iterable(matches)))
+        aligned = first % self._width == 0
+        first, after = first // self._width, after // self._width
         # The span takes in any accents that follow. It must not end inside a character, as in ハ of バ.
-        starts, ends = origins[first], origins[after]
-        whole = ends > origins[after - 1]
-        starts, ends = starts[whole], ends[whole]
-        offsets = _starts(texts)
-        owners = np.searchsorted(offsets, starts, "right") - 1
-        columns = (owners, found[whole, 0], starts - offsets[owners], ends - offsets[owners])
-        return zip(*(column.tolist() for column in columns), strict=True)
+        hits = Hits(phrases, origins.of(first), origins.of(after))
+        return hits.where(aligned & (hits.ends > origins.of(after - 1)))
 
-    def _encode(self, text: str) -> tuple[Symbols, Places]:
-        """The symbols, and the place in the text that each came from."""
-        codes = np.frombuffer(text.encode("utf-32-le"), np.uint32)
+    def _encode(self, codes: NDArray[np.uint32]) -> tuple[Symbols, _Origins]:
         symbols = self._table.take(codes)
         if not symbols.all():
             for code in np.unique(codes[symbols == _UNSEEN]).tolist():
                 self._learn(code)
             symbols = self._table.take(codes)
 
-        kept = symbols != _DROPPED
+        is_dropped = symbols == _DROPPED
         spaces = symbols == _SPACE
-        kept[1:] &= ~(spaces[1:] & spaces[:-1])
-        origins, symbols = np.flatnonzero(kept), symbols[kept]
-
-        if len(places := np.flatnonzero(symbols == _SEVERAL)):
-            spellings = [self._several[code] for code in codes[origins[places]].tolist()]
-            repeats = np.ones(len(symbols), np.intp)
-            repeats[places] = [len(spelling) for spelling in spellings]
-            origins, symbols = origins.repeat(repeats), symbols.repeat(repeats)
-            symbols[symbols == _SEVERAL] = list(chain.from_iterable(spellings))
+        is_dropped[1:] |= spaces[1:] & spaces[:-1]
+        dropped, several = np.flatnonzero(is_dropped), np.flatnonzero(symbols == _SEVERAL)
+        spellings = [self._several[code] for code in codes[several].tolist()]
+        symbols[several] = [spelling[0] for spelling in spellings]
+        symbols = symbols[~is_dropped]
+        before = (several - dropped.searchsorted(several) + 1).repeat([len(each) - 1 for each in spellings])
+        if spellings:
+            symbols = np.insert(symbols, before, [symbol for each in spellings for symbol in each[1:]])
+        origins = _Origins(before + np.arange(len(before)), dropped - np.arange(len(dropped)))
 
         joined = symbols[1:] & symbols[:-1] & _STARTS
         symbols[1:] ^= joined
@@ -99,10 +118,3 @@ class Scanner:
             self._table[code] = _SEVERAL
         else:
             self._table[code] = spelling[0] if spelling else _DROPPED
-
-
-def _starts(texts: Sequence[str]) -> Places:
-    """Where each text begins, once they are joined by a separator."""
-    lengths = np.fromiter(map(len, texts), np.intp, len(texts)) + 1
-    starts: Places = lengths.cumsum() - lengths
-    return starts

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from enum import IntEnum
+from typing import NamedTuple
 
 from absa_nn import AbsaError
 from worker.watchlist.folding import fold
@@ -14,8 +15,14 @@ MAX_PHRASE_LENGTH = 256
 _ARABIC_PREFIXES = "وبلف"  # "and", "with", "for" and "so" are written onto the next word
 
 
+class Kind(IntEnum):
+    ALIAS = 0
+    EXCLUSION = 1
+    KEYWORD = 2
+
+
 class Term(NamedTuple):
-    kind: Literal["alias", "exclusion", "keyword"]
+    kind: Kind
     name: str  # of the entity or the aspect
 
 
@@ -30,7 +37,7 @@ class Terms:
             ),
         )
         others = [
-            (_phrase(phrase, f"entities.{name}.exclude"), Term("exclusion", name))
+            (_phrase(phrase, f"entities.{name}.exclude"), Term(Kind.EXCLUSION, name))
             for name, entity in entities.items()
             for phrase in entity.exclude
         ]
@@ -40,7 +47,7 @@ class Terms:
         for aspect, keywords in aspects.items():
             if not aspect.strip() or not keywords:
                 raise AbsaError(f"aspects: {aspect!r} needs a name and at least one keyword")
-            others += [(_phrase(word, f"aspects.{aspect}"), Term("keyword", aspect)) for word in keywords]
+            others += [(_phrase(word, f"aspects.{aspect}"), Term(Kind.KEYWORD, aspect)) for word in keywords]
 
         spellings = [
             (spelling, name) for alias, name in self.aliases.items() for spelling in _spellings(alias)
@@ -102,7 +109,7 @@ def _undisputed(claims: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 
 def _by_phrase(aliases: Mapping[str, str], others: Iterable[tuple[str, Term]]) -> dict[str, list[Term]]:
-    terms = {phrase: [Term("alias", name)] for phrase, name in aliases.items()}
+    terms = {phrase: [Term(Kind.ALIAS, name)] for phrase, name in aliases.items()}
     for phrase, term in dict.fromkeys(others):
         terms.setdefault(phrase, []).append(term)
     terms.pop("", None)

@@ -1,21 +1,23 @@
 """Who a post is about: the watched entities that it names, and the keywords of the user's own aspects."""
 
 import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from absa_nn import AbsaError, Mention
+import numpy as np
+
+from absa_nn import AbsaError
+from absa_nn.columns import NOWHERE, Places
+from absa_nn.ragged import bounds, covered
 from worker.watchlist.folding import fold
-from worker.watchlist.hashtags import HASHTAG_BODY, HashtagScanner
-from worker.watchlist.scanner import Scanner
+from worker.watchlist.hashtags import HashtagScanner
+from worker.watchlist.hits import Hits
+from worker.watchlist.scanner import Joined, Scanner
 from worker.watchlist.settings import EntitySettings
-from worker.watchlist.terms import Term, Terms, unique_owners
+from worker.watchlist.terms import Kind, Term, Terms, unique_owners
 
-Hit = tuple[int, int, Term]  # start, end
-Found = list[Sequence[Mention]]  # one item a text
-
-_SIGILS = "@#＠＃"
-_LINK = re.compile(r"https?://[!-~]+|www\.[!-~]+")
+_SIGILS = np.array([ord(sigil) for sigil in "@#＠＃"])
+# Two patterns, since a search for one literal prefix is several times as fast as one for either.
+_LINKS = (re.compile(r"https?://[!-~]+"), re.compile(r"www\.[!-~]+"))
 _MAIL_DOMAIN = re.compile(r"(?<=\w)@[\w-]{1,63}\.[a-z]{2}", re.ASCII)
 _HASH = 0  # the first phrase is "#" itself, so that the same pass finds the hashtags
 
@@ -33,10 +35,9 @@ class Watchlist:
                     f"entities: the name {name!r:.60} must have 1 to {max_name_length} characters"
                 )
         terms = Terms(entities, aspects)
-        self._terms = [[], *terms.in_text.values()]
         self._scanner = Scanner(["#", *terms.in_text]) if terms.in_text else None
-        self._hashtag_terms = list(terms.in_hashtags.values())
-        self._hashtags = HashtagScanner(list(terms.in_hashtags))
+        self._hashtags = HashtagScanner(list(terms.in_hashtags), first_number=1 + len(terms.in_text))
+        self._meanings = _Meanings([[], *terms.in_text.values(), *terms.in_hashtags.values()])
 
         # Ids are exact, since some differ only in case. Names and aliases are not.
         ids = unique_owners("id", ((key, name) for name, entity in entities.items() for key in entity.ids))
@@ -56,91 +57,82 @@ class Watchlist:
         accounts = self._accounts
         return (accounts and (accounts.get(_account(author)) or accounts.get(author_id or ""))) or ()
 
-    def find(self, texts: Sequence[str]) -> tuple[Found, Found]:
-        """Each text's mentions of entities, which never overlap, and its keywords, both in text order."""
-        mentions: Found = [()] * len(texts)
-        keywords: Found = [()] * len(texts)
+    def find(self, texts: Sequence[str]) -> tuple[Places, Places]:
+        """The mentions of entities, which never overlap, and the keywords, both in text order."""
         if self._scanner is None:
-            return mentions, keywords
-        hits: dict[int, list[Hit]] = defaultdict(list)
-        tagged = (-1, 0)  # the text and the end of the last hashtag
-        for index, phrase, start, end in self._scanner.scan(texts):
-            if phrase != _HASH:
-                for term in self._terms[phrase]:
-                    hits[index].append((start, end, term))
-            elif (index, start) >= tagged and (body := HASHTAG_BODY.match(texts[index], end)):
-                tagged = (index, body.end())
-                for inner, first, last in self._hashtags.scan(body[0]):
-                    for term in self._hashtag_terms[inner]:
-                        hits[index].append((end + first, end + last, term))
+            return NOWHERE, NOWHERE
+        joined = Joined(texts)
+        hits = self._scanner.scan(joined)
+        hits = self._hashtags.scan(joined.text, hits.ends[hits.labels == _HASH].tolist()).then(hits)
+        hits = _outside_links(hits.where(hits.labels != _HASH), joined)
+        aliases, exclusions, keywords = self._meanings.by_kind(hits.in_text_order())
+        if len(exclusions.labels):
+            aliases = _not_excluded(aliases, exclusions, joined)
+        mentions = _mentions(aliases, joined)
+        if not len(keywords.labels):
+            return self._meanings.named(mentions, joined), NOWHERE
+        keywords = _keywords(keywords, mentions, joined)
+        return self._meanings.named(mentions, joined), self._meanings.named(keywords, joined)
 
-        for index, found in hits.items():
-            text = texts[index]
-            if "://" in text or "www." in text:
-                found = _outside_links(found, text)
-            if len(found) == 1 and found[0][2].kind == "alias":  # most posts
-                mentions[index] = _mentions(found, text)
-            elif found:
-                mentions[index], keywords[index] = _resolve(found, text)
-        return mentions, keywords
+
+class _Meanings:
+    """The terms that each numbered phrase stands for."""
+
+    def __init__(self, by_phrase: Sequence[Sequence[Term]]) -> None:
+        terms = [term for own in by_phrase for term in own]
+        self._edges = bounds(map(len, by_phrase))
+        self._kinds = np.array([term.kind for term in terms])
+        self._names, self._labels = np.unique(
+            np.array([term.name for term in terms], object), return_inverse=True
+        )
+
+    def by_kind(self, hits: Hits) -> Iterable[Hits]:
+        """From hits of phrases to hits of names, for each kind of term in turn."""
+        first, end = self._edges[hits.labels], self._edges[hits.labels + 1]
+        terms = covered(first, end)
+        named = Hits(self._labels[terms], hits.starts.repeat(end - first), hits.ends.repeat(end - first))
+        kinds = self._kinds[terms]
+        return (named.where(kinds == kind.value) for kind in Kind)
+
+    def named(self, hits: Hits, joined: Joined) -> Places:
+        texts = joined.texts_at(hits.starts)
+        shift = joined.starts[texts]
+        return Places(texts, hits.starts - shift, hits.ends - shift, self._names[hits.labels].tolist())
 
 
 def _account(written: str) -> str:
     return written.strip().removeprefix("@").lower()
 
 
-def _outside_links(hits: list[Hit], text: str) -> list[Hit]:
-    linked = bytearray(len(text))
-    for link in _LINK.finditer(text):
-        start, end = link.span()
-        linked[start:end] = b"\1" * (end - start)
-    return [hit for hit in hits if not linked[hit[0]]]
+def _outside_links(hits: Hits, joined: Joined) -> Hits:
+    edges = [edge for links in _LINKS for link in links.finditer(joined.text) for edge in (0, *link.span())]
+    return hits.where(Hits.from_flat(edges).reach(hits.starts) <= hits.starts) if edges else hits
 
 
-def _resolve(hits: list[Hit], text: str) -> tuple[list[Mention], list[Mention]]:
-    hits.sort(key=lambda hit: (hit[0], -hit[1]))  # leftmost, then longest
-    aliases = [hit for hit in hits if hit[2].kind == "alias"]
-    if len(aliases) == len(hits):
-        return _mentions(aliases, text), []
-    if exclusions := [hit for hit in hits if hit[2].kind == "exclusion"]:
-        aliases = _not_excluded(aliases, exclusions)
-    mentions = _mentions(aliases, text)
-
-    # "King" in "Burger King" is a name, not a keyword. An aspect's keywords do not overlap each other.
-    named = {place: mention for mention in mentions for place in range(mention.start, mention.end)}
-    keywords = []
-    ends: dict[str, int] = {}
-    for start, end, (kind, aspect) in hits:
-        inside_name = start in named and end <= named[start].end
-        if kind == "keyword" and not inside_name and start >= ends.get(aspect, 0):
-            ends[aspect] = end
-            keywords.append(Mention(aspect, start, end))
-    return mentions, keywords
-
-
-def _not_excluded(aliases: list[Hit], exclusions: list[Hit]) -> list[Hit]:
+def _not_excluded(aliases: Hits, exclusions: Hits, joined: Joined) -> Hits:
     """An exclusion cancels the mentions that it touches. One that touches none cancels all its entity's."""
-    named, excluded = (
-        {(term.name, place) for start, end, term in hits for place in range(start, end)}
-        for hits in (aliases, exclusions)
-    )
-
-    def touches(hit: Hit, places: set[tuple[str, int]]) -> bool:
-        return any((hit[2].name, place) in places for place in range(hit[0], hit[1]))
-
-    vetoed = {hit[2].name for hit in exclusions if not touches(hit, named)}
-    return [hit for hit in aliases if hit[2].name not in vetoed and not touches(hit, excluded)]
+    named, excluded = (hits.apart_by_label(len(joined.text)) for hits in (aliases, exclusions))
+    lone = exclusions.where(~excluded.touches(named))
+    texts = joined.texts_at(lone.starts)
+    whole_texts = Hits(lone.labels, joined.starts[texts], joined.starts[texts + 1])
+    return aliases.where(~named.touches(excluded.then(whole_texts.apart_by_label(len(joined.text)))))
 
 
-def _mentions(aliases: list[Hit], text: str) -> list[Mention]:
-    mentions = []
-    free = 0
-    for start, end, term in aliases:
-        if start < free:
-            continue
-        if start > free and text[start - 1] in _SIGILS:
-            start -= 1
-        if not (start and _MAIL_DOMAIN.match(text, start)):
-            mentions.append(Mention(term.name, start, end))
-            free = end
+def _mentions(aliases: Hits, joined: Joined) -> Hits:
+    """Each takes in the @ or # before it. The domain of a mail address is none."""
+    codes = joined.codes
+    starts = aliases.starts - (codes[aliases.starts - 1, None] == _SIGILS).any(1)
+    kept = (codes[starts] != ord("@")) | (codes[starts - 1] <= ord(" "))
+    kept[~kept] = [not _MAIL_DOMAIN.match(joined.text, start) for start in starts[~kept].tolist()]
+    kept[kept] = aliases.where(kept).first_come()
+    mentions = aliases._replace(starts=starts).where(kept)
+    mentions.starts[1:] = np.maximum(mentions.starts[1:], mentions.ends[:-1])  # the # of "C#" is taken
     return mentions
+
+
+def _keywords(keywords: Hits, mentions: Hits, joined: Joined) -> Hits:
+    """The King of Burger King is a name, not a keyword. An aspect's keywords do not overlap each other."""
+    keywords = keywords.where(keywords.ends > mentions.reach(keywords.starts))
+    by_aspect = keywords.labels.argsort(kind="stable")
+    kept = keywords.apart_by_label(len(joined.text)).where(by_aspect).first_come()
+    return keywords.where(np.sort(by_aspect[kept]))
