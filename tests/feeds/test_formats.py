@@ -1,7 +1,7 @@
 """The traps of each feed, its edits and deletes, field mappings and bad input."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import given
@@ -247,6 +247,17 @@ def test_bad_input_is_refused_with_its_cause(message, reason):
 )
 def test_times_are_read_as_utc(written):
     assert read_time(written) == datetime(2025, 3, 4, 9, 15, tzinfo=UTC)
+
+
+@given(
+    st.datetimes(datetime(1990, 1, 1), datetime(2060, 1, 1)),
+    st.sampled_from(["%m/%d/%Y %H:%M:%S", "%b %d, %Y %I:%M:%S %p", "%I:%M:%S%p %d %B %Y"]),
+    st.sampled_from([("", 0), (" PST", -8), (" +02:00", 2)]),
+)
+def test_any_time_of_day_is_read_back_as_it_was_spelled(time, spelling, zone):
+    zone, hours = zone if spelling.startswith(("%m", "%b")) else ("", 0)
+    expected = time.replace(microsecond=0, tzinfo=UTC) - timedelta(hours=hours)
+    assert read_time(time.strftime(spelling) + zone, day_first=False) == expected
 
 
 def test_milliseconds_before_2001_are_not_taken_for_seconds():

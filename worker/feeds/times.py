@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from worker.feeds.refusal import Refusal, wrong_type
 
@@ -11,6 +12,8 @@ _YEAR_10000_MS = 253_402_300_800_000
 _MAX_LENGTH = 80
 _EPOCH_DIGITS = re.compile(r"-?\d{9,19}(\.\d+)?|0", re.ASCII)
 _NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)", re.ASCII)
+_CLOCK = re.compile(r"(?<![\w:.+-])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?(?![\d:.,])", re.ASCII)
+_ZONE_OFFSET = re.compile(r"[+-]\d\d:\d\d", re.ASCII)
 _CJK_DATE = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]")
 # dateutil reads "GMT+2" the POSIX way, as two hours behind. JavaScript adds the zone's name in brackets.
 _ZONE_NOISE = re.compile(r"(?:GMT|UTC)(?=[+-]\d)| \([A-Za-z ]+\)$")
@@ -80,8 +83,6 @@ def _spelled(value: str, day_first: bool | None) -> datetime:
         return _from_epoch(int(value.partition(".")[0]))
     if value.isdigit() and len(value) not in (8, 14):
         raise ValueError
-    from dateutil import parser  # slow to import, and feeds never need it
-
     if match := _NUMERIC_DATE.search(value):
         if (shown := shows_day_first(value)) is not None:
             day_first = shown
@@ -89,10 +90,26 @@ def _spelled(value: str, day_first: bool | None) -> datetime:
             day_first = True  # wherever dates are written with dots
         elif day_first is None and int(match[1]) != int(match[3]) and int(match[1]) <= 12:
             raise AmbiguousDate(f"created_at could have the day or the month first: {value!r}")
+    day_first = bool(match and day_first)
+    clock = _CLOCK.search(value)
+    if not clock or value.count(":") > clock[0].count(":") + bool(_ZONE_OFFSET.search(value, clock.end())):
+        return _parsed(value, day_first)
+    # dateutil costs more than the model does. So it reads only the day, the zone and any AM or PM, which many
+    # posts share, around a stand-in for the time that AM and PM bear on in the same way.
+    hour = int(clock[1])
+    stand_in = hour if hour % 12 == 0 else hour // 12 * 12 + 1
+    start = _parsed(f"{value[: clock.start()]}{stand_in}:00{value[clock.end() :]}", day_first)
+    return start + timedelta(0, (hour - stand_in) * 3600 + int(clock[2]) * 60 + int(clock[3] or 0))
+
+
+@lru_cache(maxsize=16384)
+def _parsed(value: str, day_first: bool) -> datetime:
+    from dateutil import parser  # slow to import, and feeds never need it
+
     value = _ZONE_NOISE.sub("", _CJK_DATE.sub(r"\1-\2-\3 ", value))
     # dateutil fills in what is missing, so a part that follows the default was not there.
     time, check = (
-        parser.parse(value, default=default, dayfirst=bool(match and day_first), tzinfos=_zone_offset)
+        parser.parse(value, default=default, dayfirst=day_first, tzinfos=_zone_offset)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
     )
     if time != check:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -72,6 +73,7 @@ class CellReader:
         return read_time(cell, self._day_first)
 
 
+@lru_cache(maxsize=128)
 def _rating(cell: str) -> float:
     if set(cell) <= set("★☆⭐\ufe0f"):
         return cell.count("★") + cell.count("⭐")

@@ -11,7 +11,7 @@ from worker.files.text import CHUNK_BYTES, Text
 # An array of objects, or objects spread over lines. Anything else is JSON Lines, perhaps with a bad start.
 _SPREAD = re.compile(r'\[\s*+(\{|\]?\s*$)|\{([^\n]*[\[{,])?[ \t]*\n\s*("|\{[ \t]*\n)')
 # No string spans lines, so a missing quote does not turn the rest of the file inside out.
-_STRING = r'"(?:[^"\\\n]|\\.)*+["\n]'
+_STRING = r'"(?:[^"\\\n]++|\\.)*+["\n]'
 _TO_NEXT_BRACKET = re.compile(rf'(?:[^\[\]{{}}"]++|{_STRING})*+([\[\]{{}}])?')
 _SCALAR = re.compile(rf'(?:{_STRING}|[^\s,\[\]{{}}"]++)(?=[\s\S])')
 _GAP = re.compile(r"[\s,]*")
