@@ -2,13 +2,19 @@
 
 import asyncio
 import json
+import os
+import signal
 import subprocess
+from contextlib import contextmanager
 
+import psutil
 import pytest
 from click.testing import CliRunner
 
-from tests.services import ABSA
+from absa_nn.folder import BUNDLED, read_folder
+from tests.services import ABSA, run_absa
 from worker.cli import main
+from worker.files.analysing import SOLO_BYTES
 from worker.pipeline import Pipeline
 from worker.settings import load_settings
 from worker.stack.launch import environment
@@ -54,6 +60,81 @@ def test_analyze_reports_bad_rows_and_keeps_the_order(tmp_path):
     assert "line 1: not valid JSON" in done.stderr
     assert "line 4503: the post has no text" in done.stderr
     assert done.exit_code == 1
+
+
+def padded(numbers):
+    """Large rows that are quick to analyse."""
+    return lines(*({"id": n, "text": f"Pasta {n} was great.", "padding": "x" * 1000} for n in numbers))
+
+
+def test_analyze_gives_the_same_output_from_several_processes(tmp_path):
+    path = tmp_path / "posts.jsonl"
+    path.write_text(padded(range(9000)) + "oops\n" + lines({"id": 1, "deleted": True}) + padded(range(5)))
+    alone, shared = absa("analyze", path, "--jobs", 1), run_absa("analyze", path, "--jobs", 3, check=False)
+    assert (shared.stdout, shared.stderr, shared.returncode) == (alone.stdout, alone.stderr, 1)
+    assert len(shared.stdout.splitlines()) == 9005
+
+
+@contextmanager
+def sharing(tmp_path):
+    """An `absa analyze` that has forked, has answered all that it was given, and waits for more."""
+    pipe, rows = subprocess.PIPE, 2 * SOLO_BYTES // 1000
+    with subprocess.Popen(
+        [*ABSA, "analyze", "--jobs", "2"],
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        env=environment(),
+        process_group=0,
+    ) as process:
+        (tmp_path / "posts.jsonl").write_text(padded(range(rows)) + '{"text": "half a li')
+        with subprocess.Popen(["cat", tmp_path / "posts.jsonl"], stdout=process.stdin):
+            assert [json.loads(process.stdout.readline())["id"] for _ in range(rows)] == list(
+                map(str, range(rows))
+            )
+        jobs = psutil.Process(process.pid).children()
+        assert len(jobs) == 2
+        yield process, jobs
+
+
+def test_ctrl_c_ends_all_of_analyzes_processes_quietly(tmp_path):
+    with sharing(tmp_path) as (process, jobs):
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.stderr.read().strip(), process.wait()) == (b"Aborted!", 1)
+        assert not any(job.is_running() for job in jobs)
+
+
+def test_a_closed_pipe_ends_all_of_analyzes_processes_quietly(tmp_path):
+    with sharing(tmp_path) as (process, jobs):
+        process.stdout.close()
+        process.stdin.write(b'ne"}\n')
+        process.stdin.flush()
+        assert (process.stderr.read(), process.wait()) == (b"", 1)
+        assert not any(job.is_running() for job in jobs)
+
+
+def test_no_process_outlives_a_killed_analyze(tmp_path):
+    with sharing(tmp_path) as (process, _):
+        process.kill()
+        assert process.communicate(timeout=30) == (b"", b"")  # the pipes close when the last has gone
+
+
+def test_a_killed_process_is_an_error_and_not_a_gap(tmp_path):
+    with sharing(tmp_path) as (process, jobs):
+        jobs[0].kill()
+        _, error = process.communicate(b'ne"}\n' + padded(range(2000)).encode())
+        assert (process.returncode, len(error.splitlines())) == (1, 1)
+        assert b"was killed" in error
+
+
+def test_a_model_with_one_domain_needs_no_domain(tmp_path):
+    stored = read_folder(BUNDLED, lambda stored: stored)
+    aspects = [aspect for domain in stored.config["domains"].values() for aspect in domain["aspects"]]
+    stored.config["domains"] = {"courses": {"aspects": aspects}}
+    stored.write(tmp_path)
+    (tmp_path / "a.txt").write_text("Great lectures.")
+    assert json.loads(absa("analyze", tmp_path / "a.txt", "--model", tmp_path).stdout)["domain"] == "courses"
+    assert "hotels" in absa("analyze", tmp_path / "a.txt", "--model", tmp_path, "--domain", "hotels").stderr
 
 
 @pytest.mark.parametrize(

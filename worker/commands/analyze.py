@@ -1,8 +1,8 @@
 """absa analyze"""
 
 import gc
+import os
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,24 @@ import click
 from worker.cli import config_option, model_option
 from worker.files.options import FileOptions, file_argument, reading_options
 
+MAX_DEFAULT_JOBS = 8  # one process reads the file, and cannot feed many more
+
 
 @click.command()
 @file_argument(required=False)
 @reading_options
 @click.option("--topic", metavar="NAME", help="Read the file as the settings say to read this input.")
+@click.option(
+    "--jobs",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help=f"Processes that share a large input, on a CPU. [default: one a core, up to {MAX_DEFAULT_JOBS}]",
+)
 @model_option
 @config_option
-def command(topic: str | None, model: Path | None, config: Path | None, **options: Any) -> None:
+def command(
+    topic: str | None, jobs: int | None, model: Path | None, config: Path | None, **options: Any
+) -> None:
     """Write the opinion records of a file's posts, with no Kafka or Redis.
 
     FILE is JSON Lines, a JSON array, .csv, .tsv or .txt, gzipped or not; without it, standard input is read
@@ -28,7 +38,14 @@ def command(topic: str | None, model: Path | None, config: Path | None, **option
     \b
       echo '{"text": "Great pasta, rude waiter."}' | absa analyze --domain restaurants
     """
+    from worker.cpus import limit_threads, usable_cores
+
+    # Processes use the cores better than these libraries' threads do, and a thread does not survive a fork.
+    limit_threads(1)
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
     from worker.feeds.settings import InputSettings
+    from worker.files.analysing import FileAnalysis
     from worker.files.reader import FileReader
     from worker.pipeline import Pipeline
     from worker.settings import load_settings
@@ -36,25 +53,17 @@ def command(topic: str | None, model: Path | None, config: Path | None, **option
     settings, reading = load_settings(config), FileOptions(**options)
     source = reading.apply_to(InputSettings(topic="file") if topic is None else settings.input_of(topic))
 
-    skipped: Counter[str] = Counter()
     # On a terminal, the records themselves show the progress.
     with FileReader(reading, settings.limits, progress=not sys.stdout.isatty()) as reader:
-        import torch  # last, so that a slip in the command is reported at once
+        from absa_nn import Analyzer  # last, so that a slip in the command is reported at once
 
-        from absa_nn import Analyzer
-
-        torch.set_num_threads(settings.worker.threads)  # its default, one a core, spins on a busy machine
         analyzer = Analyzer.load(model or settings.model, device=settings.device)
+        if not (reading.domain or topic) and len(analyzer.domains) == 1:
+            source = source.model_copy(update={"domain": analyzer.domains[0]})
         pipeline = Pipeline(settings.model_copy(update={"inputs": (source,)}), analyzer)
         gc.freeze()  # or each full collection walks all of torch's objects
-        for batch in reader.batches():
-            outcome = pipeline.process(source, None, batch)
-            records = [record for _, _, record in outcome.records if record is not None]
-            sys.stdout.buffer.write(b"\n".join([*records, b""]))
-            sys.stdout.buffer.flush()
-            for index, reason in outcome.refused:
-                reader.report(batch[index].offset, reason)
-            skipped += outcome.skipped + Counter({"deleted or dropped": len(outcome.records) - len(records)})
+        jobs = (jobs or min(usable_cores(), MAX_DEFAULT_JOBS)) if analyzer.device == "cpu" else 1
+        skipped = FileAnalysis(reader, pipeline, source, jobs).run()
     if skipped:
         click.echo(
             "No record: " + ", ".join(f"{why} ({count:,})" for why, count in skipped.items()), err=True

@@ -2,14 +2,15 @@
 
 import io
 import os
+import select
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from hashlib import blake2b
-from typing import cast
+from typing import Any
 
+from msgspec import Struct
 from tqdm import tqdm
 
 from absa_nn import AbsaError
@@ -27,14 +28,24 @@ BATCH_ROWS = 2000
 BATCH_BYTES = 4 << 20
 
 
-@dataclass(slots=True)
-class Row:
+class Row(Struct, array_like=True, gc=False):
     """A message, for the pipeline."""
 
     key: bytes | None
     value: bytes | None
     offset: int  # the line on which it starts
     timestamp: int | None = None
+
+
+class _Source(io.FileIO):
+    """A file or a pipe that calls back before a read that would have to wait."""
+
+    before_waiting: Callable[[], None] | None = None
+
+    def readinto(self, buffer: Any) -> int | None:
+        if self.before_waiting and not select.select([self], [], [], 0)[0]:
+            self.before_waiting()
+        return super().readinto(buffer)
 
 
 class FileReader:
@@ -46,11 +57,9 @@ class FileReader:
         self._options = options
         self._max_line_length = limits.max_message_bytes
         self._exits = ExitStack()
-        self._stream = (
-            self._exits.enter_context(options.file.open("rb"))
-            if options.file
-            else cast(io.BufferedReader, sys.stdin.buffer)
-        )
+        self._source = _Source(self.name) if options.file else _Source(sys.stdin.fileno(), closefd=False)
+        self._stream: io.BufferedReader = io.BufferedReader(self._source)
+        self._exits.enter_context(self._stream)
         status = os.fstat(self._stream.fileno())
         self._is_pipe = not stat.S_ISREG(status.st_mode)
         self._bar = self._exits.enter_context(
@@ -74,12 +83,13 @@ class FileReader:
         self.bad_rows += 1
         tqdm.write(f"{self.name}: line {line}: {reason}", sys.stderr)
 
-    def batches(self) -> Iterator[list[Row]]:
-        """A pipe's rows are handed on as they come, without waiting for a full batch.
+    def batches(self, before_waiting: Callable[[], None] | None = None) -> Iterator[list[Row]]:
+        """A pipe's rows are handed on as they come, and `before_waiting` is called when it runs dry.
 
         A row's key is a hash of the rows up to it. So identical rows differ, the rows of different files
         differ, and a file that is read again, or has grown, gives the same keys.
         """
+        self._source.before_waiting = before_waiting
         text = self._text(self._stream)
         so_far = blake2b(digest_size=12)
         batch: list[Row] = []
