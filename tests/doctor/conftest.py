@@ -1,0 +1,18 @@
+import asyncio
+
+import pytest
+
+from worker.doctor.examine import examine
+
+
+@pytest.fixture
+def doctor():
+    """What is not ok with a settings file, as "status subject: message" lines."""
+
+    def run(config):
+        async def gather():
+            return [finding async for finding in examine(config)]
+
+        return ["{} {}: {}".format(*finding) for finding in asyncio.run(gather()) if finding.status != "ok"]
+
+    return run
