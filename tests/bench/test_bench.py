@@ -5,9 +5,9 @@ import rich
 
 from absa_nn import AbsaError
 from tests.services import run_absa
-from worker.bench import latency, workload
+from worker.bench import analyze, latency, workload
 from worker.bench.baselines.straightforward import Monitor
-from worker.bench.table import LABELS, show
+from worker.bench.table import LABELS, STAGES, show
 from worker.files.options import FileOptions
 from worker.settings import Settings
 
@@ -22,22 +22,36 @@ def test_every_contender_is_measured_and_made_up_texts_are_owned_up_to(capsys):
 
     assert (run["made_up"], run["repeated"], run["watched_entities"]) == (True, True, 1000)
     assert run["results"].keys() == LABELS.keys()
-    for name in ("worker", "no_transactions", "forward", "analyzer"):
+    for name in ("worker", "no_transactions", "floor", "forward", "analyzer"):
         assert run["results"][name]["posts"] == run["posts"]
     assert 0 < run["results"]["straightforward"]["posts"] < run["posts"]
+    assert all(result["cold_cpu_us"] > 0 for result in run["results"].values())
+    assert run["stages_cpu_us"].keys() == STAGES.keys()
+    assert all(spent > 0 for spent in run["stages_cpu_us"].values())
+    assert run["peak_memory_mb"] > 100
     rich.print(show(run))
     shown = capsys.readouterr().out
     assert "made up" in shown
     assert "were repeated" in shown
 
 
-def test_latency_follows_every_probe_into_the_api(tmp_path):
+def test_latency_follows_every_post_to_its_record_and_every_probe_into_the_api(tmp_path, capsys):
     made = workload.make_workload(texts_file(tmp_path, ["Great pasta.", "Rude waiter."]), 1000)
-    run = latency.measure(made, None, seconds=1.5)
+    run = latency.measure(made, None, seconds=1)
 
-    assert run["probes"] == 60
-    assert 0 < run["latency_ms"]["p50"] <= run["latency_ms"]["p99"]
-    assert "60 probes" in latency.show(run)
+    quiet, busy, probed = run["trials"].values()
+    assert (quiet["timed"], busy["timed"], probed["timed"]) == (20, busy["posts_a_second"], 40)
+    assert all(0 < each["latency_ms"]["p50"] <= each["latency_ms"]["p99"] for each in (quiet, busy, probed))
+    rich.print(latency.show(run))
+    assert "An idle worker uses" in capsys.readouterr().out
+
+
+def test_analyze_is_timed_from_outside(tmp_path):
+    made = workload.make_workload(texts_file(tmp_path, ["Great pasta.", "Rude waiter."]), 100)
+    run = analyze.measure(made, None, tries=1)
+
+    assert all(run[name] > 0 for name in ("help_s", "first_result_s", "one_core_s", "ten_times_the_length"))
+    assert "1,600 posts take" in analyze.show(run)
 
 
 def test_enough_texts_are_each_used_once(tmp_path):

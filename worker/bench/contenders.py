@@ -1,34 +1,59 @@
 """The programs under test. Each runs as a process of its own, and is timed from outside."""
 
 import asyncio
+import re
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import aiohttp
 import orjson
 import psutil
 from aiokafka import AIOKafkaProducer
+from prometheus_client.parser import text_string_to_metric_families
 
-from worker.bench.workload import Document
+from worker.bench.workload import OPENING, Document
+from worker.cpus import thread_variables
 from worker.settings import Settings
 from worker.stack import Process, Stack
 from worker.stack.backlog import Backlog, open_backlog, wait_for
 from worker.stack.launch import PYTHON_MODULE, environment, isolated_settings, write_config
+from worker.stack.process import LOOPBACK, free_ports
+from worker.stream.progress import read_progress
 from worker.stream.publish import Record, open_producer, publish
 from worker.stream.topics import ensure_topics
 
 ROUND_SECONDS = 600
+STAGE_METRIC = "absa_stage_cpu_seconds_total"
 # As the worker sets for itself. The spinning of idle threads would count against a baseline.
-ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "RAYON")}
+ONE_THREAD = thread_variables(1)
+
+
+async def is_counted(runner: "Runner") -> bool:
+    if not await runner.backlog.is_clear():
+        return False
+    if (tally := await runner.backlog.tally()).published != runner.sent:
+        raise runner.process.failure(f"did not analyse all {runner.sent} posts ({tally})")
+    return True
+
+
+async def is_committed(runner: "Runner") -> bool:
+    progress = await read_progress(runner.backlog.admin, runner.settings.group, runner.backlog.inputs)
+    return sum(each.offset or 0 for each in progress.values()) >= runner.sent
+
+
+async def is_written(runner: "Runner") -> bool:
+    """Stock Faust commits on a timer, long after the work is done."""
+    return await runner.backlog.output_size() >= runner.sent
 
 
 class Contender(NamedTuple):
     name: str
     program: Sequence[str]  # a module and its arguments, which the settings file follows
-    is_stock_faust: bool = False
+    is_done: Callable[["Runner"], Awaitable[bool]] = is_counted
     select: Callable[[Sequence[Document]], list[Document]] = list  # its share of a round
 
 
@@ -55,9 +80,8 @@ class Runner:
     producer: AIOKafkaProducer
     backlog: Backlog
     sent: int = 0
-    costs: list[Cost] = field(default_factory=list)
 
-    async def play(self, posts: Sequence[Document]) -> None:
+    async def play(self, posts: Sequence[Document]) -> Cost:
         """Give it a backlog of these posts, and time it until their results are where they belong."""
         records = [as_record(post) for post in self.contender.select(posts)]
         processes = (self.process, self.stack.redis, self.stack.kafka)
@@ -68,18 +92,28 @@ class Runner:
         before = clocks(processes)
         psutil.Process(self.process.pid).resume()
         try:
-            await asyncio.wait_for(wait_for(self.is_done, *processes), ROUND_SECONDS)
+            async with asyncio.timeout(ROUND_SECONDS):
+                await wait_for(lambda: self.contender.is_done(self), *processes)
         except TimeoutError:
             raise self.process.failure(f"did not finish a round in {ROUND_SECONDS} s") from None
         spent = [end - start for start, end in zip(before, clocks(processes), strict=True)]
-        self.costs.append(Cost(len(records), *spent))
-        if not self.contender.is_stock_faust and (tally := await self.backlog.tally()).published != self.sent:
-            raise self.process.failure(f"did not analyse all {self.sent} posts ({tally})")
+        return Cost(len(records), *spent)
 
-    async def is_done(self) -> bool:
-        if self.contender.is_stock_faust:  # it commits on a timer, long after the work is done
-            return await self.backlog.output_size() >= self.sent
-        return await self.backlog.is_clear()
+    async def open(self) -> None:
+        """See it through its start-up, on posts that teach its caches nothing."""
+        await self.play(OPENING)
+
+    async def stage_seconds(self) -> dict[str, float]:
+        """A worker's own account of its CPU time so far."""
+        address = f"http://{LOOPBACK}:{self.settings.worker.port}/metrics"
+        async with aiohttp.request("GET", address, raise_for_status=True) as response:
+            families = text_string_to_metric_families(await response.text())
+        samples = (sample for family in families for sample in family.samples)
+        return {each.labels["stage"]: each.value for each in samples if each.name == STAGE_METRIC}
+
+    def peak_memory_mb(self) -> int:
+        [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())
+        return round(int(kilobytes) * 1024 / 1e6)
 
 
 def as_record(post: Document) -> Record:
@@ -88,14 +122,15 @@ def as_record(post: Document) -> Record:
 
 def clocks(processes: Sequence[Process]) -> list[float]:
     """Each one's user and system time, over all its threads, and then the wall clock."""
-    times = [psutil.Process(process.pid).cpu_times() for process in processes]
-    return [*(each.user + each.system for each in times), time.monotonic()]
+    # The clock that clock_getcpuclockid(3) gives. What /proc shows moves in steps of 10 ms.
+    return [*(time.clock_gettime(~process.pid << 3 | 2) for process in processes), time.monotonic()]
 
 
 @asynccontextmanager
 async def running(contender: Contender, stack: Stack, **overrides: Any) -> AsyncIterator[Runner]:
     name = contender.name.replace("_", "-")
-    values = isolated_settings(name, stack.kafka.broker, stack.redis.url, **overrides)
+    [port] = free_ports(1)
+    values = isolated_settings(name, stack.kafka.broker, stack.redis.url, worker={"port": port}, **overrides)
     settings = Settings.model_validate(values)
     await ensure_topics(settings)
     config = write_config(stack.folder / f"{name}.toml", values)

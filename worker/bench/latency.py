@@ -1,25 +1,32 @@
-"""From a post's send to its count in the API, while the worker runs at half its peak rate."""
+"""From a post's send to its record and to its count in the API, and what a worker with no posts costs."""
 
 import asyncio
-import os
+import gc
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass, field
-from itertools import count, cycle, islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 import aiohttp
 import numpy as np
+from aiokafka import AIOKafkaConsumer
+from rich.console import Group
 
-from worker.bench.contenders import WORKER, Runner, as_record, running
-from worker.bench.workload import Document, Workload
+from worker.bench.contenders import WORKER, Runner, as_record, clocks, running
+from worker.bench.machine import describe_machine
+from worker.bench.table import figures
+from worker.bench.workload import Document, Workload, renamed
 from worker.stack import Stack, running_stack
+from worker.stack.backlog import wait_for
 from worker.stack.serving import running_dashboard
-from worker.stream.publish import Record, publish
+from worker.stream.publish import publish
+from worker.stream.reading import extent, open_reader
 
-SECONDS = 25
-TICK_S = 0.025  # each tick sends its share of the load, and one probe
+SECONDS = 12  # of each trial
+BUSY_TICK_S = 0.025  # a tick's posts are sent together
+QUIET_TICK_S = 0.05  # one post each
 POLL_S = 0.01
 PATIENCE_S = 60
 
@@ -27,65 +34,107 @@ PATIENCE_S = 60
 PROBE = "Latencyprobe"
 MARKS = [f"probemark{number}" for number in range(40)]
 
+TRIALS = {
+    "record_nearly_idle": "To its record, nearly idle",
+    "record_half_peak": "To its record, at half the peak",
+    "api_half_peak": "To its count in the API, likewise",
+}
+
 
 def measure(workload: Workload, model: Path | None, seconds: float = SECONDS) -> dict[str, Any]:
     overrides = workload.settings(model) | {"aspects": {mark: [mark] for mark in MARKS}}
+    gc.freeze()  # a pause of ours would count against the worker
     with running_stack() as stack:
         return asyncio.run(run(stack, workload, overrides, seconds))
 
 
 async def run(stack: Stack, workload: Workload, overrides: dict[str, Any], seconds: float) -> dict[str, Any]:
     async with running(WORKER, stack, **overrides) as worker:
+        await worker.open()
+        await worker.play(workload.rounds[0])
+        backlog = await worker.play(workload.measured)
+        peak = backlog.posts / backlog.elapsed
+        half_peak = max(1, round(peak / 2 * BUSY_TICK_S))
+
+        busy = Trial(worker, renamed(workload.measured, "busy"), seconds, BUSY_TICK_S, half_peak)
+        await busy.time_records()
+        quiet = Trial(worker, renamed(workload.measured, "quiet"), seconds, QUIET_TICK_S, 1)
+        await quiet.time_records()
+        before = clocks([worker.process])
+        await asyncio.sleep(seconds)
+        idle_cpu, idle_wall = np.subtract(clocks([worker.process]), before).tolist()
         with running_dashboard(worker.config) as (_, address):
-            for posts in workload.rounds:
-                await worker.play(posts)
-            costs = worker.costs[1:]
-            peak = sum(cost.posts for cost in costs) / sum(cost.elapsed for cost in costs)
-            trial = Trial(worker, int(seconds / TICK_S))
-            try:
-                async with asyncio.timeout(seconds + PATIENCE_S):
-                    await asyncio.gather(trial.send(workload.measured, peak / 2), trial.poll(address))
-            except TimeoutError:
-                raise worker.process.failure(f"fell more than {PATIENCE_S} s behind") from None
-    p50, p95, p99, worst = np.percentile(trial.latencies, [50, 95, 99, 100]) * 1000
-    return {
-        "peak_posts_a_second": round(peak),
-        "posts_a_second": round(peak / 2),
-        "seconds": seconds,
-        "probes": len(trial.latencies),
-        "latency_ms": {"p50": round(p50), "p95": round(p95), "p99": round(p99), "max": round(worst)},
-        "cores": os.cpu_count(),
-        "load_average": round(os.getloadavg()[0], 1),
-    }
+            posts = with_probes(renamed(workload.measured, "probed"), half_peak)
+            probed = Trial(worker, posts, seconds, BUSY_TICK_S, half_peak)
+            await probed.run(probed.poll(address))
+        return {
+            "peak_posts_a_second": round(peak),
+            "seconds": seconds,
+            "trials": {
+                name: each.summary() for name, each in zip(TRIALS, (quiet, busy, probed), strict=True)
+            },
+            "idle_cpu_percent": round(100 * idle_cpu / idle_wall, 2),
+            "peak_memory_mb": worker.peak_memory_mb(),
+            "machine": describe_machine(),
+        }
 
 
 @dataclass
 class Trial:
     worker: Runner
-    probes: int
-    began: float = field(default_factory=time.monotonic)
+    posts: Iterator[Document]
+    seconds: float
+    tick_s: float
+    posts_a_tick: int
+    began: float = 0
     latencies: list[float] = field(default_factory=list)
 
-    def due(self, probe: int) -> float:
-        """Its latency runs from here, even if the sender is late: a stall must not hide itself."""
-        return self.began + probe * TICK_S
+    @property
+    def ticks(self) -> int:
+        return round(self.seconds / self.tick_s)
 
-    async def send(self, posts: Sequence[Document], rate: float) -> None:
-        load, sent = renamed(posts), 0
-        while sent < self.probes:
+    def due(self, tick: int) -> float:
+        """A post's latency runs from here, even if the sender is late: a stall must not hide itself."""
+        return self.began + tick * self.tick_s
+
+    async def run(self, watching: Awaitable[None]) -> None:
+        self.began = time.monotonic()
+        try:
+            async with asyncio.timeout(self.seconds + PATIENCE_S):
+                await asyncio.gather(self.send(), watching)
+                await wait_for(self.worker.backlog.is_clear, self.worker.process)
+        except TimeoutError:
+            raise self.worker.process.failure(f"fell more than {PATIENCE_S} s behind") from None
+
+    async def send(self) -> None:
+        sent = 0
+        while sent < self.ticks:
             await asyncio.sleep(self.due(sent) - time.monotonic())
-            upto = min(max(int((time.monotonic() - self.began) / TICK_S), sent) + 1, self.probes)
-            records = list(islice(load, int(upto * TICK_S * rate) - int(sent * TICK_S * rate)))
-            for number in range(sent, upto):
-                text = f"The {MARKS[number % len(MARKS)]} was good."
-                records.append(as_record({"id": f"probe-{number}", "text": text, "entity": PROBE}))
+            upto = min(max(int((time.monotonic() - self.began) / self.tick_s), sent) + 1, self.ticks)
+            records = list(map(as_record, islice(self.posts, (upto - sent) * self.posts_a_tick)))
             await publish(self.worker.producer, self.worker.settings.inputs[0].topic, records)
             sent = upto
+
+    async def time_records(self) -> None:
+        """Of every post, as a `read_committed` consumer of the opinions sees them."""
+        async with open_reader(self.worker.settings) as reader:
+            held = await extent(reader, self.worker.settings.output_topic)
+            reader.assign(list(held))
+            for partition, offsets in held.items():
+                reader.seek(partition, offsets.stop)
+            await self.run(self.read(reader))
+
+    async def read(self, reader: AIOKafkaConsumer) -> None:
+        while len(self.latencies) < self.ticks * self.posts_a_tick:
+            fetched = await reader.getmany(timeout_ms=1000)
+            now = time.monotonic()
+            numbers = (int(each.key.rpartition(b"-")[2]) for records in fetched.values() for each in records)
+            self.latencies += [now - self.due(number // self.posts_a_tick) for number in numbers]
 
     async def poll(self, address: str) -> None:
         seen = [0] * len(MARKS)
         async with aiohttp.ClientSession(address, raise_for_status=True) as session:
-            while len(self.latencies) < self.probes:
+            while len(self.latencies) < self.ticks:
                 await asyncio.sleep(POLL_S)
                 async with session.get("/api/v1/entities", params={"entity": PROBE}) as response:
                     entities = await response.json()
@@ -95,17 +144,30 @@ class Trial:
                     turns = range(before, seen[place])
                     self.latencies += [now - self.due(turn * len(MARKS) + place) for turn in turns]
 
+    def summary(self) -> dict[str, Any]:
+        milliseconds = (np.percentile(self.latencies, [50, 95, 99, 100]) * 1000).tolist()
+        return {
+            "posts_a_second": round(self.posts_a_tick / self.tick_s),
+            "timed": len(self.latencies),
+            "latency_ms": dict(zip(("p50", "p95", "p99", "max"), map(round, milliseconds), strict=True)),
+        }
 
-def renamed(posts: Sequence[Document]) -> Iterator[Record]:
-    """Without end, under new ids, since a repeat would be an edit."""
-    for number, post in zip(count(), cycle(posts)):
-        yield as_record(post | {"id": f"load-{number}"})
+
+def with_probes(posts: Iterator[Document], posts_a_tick: int) -> Iterator[Document]:
+    for number, mark in enumerate(cycle(MARKS)):
+        yield from islice(posts, posts_a_tick - 1)
+        yield {"id": f"probe-{number}", "text": f"The {mark} was good.", "entity": PROBE}
 
 
-def show(run: dict[str, Any]) -> str:
-    figures = ", ".join(f"{name} [bold]{value:,} ms[/]" for name, value in run["latency_ms"].items())
-    return (
-        f"From a post's send to its count in the API: {figures}.\n"
-        f"{run['probes']:,} probes in {run['seconds']} s, among {run['posts_a_second']:,} posts a second, "
-        f"half the worker's peak.\n{run['cores']} cores, with a load average of {run['load_average']}."
+def show(run: dict[str, Any]) -> Group:
+    table = figures("From a post's send, ms", "Posts a second", "Timed", "p50", "p95", "p99", "Max")
+    for name, label in TRIALS.items():
+        trial = run["trials"][name]
+        numbers = (trial["posts_a_second"], trial["timed"], *trial["latency_ms"].values())
+        table.add_row(label, *(f"{number:,}" for number in numbers))
+    return Group(
+        f"{run['machine']}.",
+        table,
+        f"An idle worker uses [bold]{run['idle_cpu_percent']}%[/] of a core. "
+        f"Its peak memory is [bold]{run['peak_memory_mb']:,} MB[/].",
     )

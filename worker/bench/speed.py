@@ -2,22 +2,21 @@
 
 import asyncio
 import gc
-import os
-import platform
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 from tqdm import tqdm
 
-from absa_nn import AbsaError
-from worker.bench.contenders import ONE_THREAD, WORKER, Contender, Cost, running
+from absa_nn import AbsaError, Analyzer
+from worker.bench.contenders import WORKER, Contender, Cost, is_committed, is_written, running
+from worker.bench.machine import describe_machine
 from worker.bench.table import show
-from worker.bench.workload import Workload, sample
+from worker.bench.workload import OPENING, Workload, sample
 from worker.feeds.settings import InputSettings
 from worker.files.reader import Row
 from worker.pipeline import Pipeline
@@ -25,18 +24,12 @@ from worker.settings import Settings
 from worker.stack import Stack, running_stack
 from worker.stack.programs import KAFKA_VERSION
 
-if TYPE_CHECKING:
-    from absa_nn import Analyzer
-
 __all__ = ["measure", "show"]
 
 BASELINES = "worker.bench.baselines"
 
 
 def measure(workload: Workload, model: Path | None) -> dict[str, Any]:
-    os.environ.update(ONE_THREAD)  # before torch is imported
-    from absa_nn import Analyzer
-
     overrides = workload.settings(model)
     settings = Settings.model_validate(overrides)
     analyzer = Analyzer.load(model, device="cpu")
@@ -49,18 +42,20 @@ def measure(workload: Workload, model: Path | None) -> dict[str, Any]:
         contenders = [
             WORKER,
             Contender("no_transactions", [f"{BASELINES}.no_transactions"]),
-            Contender("forward", [f"{BASELINES}.forward"], is_stock_faust=True),
+            Contender("floor", [f"{BASELINES}.floor"], is_committed),
+            Contender("forward", [f"{BASELINES}.forward"], is_written),
             Contender(
                 "straightforward",
                 [f"{BASELINES}.straightforward", str(opinions_file)],
-                is_stock_faust=True,
-                select=sample,
+                is_written,
+                sample,
             ),
         ]
-        costs = asyncio.run(compete(contenders, stack, workload, overrides))
+        costs, stages, peak_memory_mb = asyncio.run(compete(contenders, stack, workload, overrides))
 
     results = {name: summarise(each) for name, each in (costs | {"analyzer": alone}).items()}
-    worker, posts = results["worker"]["cpu_us"], workload.measured
+    worker, cold, posts = results["worker"]["cpu_us"], results["worker"]["cold_cpu_us"], workload.measured
+    stages_us = {stage: round(1e6 * seconds / len(posts), 1) for stage, seconds in stages.items()}
     return {
         "posts": len(posts),
         "distinct_texts": workload.distinct_texts,
@@ -70,16 +65,20 @@ def measure(workload: Workload, model: Path | None) -> dict[str, Any]:
         "opinions_per_post": round(findings.opinions / workload.size, 2),
         "watched_entities": len(workload.entities),
         "model": analyzer.name,
-        "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
-        f"Python {platform.python_version()}, Kafka {KAFKA_VERSION}",
+        "machine": f"{describe_machine()}, Kafka {KAFKA_VERSION}",
         "results": results,
         "speedup_over_forward": round(results["forward"]["cpu_us"] / worker, 2),
         "speedup_over_straightforward": round(results["straightforward"]["cpu_us"] / worker, 1),
+        "cold_speedup_over_forward": round(results["forward"]["cold_cpu_us"] / cold, 2),
+        "cold_speedup_over_straightforward": round(results["straightforward"]["cold_cpu_us"] / cold, 1),
+        "stages_cpu_us": stages_us | {"kafka": round(worker - sum(stages_us.values()), 1)},
+        "peak_memory_mb": peak_memory_mb,
         "transactions_cost_percent": round(100 * (1 - results["no_transactions"]["cpu_us"] / worker), 1),
     }
 
 
-def time_analyzer(analyzer: "Analyzer", workload: Workload, batch_size: int) -> list[Cost]:
+def time_analyzer(analyzer: Analyzer, workload: Workload, batch_size: int) -> list[Cost]:
+    analyzer.analyze([post["text"] for post in OPENING], workload.rounds[0][0]["domain"])
     gc.freeze()  # the collector should not charge it for walking through the workload
     costs = []
     for posts in tqdm(workload.rounds, "Analyzer alone", unit="round", leave=False, disable=None):
@@ -104,7 +103,7 @@ class Findings(NamedTuple):
 
 def analyse(pipeline: Pipeline, source: InputSettings, workload: Workload) -> Findings:
     entities = opinions = 0
-    in_samples = {}
+    in_samples: dict[str, list[tuple[str | None, str]]] = {post["id"]: [] for post in OPENING}
     for posts in tqdm(workload.rounds, "Finding the opinions", unit="round", leave=False, disable=None):
         sampled = {post["id"] for post in sample(posts)}
         outcome = pipeline.process(source, None, [Row(None, orjson.dumps(post), 0) for post in posts])
@@ -120,28 +119,38 @@ def analyse(pipeline: Pipeline, source: InputSettings, workload: Workload) -> Fi
 
 async def compete(
     contenders: Sequence[Contender], stack: Stack, workload: Workload, overrides: dict[str, Any]
-) -> dict[str, list[Cost]]:
+) -> tuple[dict[str, list[Cost]], dict[str, float], int]:
+    """Each one's costs. Then the warm stages' seconds and the peak memory of the first, the worker."""
+    costs = defaultdict(list)
+    stages: dict[str, float] = defaultdict(float)
     async with AsyncExitStack() as on_exit:
         runners = [
             await on_exit.enter_async_context(running(each, stack, **overrides)) for each in contenders
         ]
+        for runner in tqdm(runners, "Starting", unit="program", leave=False, disable=None):
+            await runner.open()
         turns = [
-            (runner, posts)
+            (number, runner, posts)
             for number, posts in enumerate(workload.rounds)
             for runner in (reversed(runners) if number % 2 else runners)  # none is always first
         ]
-        for runner, posts in tqdm(turns, "Measuring", unit="turn", leave=False, disable=None):
-            await runner.play(posts)
-    return {runner.contender.name: runner.costs for runner in runners}
+        for number, runner, posts in tqdm(turns, "Measuring", unit="turn", leave=False, disable=None):
+            before = await runner.stage_seconds() if number and runner is runners[0] else {}
+            costs[runner.contender.name].append(await runner.play(posts))
+            if before:
+                for stage, seconds in (await runner.stage_seconds()).items():
+                    stages[stage] += seconds - before[stage]
+        return costs, stages, runners[0].peak_memory_mb()
 
 
 def summarise(costs: Sequence[Cost]) -> dict[str, Any]:
-    """In microseconds a post, less the warm-up."""
-    measured = costs[1:]
+    """In microseconds a post, over the warm rounds unless it says cold."""
+    cold, *measured = costs
     posts, cpu, redis_cpu, broker_cpu, elapsed = map(sum, zip(*measured, strict=True))
     return {
         "posts": posts,
         "cpu_us": round(1e6 * cpu / posts, 1),
+        "cold_cpu_us": round(1e6 * cold.cpu / cold.posts, 1),
         "cpu_us_by_round": [round(1e6 * cost.cpu / cost.posts, 1) for cost in measured],
         "redis_cpu_us": round(1e6 * redis_cpu / posts, 1),
         "broker_cpu_us": round(1e6 * broker_cpu / posts, 1),

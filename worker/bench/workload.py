@@ -3,7 +3,7 @@
 import random
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count, cycle, islice
@@ -32,12 +32,15 @@ MIN_ROUNDS = 3
 WARM_UP_SHARE = 0.03
 POSTS_TO_A_SAMPLE = 50
 
+# Enough to reach every partition.
+OPENING: list[Document] = [{"id": f"opening-{number}", "text": "Ok.", "entity": "a"} for number in range(50)]
+
 WORD = re.compile(r"@?\w+")
 
 
 @dataclass(frozen=True)
 class Workload:
-    rounds: list[list[Document]]  # the first is the warm-up, and is not measured
+    rounds: list[list[Document]]  # the first meets cold caches, and is told apart
     entities: dict[str, dict[str, list[str]]]  # as in the settings
     distinct_texts: int
 
@@ -73,16 +76,23 @@ def make_workload(files: Sequence[FileOptions], size: int | None) -> Workload:
     del posts[size:]
 
     names = common_names([post.text for post in posts])
-    invented = (f"Brandname{number}" for number in count())
-    watched = names + list(islice(invented, WATCHED_ENTITIES - len(names)))
+    watched = names + list(islice(invented_names("Brandname"), WATCHED_ENTITIES - len(names)))
     documents = list(islice(as_documents(posts, names, watched), size))
     warm_up = 1 + int(size * WARM_UP_SHARE)
     rounds = max(MIN_ROUNDS, round(size * mean_length / ROUND_CHARACTERS))
     return Workload(
         [documents[:warm_up], *(documents[warm_up + first :: rounds] for first in range(rounds))],
-        {name: {"aliases": [name, f"@{name}", f"#{name}"]} for name in watched},
+        watching(watched),
         len(posts),
     )
+
+
+def invented_names(stem: str) -> Iterator[str]:
+    return (f"{stem}{number}" for number in count())
+
+
+def watching(names: Iterable[str]) -> dict[str, dict[str, list[str]]]:
+    return {name: {"aliases": [name, f"@{name}", f"#{name}"]} for name in names}
 
 
 def sample(posts: Sequence[Document]) -> list[Document]:
@@ -90,6 +100,11 @@ def sample(posts: Sequence[Document]) -> list[Document]:
     by_length = sorted(posts, key=lambda post: len(post["text"]))
     size = max(1, len(posts) // POSTS_TO_A_SAMPLE)
     return [by_length[int((place + 0.5) * len(posts) / size)] for place in range(size)]
+
+
+def renamed(posts: Sequence[Document], name: str) -> Iterator[Document]:
+    """Without end, under new ids, since a repeat would be an edit."""
+    return (post | {"id": f"{name}-{number}"} for number, post in zip(count(), cycle(posts)))
 
 
 def distinct_posts(file: FileOptions, size: int | None) -> list[Post]:
