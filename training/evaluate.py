@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from absa_nn.architectures import AnyModel
+from absa_nn.entities import Probabilities, strongest_view
 from absa_nn.model import Model
 from absa_nn.network import Encoded
 from absa_nn.papers.gti.model import Gti
 from absa_nn.papers.gti.svm import votes
 from absa_nn.papers.insight.model import Insight
 from absa_nn.ragged import slices
-from absa_nn.reading import NEUTRAL, Probabilities, strongest_view
-from absa_nn.results import GENERAL, POLARITIES, Polarity
+from absa_nn.results import GENERAL, NEUTRAL, POLARITIES, Polarity
 from training import scoring
 from training.documents import Corpus, Document
+from training.domains import likeliest_domain
 from training.general import with_general
 from training.labelled_batch import LabelledBatch
 from training.papers.gti.targets import labelled_contexts, targets_of
@@ -68,13 +69,8 @@ class Predictions:
 def read_for(model: AnyModel, path: Path, domain: str | None) -> tuple[Corpus, str]:
     """A file's labels as `model` names them, and their domain: as given, or the one that knows most."""
     corpus = read_corpus(path, GENERAL)
-    labelled = [
-        label.aspect for d in corpus.documents for p in d.passages for label in p.aspects.get(GENERAL, ())
-    ]
     if domain is None:
-        # General comes first, so it wins when no domain knows any.
-        known = {name: set(model.domains[name].aspects) for name in sorted(model.domains, key=GENERAL.__ne__)}
-        domain = max(known, key=lambda name: sum(aspect in known[name] for aspect in labelled))
+        domain = likeliest_domain(corpus, {name: known.aspects for name, known in model.domains.items()})
     model.check_domain(domain)
     if not reads_as_general(model, domain):
         return read_corpus(path, domain), domain

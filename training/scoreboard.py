@@ -86,7 +86,7 @@ class Scoreboard:
     def card(self, model: int = 0) -> Card:
         task = self._task(model)
         decisions = self._decisions[model, task] if task else Counter()
-        confusion = {
+        confusion: dict[str, dict[str, int]] = {
             gold or "conflict": {predicted: decisions[gold, predicted] for predicted in POLARITIES}
             for gold in (*POLARITIES, None)
             if gold or any(decision[0] is None for decision in decisions)

@@ -1,7 +1,7 @@
 """A user's own labels, as CSV or JSON: a row for each opinion, or for each post."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,9 @@ _COLUMNS = {
     "polarity": ("polarity", "sentiment", "label"),
     "target": ("target", "aspectterm", "term"),
 }
-_GUARDED = re.compile(r"^'(?=[=+\-@\t\r])")  # what keeps a spreadsheet from taking a text for a formula
+_GUARDED = re.compile(
+    r"^'(?=[=+\-@＝＋－＠\t\r])"
+)  # what keeps a spreadsheet from taking a text for a formula
 _UNDECODED = re.compile("[\udc80-\udcff]")
 Row = dict[str, Any]
 
@@ -52,9 +54,15 @@ def read_rows(path: Path, domain: str) -> Corpus:
 
 def labelled_posts(path: Path, domain: str, notices: list[str]) -> list[tuple[str | None, Document]]:
     """Each post's id and labels. Rows with one id are one post. Each faulty row adds to `notices`."""
+    return posts_of(rows_of(path, notices), domain, notices)
+
+
+def posts_of(
+    rows: Iterable[tuple[int, Row]], domain: str, notices: list[str]
+) -> list[tuple[str | None, Document]]:
     found: list[tuple[str | None, Document]] = []
     posts: dict[tuple[str | None, str], _Post] = {}
-    for line, row in _rows(path, notices):
+    for line, row in rows:
         name = str(row["id"]) if row.get("id") not in (None, "") else None
         said = _Text()
         try:
@@ -107,10 +115,11 @@ def _cell(row: Row, name: str) -> str:
     return _GUARDED.sub("", cell.strip())
 
 
-def _rows(path: Path, notices: list[str]) -> Iterator[tuple[int, Row]]:
+def rows_of(path: Path, notices: list[str], *, by_id: bool = False) -> Iterator[tuple[int, Row]]:
+    """Each with its line number. A table of labels `by_id` may leave out the texts."""
     with path.open("rb") as stream:
         text = Text(stream, str(path), "utf-8-sig", LONGEST_ROW)
-        for line, row in _json_rows(text) if path.suffix.lower() in JSON else _table_rows(text):
+        for line, row in _json_rows(text) if path.suffix.lower() in JSON else _table_rows(text, by_id):
             if isinstance(row, dict):
                 yield line, row
             else:
@@ -132,28 +141,38 @@ def _json_rows(text: Text) -> Iterator[tuple[int, Row | str]]:
             yield line, row | {name: values[at] for name, at in _LabelColumns().places(list(row)).items()}
 
 
-def _table_rows(text: Text) -> Iterator[tuple[int, Row | str]]:
+def _table_rows(text: Text, by_id: bool) -> Iterator[tuple[int, Row | str]]:
     try:
-        table = Table(text, _LabelColumns())
+        table = Table(text, _LabelColumns(by_id))
     except AbsaError as error:  # less its advice, which names options that only `analyze` and `send` have
         raise AbsaError(str(error).partition(";")[0].partition(": add --")[0]) from None
     if table.places and "polarity" not in table.places:
         raise AbsaError(f"{text.name} has no column named polarity")
+    places = {name: at for name, at in table.places.items() if name == "id" or at != table.places.get("id")}
     for line, cells in table.rows():
         if not isinstance(cells, list):
             yield line, str(cells)
         elif cells:
-            yield line, {name: cells[at] for name, at in table.places.items()}
+            yield (
+                line,
+                {
+                    name: _GUARDED.sub("", cells[at]) if name == "id" else cells[at]
+                    for name, at in places.items()
+                },
+            )
 
 
 class _LabelColumns(ColumnNames):
-    def __init__(self) -> None:
+    def __init__(self, by_id: bool = False) -> None:
         super().__init__({})
+        self._by_id = by_id
 
     def places(self, header: Sequence[str]) -> dict[str, int]:
         usual, keys = super().places(header), [column_key(name[:100]) for name in header]
-        places = {name: usual[name] for name in ("id", "text") if name in usual}
+        places: dict[str, int] = {name: usual[name] for name in ("id", "text") if name in usual}
         for name, spellings in (_COLUMNS | {"text": ("sentence",)}).items():
             if found := [keys.index(spelling) for spelling in spellings if spelling in keys]:
                 places.setdefault(name, found[0])
+        if self._by_id and "id" in places:
+            places.setdefault("text", places["id"])  # a Table knows its header by a text column
         return places

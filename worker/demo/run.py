@@ -25,6 +25,7 @@ from worker.demo.show import (
     show_samples_and_alert,
 )
 from worker.demo.story import Story
+from worker.demo.swap import follow_model
 from worker.feeds.settings import InputSettings
 from worker.files.options import FileOptions
 from worker.files.sending import send_file
@@ -96,9 +97,10 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
                 if dashboard:
                     server, address = dashboard
                     invite(audience, server, address + ("" if story else await dates(settings)), path)
-                    await (
+                    posts = (
                         show_live_posts(settings, audience, story) if story else show_later_posts(audience)
                     )
+                    await asyncio.gather(posts, follow_model(path, settings, port, audience))
 
         asyncio.run(show())
     console.print("To end in the dashboard: [bold]absa demo --keep")
@@ -124,6 +126,7 @@ def invite(audience: Audience, server: Process, address: str, config: Path) -> N
     audience.console.print(
         "The services stay up until Ctrl-C. In another terminal:\n"
         f"  absa send FILE --topic reviews --config {config}\n"
+        f"  absa replay --since 7d --report report.html --config {config}\n"
         f"  absa report --config {config}\n\n"
         f"The dashboard is at {address}\n",
         markup=False,

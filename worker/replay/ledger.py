@@ -1,0 +1,146 @@
+"""The latest version of each replayed post, with both sides' records, on disk so that memory stays flat.
+
+The published records lie in other partitions and another order than their messages, and a post may be edited,
+repeated or deleted anywhere in the stretch. So nothing can be judged until all has been read.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+from aiokafka import ConsumerRecord
+
+from absa_nn.results import Polarity, Span
+from worker.pipeline import Outcome
+
+POSTS_AT_ONCE = 500
+CACHE_KB = 16_000
+
+_SCHEMA = f"""
+PRAGMA journal_mode = OFF;
+PRAGMA cache_size = -{CACHE_KB};
+CREATE TABLE posts (
+    key BLOB PRIMARY KEY, partition INT, offset INT, timestamp INT, record BLOB, baseline BLOB, message BLOB
+);
+CREATE TABLE published (post INTEGER PRIMARY KEY, record BLOB);
+"""
+# A partition is read in order. Between partitions, only the time can tell which version is the later.
+_ADD = """
+INSERT INTO posts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (key) DO UPDATE
+SET partition = ?2, offset = ?3, timestamp = ?4, record = ?5, baseline = ?6, message = ?7
+WHERE partition = ?2 OR timestamp <= ?4
+"""
+_ADD_PUBLISHED = """
+INSERT OR REPLACE INTO published
+SELECT rowid, ? FROM posts WHERE key = ? AND partition = ? AND offset = ? AND record IS NOT NULL
+"""
+_POSTS = """
+SELECT key, posts.record, coalesce(baseline, published.record), message
+FROM posts LEFT JOIN published ON post = posts.rowid
+WHERE posts.record IS NOT NULL OR baseline IS NOT NULL ORDER BY posts.rowid
+"""
+
+
+class Entity(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    polarity: Polarity
+
+
+class Opinion(msgspec.Struct, frozen=True, gc=False):
+    entity: str | None
+    aspect: str
+    polarity: Polarity
+    confidence: float
+    sentence: Span
+
+
+class Origin(msgspec.Struct, gc=False):
+    partition: int
+    offset: int
+
+
+class Record(msgspec.Struct, gc=False):
+    """The fields of an opinion record that a replay judges."""
+
+    id: str
+    lang: str | None
+    domain: str
+    text: str
+    polarity: Polarity
+    entities: list[Entity]
+    opinions: list[Opinion]
+    model: str
+    origin: Origin
+
+
+class Post(NamedTuple):
+    topic: str
+    record: Record | None  # None where only the baseline has one
+    baseline: Record | None
+    message: bytes | None  # kept only if it may hold labels
+
+
+_decode = msgspec.json.Decoder(Record).decode
+
+
+class Ledger:
+    """Use it from one thread at a time."""
+
+    def __init__(self, *, keeps_unlabelled: bool) -> None:
+        # With no name, SQLite makes a file in TMPDIR and unlinks it at once: no text outlives the process.
+        self._database = sqlite3.connect("", check_same_thread=False)
+        self._database.executescript(_SCHEMA)
+        self._keeps_unlabelled = keeps_unlabelled
+        self._is_in_use = keeps_unlabelled
+
+    def close(self) -> None:
+        self._database.close()
+
+    def add(self, messages: Sequence[ConsumerRecord], outcomes: Sequence[Outcome]) -> None:
+        """The outcomes are the model's and, if there is a second model, the baseline's."""
+        labelled = {at for at, message in enumerate(messages) if b'"gold"' in (message.value or b"")}
+        self._is_in_use |= bool(labelled)
+        if not self._is_in_use:
+            return
+        sides: dict[tuple[int, bytes], list[bytes | None]] = {}
+        for side, outcome in enumerate(outcomes):
+            for index, key, value in outcome.records:
+                is_kept = self._keeps_unlabelled or index in labelled
+                sides.setdefault((index, key), [None, None])[side] = value if is_kept else None
+        rows = []
+        for (index, key), (record, baseline) in sorted(sides.items(), key=lambda item: item[0][0]):
+            message = messages[index]
+            gold = message.value if index in labelled else None
+            rows.append((key, message.partition, message.offset, message.timestamp, record, baseline, gold))
+        self._database.executemany(_ADD, rows)
+
+    def add_published(self, records: Sequence[ConsumerRecord]) -> None:
+        """Each becomes the baseline of the very message that it was made from, if that was replayed."""
+        rows = []
+        for record in records:
+            try:
+                origin = _decode(record.value or b"").origin
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                continue  # a tombstone, or no opinion record
+            rows.append((record.value, record.key, origin.partition, origin.offset))
+        self._database.executemany(_ADD_PUBLISHED, rows)
+
+    def earliest_time(self) -> int | None:
+        earliest: int | None = self._database.execute("SELECT min(timestamp) FROM posts").fetchone()[0]
+        return earliest
+
+    def count(self) -> int:
+        query = "SELECT count(*) FROM posts WHERE record IS NOT NULL OR baseline IS NOT NULL"
+        return int(self._database.execute(query).fetchone()[0])
+
+    def batches(self) -> Iterator[list[Post]]:
+        """The posts that are not deleted, in the order in which they first came."""
+        cursor = self._database.execute(_POSTS)
+        while rows := cursor.fetchmany(POSTS_AT_ONCE):
+            yield [
+                Post(
+                    key.partition(b"/")[0].decode(), ours and _decode(ours), theirs and _decode(theirs), gold
+                )
+                for key, ours, theirs, gold in rows
+            ]

@@ -1,0 +1,118 @@
+"""Where a replay's records go: a file, a topic, or counts under another prefix."""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from pathlib import Path
+
+import click
+import msgspec
+from aiokafka import ConsumerRecord
+
+from absa_nn import AbsaError
+from worker.aggregate.follower import BATCH_SIZE
+from worker.pipeline import Outcome
+from worker.replay.options import under_prefix
+from worker.settings import Settings
+from worker.store.batch import Batch, Record
+from worker.store.generations import Store
+from worker.store.layout import root_key
+from worker.store.shard import Shard, Stale
+from worker.stream.publish import murmur2, open_producer, publish
+from worker.stream.topics import ensure_topics
+
+Output = Callable[[Sequence[ConsumerRecord], Outcome], Awaitable[None]]
+
+
+@contextlib.asynccontextmanager
+async def to_file(path: Path) -> AsyncIterator[Output]:
+    """JSON Lines, as `absa analyze` writes them: a deletion has no line."""
+    with click.open_file(path, "wb") as file:
+
+        async def write(messages: Sequence[ConsumerRecord], outcome: Outcome) -> None:
+            file.write(b"\n".join([*(value for _, _, value in outcome.records if value), b""]))
+
+        yield write
+        file.flush()
+
+
+@contextlib.asynccontextmanager
+async def to_topic(settings: Settings, topic: str) -> AsyncIterator[Output]:
+    # Made like the live one, so that it is compacted and a second replay replaces the first one's records.
+    await ensure_topics(settings.model_copy(update={"output_topic": topic}), [topic])
+    async with open_producer(settings) as producer:
+
+        async def write(messages: Sequence[ConsumerRecord], outcome: Outcome) -> None:
+            await publish(producer, topic, [(key, value) for _, key, value in outcome.records])
+
+        yield write
+
+
+class _Counted(msgspec.Struct, gc=False):
+    key: bytes | None
+    value: bytes | None
+    timestamp: int
+
+
+@contextlib.asynccontextmanager
+async def to_prefix(settings: Settings, prefix: str) -> AsyncIterator[Output]:
+    """Counted beside what an earlier replay left there, which it replaces only once it is complete."""
+    shards: list[Shard] = []
+    numbers = range(settings.store.shards)
+    batches = [Batch(settings.store, time.time()) for _ in numbers]
+
+    async def apply(number: int) -> None:
+        batch, batches[number] = batches[number], Batch(settings.store, time.time())
+        await shards[number].apply(batch, {}, {"replayed": str(time.time())})
+
+    async def write(messages: Sequence[ConsumerRecord], outcome: Outcome) -> None:
+        if not outcome.records:
+            return
+        shares: defaultdict[int, list[Record]] = defaultdict(list)
+        places = murmur2([key for _, key, _ in outcome.records]) % len(numbers)  # a post's versions must meet
+        for (index, key, value), number in zip(outcome.records, places.tolist(), strict=True):
+            shares[number].append(_Counted(key, value, messages[index].timestamp))
+        for number, records in shares.items():
+            batches[number].add(messages[0].partition, records)
+            if batches[number].size >= BATCH_SIZE:
+                await apply(number)
+
+    async with _replays_store(settings, prefix) as store:
+        try:
+            for number in numbers:
+                shards.append(await store.begin(number))
+                await shards[number].check_server()
+            yield write
+            for number in numbers:
+                await apply(number)
+            if not all([await store.promote(shard) for shard in shards]):
+                raise Stale
+        except Stale:
+            raise AbsaError(f"Redis lost data meanwhile, or another replay took {prefix!r} over") from None
+        finally:
+            with contextlib.suppress(AbsaError):  # the next replay's sweep will do it
+                for number, shard in enumerate(shards):
+                    await store.abandon(shard)
+                    await store.sweep(number, time.time())
+
+
+async def drop_counts(settings: Settings, prefix: str) -> bool:
+    """Delete what replays have left under it, and say whether there was anything."""
+    async with _replays_store(settings, prefix) as store:
+        used = [number for number in range(settings.store.shards) if await store.find(number)]
+        for number in used:
+            await store.promote(await store.begin(number))  # retires every generation that holds anything
+            await store.sweep(number, time.time())
+            await store.redis.call("UNLINK", root_key(prefix, number))
+    return bool(used)
+
+
+@contextlib.asynccontextmanager
+async def _replays_store(settings: Settings, prefix: str) -> AsyncIterator[Store]:
+    async with contextlib.aclosing(Store(under_prefix(settings, prefix))) as store:
+        for number in range(settings.store.shards):
+            # Only a worker follows a topic. These may be the live counts of other settings than ours.
+            if (shard := await store.find(number)) and "topic_id" in await shard.state():
+                raise AbsaError(f"a worker keeps its counts under {prefix}: choose another prefix")
+        yield store

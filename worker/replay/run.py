@@ -1,0 +1,189 @@
+"""A replay from start to end: fix the range, analyse it, then judge each post's latest version."""
+
+import asyncio
+import gc
+import sqlite3
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, closing
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord
+from tqdm import tqdm
+
+from absa_nn import AbsaError
+from worker.alerts.message import rfc3339
+from worker.logs import without_quotation
+from worker.pipeline import Outcome
+from worker.replay.judging import judge
+from worker.replay.labels import LabelSource
+from worker.replay.ledger import Ledger
+from worker.replay.options import PUBLISHED, ReplayOptions, model_folder
+from worker.replay.outputs import Output, to_file, to_prefix, to_topic
+from worker.replay.progress import progress
+from worker.replay.published import forgotten_posts, published_since, read_published
+from worker.replay.runner import Runner
+from worker.replay.stretch import (
+    Stretches,
+    earliest_time,
+    fix_stretches,
+    open_strict_reader,
+    read_stretch,
+    size,
+)
+from worker.replay.summary import Stretch, Summary
+from worker.settings import Settings
+from worker.store.table import plain
+from worker.stream.reading import open_reader
+from worker.stream.topics import message_limit
+
+REFUSALS_SHOWN = 5
+
+
+class Replay:
+    def __init__(self, settings: Settings, options: ReplayOptions) -> None:
+        self.settings, self.options = settings, options
+        self.summary = Summary()
+        self.sources = options.sources(settings)
+        self.labels = LabelSource(options.labels, self.notify)
+        self.runners: list[Runner] = []  # the model and, if there is a second one, the baseline
+        self.forgotten: dict[bytes, int] = {}
+        self.limit = settings.kafka.max_message_bytes
+        self.ledger = Ledger(keeps_unlabelled=options.judges_every_post)
+
+    def run(self) -> Summary:
+        try:
+            with closing(self.ledger):
+                asyncio.run(self.read())
+                judge(self.ledger, self.runners, self.labels, self.options, self.summary)
+        except sqlite3.OperationalError as error:
+            raise AbsaError(f"cannot keep the posts in a temporary file: {error}; check TMPDIR") from error
+        return self.summary
+
+    def notify(self, notice: str) -> None:
+        self.summary.notices.append(notice)
+        tqdm.write(plain(notice).plain, sys.stderr)
+
+    async def read(self) -> None:
+        settings, options = self.settings, self.options
+        async with open_reader(settings) as reader, AsyncExitStack() as on_exit:
+            stretches = await self.fix_range(reader)
+            published: Stretches = {}
+            if options.against == PUBLISHED or settings.output_topic in await reader.topics():
+                published = await published_since(
+                    reader, settings.output_topic, await earliest_time(reader, stretches)
+                )
+                self.limit = await message_limit(settings, [settings.output_topic])
+            self.load_models()
+            if any(source in settings.inputs for source in self.sources):
+                self.forgotten = await forgotten_posts(reader, published)
+            outputs = []
+            if options.prefix is not None:
+                outputs.append(await on_exit.enter_async_context(to_prefix(settings, options.prefix)))
+            if options.out_topic:
+                outputs.append(await on_exit.enter_async_context(to_topic(settings, options.out_topic)))
+                self.limit = min(self.limit, await message_limit(settings, [options.out_topic]))
+            if options.out:
+                outputs.append(await on_exit.enter_async_context(to_file(options.out)))
+            async with open_strict_reader(settings) as strict:
+                await self.analyse(strict, stretches, outputs)
+            if options.against == PUBLISHED:
+                await self.pair_with_published(reader)
+
+    async def fix_range(self, reader: AIOKafkaConsumer) -> Stretches:
+        bounds, summary, existing = self.options.bounds, self.summary, await reader.topics()
+        # An input that no worker has created yet holds nothing, but a topic that was named must exist.
+        sources = [source for source in self.sources if self.options.topics or source.topic in existing]
+        stretches: Stretches = {}
+        for source in sources or self.sources:
+            stretches |= await fix_stretches(reader, source.topic, bounds, self.notify)
+        summary.stretches = [
+            Stretch(place.topic, place.partition, offsets.start, offsets.stop)
+            for place, offsets in stretches.items()
+        ]
+        summary.since, summary.until = (
+            None if moment is None else rfc3339(moment // 1000)
+            for moment in (bounds.since_ms, bounds.until_ms)
+        )
+        return stretches
+
+    def load_models(self) -> None:
+        options = self.options
+
+        def load(name: str) -> Runner:
+            return Runner(self.settings, self.sources, model_folder(name, self.settings), options.domain)
+
+        self.runners.append(load(options.model))
+        if options.domain is not None:
+            self.runners[0].model.check_domain(options.domain)
+        if options.against and options.against != PUBLISHED:
+            self.runners.append(load(options.against))
+        self.summary.model = self.runners[0].model.name
+        self.summary.baseline = self.runners[1].model.name if len(self.runners) > 1 else options.against
+        gc.freeze()  # or each full collection walks all of torch's objects
+
+    async def analyse(self, reader: AIOKafkaConsumer, stretches: Stretches, outputs: list[Output]) -> None:
+        """One partition after another, for a fixed order. The model works while we fetch and write."""
+        loop, bounds = asyncio.get_running_loop(), self.options.bounds
+        is_timed = bounds.since_ms is not None or bounds.until_ms is not None
+        waiting: list[tuple[Sequence[ConsumerRecord], asyncio.Future[Outcome]]] = []
+
+        async def finish_oldest() -> None:
+            messages, analysis = waiting.pop(0)
+            outcome = await analysis
+            self.count(messages, outcome)
+            for write in outputs:
+                await write(messages, outcome)
+
+        with ThreadPoolExecutor(1, "inference") as inference, progress("Replaying", size(stretches)) as bar:
+            for place, offsets in stretches.items():
+                before = bar.n - offsets.start
+                async for fetched in read_stretch(
+                    reader, place, offsets, self.settings.worker.batch_size, self.notify
+                ):
+                    if messages := [m for m in fetched if bounds.holds(m.timestamp)] if is_timed else fetched:
+                        waiting.append((messages, loop.run_in_executor(inference, self.process, messages)))
+                    if len(waiting) > 1:
+                        await finish_oldest()
+                    bar.update(before + fetched[-1].offset - bar.n)
+                bar.update(before + offsets.stop - bar.n)
+            while waiting:
+                await finish_oldest()
+
+    def process(self, messages: Sequence[ConsumerRecord]) -> Outcome:
+        outcomes = [runner.process(messages, self.limit) for runner in self.runners]
+        for outcome in outcomes if self.forgotten else ():
+            kept = [
+                (index, key, value)
+                for index, key, value in outcome.records
+                if not (value and key in self.forgotten and messages[index].timestamp <= self.forgotten[key])
+            ]
+            outcome.skipped += Counter(forgotten=len(outcome.records) - len(kept))
+            outcome.records = kept
+        self.ledger.add(messages, outcomes)
+        return outcomes[0]
+
+    def count(self, messages: Sequence[ConsumerRecord], outcome: Outcome) -> None:
+        summary = self.summary
+        for index, reason in outcome.refused[: max(0, REFUSALS_SHOWN - summary.refused)]:
+            message = messages[index]
+            self.notify(
+                f"{message.topic}/{message.partition}/{message.offset}: refused: {without_quotation(reason)}"
+            )
+        deletions = sum(value is None for _, _, value in outcome.records)
+        summary.messages += len(messages)
+        summary.records += len(outcome.records) - deletions
+        summary.deletions += deletions
+        summary.refused += len(outcome.refused)
+        summary.skipped = dict(sorted((Counter(summary.skipped) + outcome.skipped).items()))
+
+    async def pair_with_published(self, reader: AIOKafkaConsumer) -> None:
+        """Read only now, so that the worker has had all the time it could to reach the range's end."""
+        if (earliest := self.ledger.earliest_time()) is None:
+            return
+        stretches = await published_since(reader, self.settings.output_topic, earliest)
+        with progress("Reading the published opinions", size(stretches)) as bar:
+            async for records in read_published(reader, stretches):
+                self.ledger.add_published(records)
+                bar.update(len(records))

@@ -1,0 +1,40 @@
+"""One model, set to give for each batch what a live worker with that model would publish."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from aiokafka import ConsumerRecord
+
+from absa_nn import AbsaError, Analyzer
+from absa_nn.architectures import load_model
+from absa_nn.model import pick_device
+from worker.feeds.settings import InputSettings
+from worker.pipeline import Outcome, Pipeline
+from worker.settings import Settings
+from worker.stream.analyst import Analyst, Stuck, refuse_oversized
+
+
+class Runner:
+    def __init__(
+        self, settings: Settings, sources: Sequence[InputSettings], folder: Path | None, domain: str | None
+    ) -> None:
+        """`domain` replaces the inputs' own, if the model has it."""
+        self.model = load_model(folder, pick_device(settings.device))
+        if domain in self.model.domains:
+            sources = [source.model_copy(update={"domain": domain}) for source in sources]
+        self.sources = {source.topic: source for source in sources}
+        settings = settings.model_copy(update={"inputs": tuple(sources)})
+        self._analyst = Analyst(settings, Pipeline(settings, Analyzer(self.model)))
+
+    def process(self, messages: Sequence[ConsumerRecord], message_limit: int) -> Outcome:
+        """The messages are of one partition."""
+        job = self.sources[messages[0].topic], messages[0].partition, messages
+        try:
+            outcome = self._analyst.pipeline.process(*job)
+        except Exception:
+            try:
+                outcome = self._analyst.isolate(*job)
+            except Stuck as stuck:
+                raise AbsaError(f"cannot replay with {self.model.name}: {stuck}") from stuck
+        refuse_oversized(outcome, message_limit)
+        return outcome
