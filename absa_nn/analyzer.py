@@ -1,24 +1,25 @@
 """Text in, opinions out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
 
 from absa_nn.architectures import AnyModel, load_model
-from absa_nn.columns import Findings, Places
+from absa_nn.columns import Findings, Places, Posts
 from absa_nn.model import Model, pick_device
 from absa_nn.papers.gti.model import Gti
 from absa_nn.papers.gti.reading import GtiReading
 from absa_nn.papers.insight.model import Insight
 from absa_nn.papers.insight.reading import InsightReading
 from absa_nn.ragged import slices
-from absa_nn.reading import Reading
+from absa_nn.reading import Reading, overlapped
 from absa_nn.results import GENERAL, Mention, Result
 
-# Characters a pass of the network: what stays in a CPU's cache, and what keeps a GPU busy.
-BATCH_CHARACTERS = {"cpu": 50_000, "cuda": 2_000_000}
+# Characters a pass of the network: enough to hide its fixed cost on a CPU, and to keep a GPU busy.
+BATCH_CHARACTERS = {"cpu": 160_000, "cuda": 1_000_000}
 
 
 class Analyzer:
@@ -60,46 +61,41 @@ class Analyzer:
 
         Result.entities has the subject first, then each mentioned entity once.
         """
-        self.check_domain(domain)
-        if isinstance(texts, str):
-            raise TypeError("analyze takes a list of texts: pass [text]")
-        subjects = [None] * len(texts) if subjects is None else subjects
-        mentions = [()] * len(texts) if mentions is None else mentions
-        keywords = [()] * len(texts) if keywords is None else keywords
-        if not len(texts) == len(subjects) == len(mentions) == len(keywords):
-            raise ValueError("subjects, mentions and keywords need one item for each text")
-
-        results: list[Result] = []
-        budget = BATCH_CHARACTERS[self._model.device.type]
-        waiting = list(slices((len(text) + 1 for text in texts), budget))[::-1]
-        while waiting:
-            part = waiting.pop()
-            try:
-                with torch.inference_mode():
-                    results += self._read(texts[part], domain, subjects[part], mentions[part], keywords[part])
-            except torch.OutOfMemoryError:
-                middle = (part.start + part.stop) // 2
-                if middle == part.start:
-                    raise
-                waiting += [slice(middle, part.stop), slice(part.start, middle)]
-        return results
+        parts = self._parts(Posts.of(texts, subjects, mentions, keywords), domain)
+        return [result for part in parts for result in part.results()]
 
     def tabulate(
         self, texts: Sequence[str], domain: str, subjects: Sequence[str | None], mentions: Places,
         keywords: Places,
     ) -> Findings:  # fmt: skip
         """`analyze`, with columns in and out."""
-        named, keyed = mentions.by_text(len(texts)), keywords.by_text(len(texts))
-        return Findings.of(self.analyze(texts, domain, subjects=subjects, mentions=named, keywords=keyed))
+        return Findings.joined(self._parts(Posts(texts, subjects, mentions, keywords), domain))
 
-    def _read(
-        self, texts: Sequence[str], domain: str, subjects: Sequence[str | None],
-        mentions: Sequence[Sequence[Mention]], keywords: Sequence[Sequence[Mention]],
-    ) -> list[Result]:  # fmt: skip
+    @torch.inference_mode()
+    def _parts(self, posts: Posts, domain: str) -> list[Findings]:
+        """The findings of each bounded batch. After running out of memory, batches are half as large."""
+        self.check_domain(domain)
+        if isinstance(texts := posts.texts, str):
+            raise TypeError("analyze takes a list of texts: pass [text]")
+        lengths = np.fromiter(map(len, texts), np.int64, len(texts)) + 1
+        budget = BATCH_CHARACTERS[self._model.device.type]
+        done: list[Findings] = []
+        while (first := sum(len(each.polarities) for each in done)) < len(texts):
+            parts = [slice(first + cut.start, first + cut.stop) for cut in slices(lengths[first:], budget)]
+            try:
+                for findings in self._read(map(posts.among, parts), domain):
+                    done.append(findings)
+            except torch.OutOfMemoryError:
+                if len(parts) == len(texts) - first:  # each text was on its own
+                    raise
+                budget = min(budget, int(lengths[first:].sum())) // 2
+        return done
+
+    def _read(self, batches: Iterator[Posts], domain: str) -> Iterator[Findings]:
         match model := self._model:
             case Model():
-                return Reading(model, texts, mentions).results(domain, subjects, keywords)
+                return overlapped(Reading(model, domain, posts) for posts in batches)
             case Insight():
-                return InsightReading(model, texts, mentions).results(subjects, keywords)
+                return (InsightReading(model, posts).findings() for posts in batches)
             case Gti():
-                return GtiReading(model, texts, mentions).results(subjects, keywords)
+                return (GtiReading(model, posts).findings() for posts in batches)

@@ -62,13 +62,17 @@ def kind_of(character: str) -> Kind:
 
 
 _KINDS: Kinds = np.zeros(sys.maxunicode + 1, np.uint8)  # filled on demand: all of it would take a second
+_KINDS[:128] = [kind_of(chr(code)) for code in range(128)]
 
 
-def kinds_of(text: str) -> Kinds:
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+def codes_of(text: str) -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def kinds_of(codes: NDArray[np.uint32]) -> Kinds:
     kinds = _KINDS.take(codes)
     if not kinds.all():
-        for code in np.unique(codes[kinds == Kind.UNSEEN]).tolist():
+        for code in set(codes[kinds == Kind.UNSEEN.value].tolist()):
             _KINDS[code] = kind_of(chr(code))
         kinds = _KINDS.take(codes)
     return kinds

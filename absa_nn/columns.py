@@ -42,6 +42,30 @@ class Places(NamedTuple):
 NOWHERE = Places(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64), [])
 
 
+class Posts(NamedTuple):
+    """Texts to analyse, and what is known of them."""
+
+    texts: Sequence[str]
+    subjects: Sequence[str | None]
+    mentions: Places
+    keywords: Places
+
+    @classmethod
+    def of(
+        cls, texts: Sequence[str], subjects: Sequence[str | None] | None,
+        mentions: Sequence[Sequence[Mention]] | None, keywords: Sequence[Sequence[Mention]] | None,
+    ) -> "Posts":  # fmt: skip
+        if any(each is not None and len(each) != len(texts) for each in (subjects, mentions, keywords)):
+            raise ValueError("subjects, mentions and keywords need one item for each text")
+        named, keyed = (NOWHERE if each is None else Places.of(each) for each in (mentions, keywords))
+        return cls(texts, [None] * len(texts) if subjects is None else subjects, named, keyed)
+
+    def among(self, rows: slice) -> "Posts":
+        return Posts(
+            self.texts[rows], self.subjects[rows], self.mentions.among(rows), self.keywords.among(rows)
+        )
+
+
 class Findings(NamedTuple):
     """The results of N texts, which have E entities and Q opinions in all."""
 

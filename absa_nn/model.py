@@ -1,13 +1,15 @@
 """A model made ready to serve."""
 
-import copy
 import math
 
+import numpy as np
 import torch
 
 from absa_nn.errors import AbsaError
 from absa_nn.folder import Domain, ModelFolder, aspect_rows
-from absa_nn.network import Encoded, Packed
+from absa_nn.network import Encoded, Packed, Table
+
+FOLDED_AT_ONCE = 512  # tokens: their float32 rows stay in the CPU's cache
 
 
 def pick_device(name: str) -> torch.device:
@@ -41,11 +43,8 @@ class Model(Served):
         super().__init__(folder.name, folder.digest, folder.domains, device)
         self.rows = aspect_rows(folder.domains)
         self.tokenizer = folder.tokenizer
-        # The order in which a matrix product sums depends on the batch's size. In float32 that shows, now and
-        # then, in a label or a rounded confidence; in float64 it does not. The work on each token, which is
-        # most of the work, stays in float32: it is look-ups, sums in a fixed order, and maxima.
-        self.network = copy.deepcopy(folder.network).to(device, torch.float64).eval().requires_grad_(False)
-        self._table = self.network.fold(folder.embeddings.to(device))
+        self.network = folder.network.for_serving().to(device)
+        self._table = Table._make(rows.to(device) for rows in _half_table(folder))
 
     def least_logit(self, domain: str) -> float:
         threshold = self.domains[domain].threshold
@@ -53,3 +52,17 @@ class Model(Served):
 
     def encode(self, batch: Packed) -> Encoded:
         return self.network.encode(self._table, batch)
+
+
+@torch.no_grad()
+def _half_table(folder: ModelFolder) -> Table:
+    """Folded piece by piece, so that the float32 table, twice as large, never exists."""
+    fold, window = folder.network.fold, folder.network.sizes.window
+    shapes = [(len(folder.embeddings) * window, rows.shape[1]) for rows in fold(folder.embeddings[:1])]
+    # numpy asks Linux for huge pages, which are quicker to fill and to read.
+    table = Table._make(torch.from_numpy(np.empty(shape, np.float16)) for shape in shapes)
+    pieces = (rows.split(FOLDED_AT_ONCE * window) for rows in table)
+    for embeddings, *halves in zip(folder.embeddings.split(FOLDED_AT_ONCE), *pieces, strict=True):
+        for half, rows in zip(halves, fold(embeddings), strict=True):
+            half.copy_(rows)
+    return table

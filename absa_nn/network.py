@@ -3,16 +3,24 @@
 A batch is *packed*: one flat run of tokens, with no padding. The convolution is *folded*: its product with
 the embeddings is a table, so that a token's features are the sum of one row for each place in its window.
 
+In eval mode a post's answers do not depend on its batch. Sums over features run in a fixed order for each
+row, and the few numbers that a token has besides are float64, where the order does not show.
+
 Shapes: T tokens, S sentences, P posts, Q queries (an aspect of a sentence, or a span) that cover N tokens in
 all, V vocabulary, E embedding, F features, K keys, H hidden, A aspects.
 """
 
+import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from absa_nn.kernels import bags, max_by, product_by_rows, relu_
+from absa_nn.runs import Queries
+from absa_nn.runs import Runs as Runs
 
 HEADS = 2  # of attention to the words around an aspect or span; each learns how far it reaches
 # The rows of `Network.query_bias`. The aspects' follow.
@@ -28,10 +36,13 @@ class Sizes:
     hidden: int = 64
 
 
+STEP_GRID = 2.0**20  # steps are whole multiples of its inverse, so that their running sum is exact
+
+
 class Packed(NamedTuple):
     ids: Tensor  # (T) rows of the table; 0 is padding, and appears only in windows
     sentence_starts: Tensor  # (S + 1) in tokens
-    sentence_posts: Tensor  # (S)
+    sentence_posts: Tensor  # (S) ascending
     posts: int
 
 
@@ -49,29 +60,6 @@ class Encoded(NamedTuple):
     sentences: Tensor  # (S, 2F) each sentence's features, and the mean of its post's
     sentence_hidden: Tensor  # (S, H)
     post_logits: Tensor  # (P, 3)
-
-
-class Runs(NamedTuple):
-    """The tokens that each query reads, end to end."""
-
-    tokens: Tensor  # (N)
-    owners: Tensor  # (N) the query
-    starts: Tensor  # (Q)
-
-    @classmethod
-    def between(cls, first: Tensor, end: Tensor) -> "Runs":
-        lengths = end - first
-        owners = torch.repeat_interleave(lengths)
-        starts = lengths.cumsum(0) - lengths
-        tokens = torch.arange(len(owners), device=first.device) + (first - starts).index_select(0, owners)
-        return cls(tokens, owners, starts)
-
-    def sum(self, values: Tensor) -> Tensor:
-        return values.new_zeros(len(self.starts)).scatter_add(0, self.owners, values)
-
-    def softmax(self, scores: Tensor) -> Tensor:
-        weights = scores.clamp(-40, 40).exp()
-        return weights / self.sum(weights).index_select(0, self.owners)
 
 
 class Judged(NamedTuple):
@@ -117,96 +105,111 @@ class Network(nn.Module):
 
         return Table(rows(slice(width)), rows(slice(width, None)))
 
+    def for_serving(self) -> "Network":
+        """A frozen copy, with its wide layers in half precision, and weights laid out as they are read."""
+        network = copy.deepcopy(self).eval().requires_grad_(False)
+        for layer in (network.from_sentence, network.from_attention, network.post_polarity[0]):
+            assert isinstance(layer, nn.Linear)
+            layer.weight.data = layer.weight.half().T.contiguous().T
+        return network
+
     def encode(self, table: Table, batch: Packed) -> Encoded:
-        lengths = batch.sentence_starts.diff()
-        token_sentences = torch.repeat_interleave(lengths, output_size=len(batch.ids))  # (T)
-        windows = self._windows(batch.ids, token_sentences, len(lengths))  # (T, window)
-        features, signals = (functional.embedding_bag(windows, rows, mode="sum") for rows in table)
-        return self.summarise(features, signals, token_sentences, batch)
+        ids, starts, posts, post_count = batch
+        precise, window, sentence_count = self._precise, self.sizes.window, posts.numel()
+        token_sentences = torch.repeat_interleave(starts.diff(), output_size=ids.numel())  # (T)
+        windows = self._windows(ids, token_sentences, sentence_count)  # (T * window)
+        window_starts = torch.arange(0, windows.numel(), window, device=ids.device)
+        features, signals = (bags(rows, windows, window_starts) for rows in table)
+        features = relu_(self.rescale(features))
+        keys, salience, step = signals.split_with_sizes([self.sizes.keys, HEADS, 1], 1)
+        step = functional.softplus(step.to(precise).view(-1))
+        position = (step if self.training else (step * STEP_GRID).round() / STEP_GRID).cumsum(0)
 
-    def summarise(self, features: Tensor, signals: Tensor, token_sentences: Tensor, batch: Packed) -> Encoded:
-        """From each token's (T, F) features and (T, K + HEADS + 1) signals, whatever layer made them."""
-        precise = self.aspect_bias.dtype  # float64 when serving: see Model
-        features = self.rescale(features).relu_()
-        keys, salience, step = signals.split([self.sizes.keys, HEADS, 1], 1)
-        position = functional.softplus(step[:, 0].to(precise)).cumsum(0)
-
-        posts = batch.sentence_posts
-        pooled = self.dropout(_max_by(token_sentences, features, len(posts))).to(precise)  # (S, F)
-        counts = torch.bincount(posts, minlength=batch.posts).clamp(min=1)
-        mean = pooled.new_zeros(batch.posts, pooled.shape[1]).index_add(0, posts, pooled) / counts[:, None]
+        pooled = self._dropped(max_by(token_sentences, features, sentence_count))  # (S, F)
+        post_starts = torch.searchsorted(posts, torch.arange(post_count, device=ids.device))
+        mean = bags(pooled, torch.arange(sentence_count, device=ids.device), post_starts, mean=True)  # (P, F)
         sentences = torch.cat([pooled, mean.index_select(0, posts)], 1)  # (S, 2F)
-        post_logits = self.post_polarity(torch.cat([_max_by(posts, pooled, batch.posts), mean], 1))
+        inner, _, outer = self.post_polarity
+        post_hidden = self._through(inner, torch.cat([max_by(posts, pooled, post_count), mean], 1)).relu()
         return Encoded(
-            batch.sentence_starts, features, keys, salience.to(precise), position,
-            sentences, self.from_sentence(sentences), post_logits,
+            starts, features, keys, salience.to(precise), position, sentences,
+            self._through(self.from_sentence, sentences), self._through(outer, post_hidden).to(precise),
         )  # fmt: skip
 
     def detect(self, encoded: Encoded, aspects: slice) -> Tensor:
         """(S, A): the logit that a sentence holds an opinion on an aspect."""
-        return functional.linear(encoded.sentences, self.aspect_weight[aspects], self.aspect_bias[aspects])
+        logits = self._product(encoded.sentences, self.aspect_weight[aspects]) + self.aspect_bias[aspects]
+        return logits.to(self._precise)
 
     def judge_aspects(self, encoded: Encoded, sentences: Tensor, aspects: Tensor) -> Judged:
         """Find where each sentence speaks of its aspect, and read the polarity around that place."""
-        runs = Runs.between(encoded.sentence_starts[sentences], encoded.sentence_starts[sentences + 1])
-        queries = self.aspect_query[aspects].float().index_select(0, runs.owners)  # (N, K)
-        match = (encoded.keys.index_select(0, runs.tokens) * queries).sum(1).to(encoded.position.dtype)
-        focus = runs.softmax(match)
-        centre = runs.sum(focus * encoded.position.index_select(0, runs.tokens))  # (Q)
-        logits, attention = self._judge(
-            encoded, runs, centre, centre, match, sentences, aspects + FIRST_ASPECT_QUERY
-        )
-        return Judged(logits, runs, focus, attention)
+        queries, focus = self.about_aspects(encoded, sentences, aspects)
+        logits, attention = self.judge(encoded, queries)
+        return Judged(logits, queries.runs, focus, attention)
 
     def judge_spans(self, encoded: Encoded, spans: Tensor) -> Judged:
-        """Read the polarity around given tokens.
+        """Read the polarity around given tokens."""
+        queries = self.about_spans(encoded, spans)
+        logits, attention = self.judge(encoded, queries)
+        return Judged(logits, queries.runs, queries.match, attention)
 
-        A row of `spans` (Q, 5) has the first token, the token after the last, the same two for the stretch
+    def about_aspects(self, encoded: Encoded, sentences: Tensor, aspects: Tensor) -> tuple[Queries, Tensor]:
+        """The queries, and their (N) attention to the words that name the aspect."""
+        first, end = (encoded.sentence_starts.index_select(0, at) for at in (sentences, sentences + 1))
+        runs = Runs.between(first, end)
+        sought = runs.spread(self.aspect_query.index_select(0, aspects))  # (N, K)
+        match = (sought * encoded.keys.index_select(0, runs.tokens)).sum(1, dtype=self._precise)
+        focus = runs.softmax(match)
+        position = encoded.position.index_select(0, runs.tokens)
+        position = position - runs.spread(encoded.position.index_select(0, first))  # whatever came before
+        after = position - runs.spread(runs.sum(focus * position))
+        return Queries(runs, match, -after, after, sentences, aspects + FIRST_ASPECT_QUERY), focus
+
+    def about_spans(self, encoded: Encoded, spans: Tensor) -> Queries:
+        """A row of `spans` (Q, 5) has the first token, the token after the last, the same two for the stretch
         to read, and ENTITY_QUERY or KEYWORD_QUERY.
         """
-        first, end, read_from, read_to, kinds = spans.unbind(1)
+        first, end, read_from, read_to, kinds = spans.T.contiguous().unbind()
         runs = Runs.between(read_from, read_to)
-        sentences = torch.searchsorted(encoded.sentence_starts, first.contiguous(), right=True) - 1
-        no_match = encoded.position.new_zeros(len(runs.tokens))
-        left, right = encoded.position[first], encoded.position[end - 1]
-        logits, attention = self._judge(encoded, runs, left, right, no_match, sentences, kinds)
-        return Judged(logits, runs, no_match, attention)
+        sentences = torch.searchsorted(encoded.sentence_starts, first, right=True) - 1
+        position, left, right = (encoded.position.index_select(0, at) for at in (runs.tokens, first, end - 1))
+        before, after = runs.spread(left) - position, position - runs.spread(right)
+        return Queries(runs, torch.zeros_like(position), before, after, sentences, kinds)
 
-    def _judge(
-        self, encoded: Encoded, runs: Runs, left: Tensor, right: Tensor, match: Tensor,
-        sentences: Tensor, queries: Tensor,
-    ) -> tuple[Tensor, Tensor]:  # fmt: skip
-        position = encoded.position.index_select(0, runs.tokens)
-        before = (left.index_select(0, runs.owners) - position).relu()
-        after = (position - right.index_select(0, runs.owners)).relu()
-        salience = encoded.salience.index_select(0, runs.tokens)  # (N, HEADS)
-        weights = [
-            runs.softmax(
-                salience[:, head] + self.focus_share[head] * match - decay[0] * before - decay[1] * after
-            )
-            for head, decay in enumerate(self.decay.exp())
-        ]
-        pooled = [
-            functional.embedding_bag(
-                runs.tokens, encoded.features, runs.starts, mode="sum", per_sample_weights=w.float()
-            )
-            for w in weights
-        ]
-        attended = self.from_attention(self.dropout(torch.cat(pooled, 1)).to(position.dtype))  # (Q, H)
-        hidden = attended + encoded.sentence_hidden.index_select(0, sentences) + self.query_bias[queries]
-        return self.polarity(hidden.relu()), weights[0]
+    def judge(self, encoded: Encoded, queries: Queries) -> tuple[Tensor, Tensor]:
+        """(Q, 3) logits, and the (N) attention to the words that judge."""
+        runs, features = queries.runs, encoded.features
+        cues = torch.stack([queries.match, queries.before.relu(), queries.after.relu()])  # (3, N)
+        shares = torch.cat([self.focus_share[:, None], -self.decay.exp()], 1).to(cues.dtype)  # (HEADS, 3)
+        scores = shares @ cues + encoded.salience.index_select(0, runs.tokens).T  # (HEADS, N)
+        weights = list(map(runs.softmax, scores.unbind()))
+        pooled = torch.cat([bags(features, runs.tokens, runs.starts, head) for head in weights], 1)
+        hidden = self._through(self.from_attention, self._dropped(pooled))  # (Q, H)
+        hidden += encoded.sentence_hidden.index_select(0, queries.sentences)
+        hidden += self.query_bias.index_select(0, queries.kinds)
+        return self._through(self.polarity, hidden.relu()).to(cues.dtype), weights[0]
+
+    @property
+    def _precise(self) -> torch.dtype:
+        return torch.float32 if self.training else torch.float64
+
+    def _dropped(self, values: Tensor) -> Tensor:
+        return self.dropout(values) if self.training else values
+
+    def _product(self, inputs: Tensor, weight: Tensor) -> Tensor:
+        return functional.linear(inputs, weight) if self.training else product_by_rows(inputs, weight)
+
+    def _through(self, layer: nn.Module, inputs: Tensor) -> Tensor:
+        assert isinstance(layer, nn.Linear)
+        outputs, bias = self._product(inputs, layer.weight), layer.bias
+        return outputs if bias is None else outputs + bias
 
     def _windows(self, ids: Tensor, token_sentences: Tensor, sentences: int) -> Tensor:
         """Each token's rows of the table. Padding between sentences keeps a window within its own."""
         window = self.sizes.window
         reach = window // 2
-        places = torch.arange(len(ids), device=ids.device) + reach * token_sentences
-        spaced = ids.new_zeros(len(ids) + reach * (sentences + 1)).scatter_(0, places + reach, ids * window)
-        return spaced.unfold(0, window, 1).index_select(0, places) + torch.arange(window, device=ids.device)
-
-
-def _max_by(groups: Tensor, values: Tensor, count: int) -> Tensor:
-    """(count, F): the maximum of each group's rows, which are never negative."""
-    return values.new_zeros(count, values.shape[1]).scatter_reduce(
-        0, groups[:, None].expand_as(values), values, "amax"
-    )
+        places = torch.arange(ids.numel(), device=ids.device).add_(token_sentences, alpha=reach)
+        spaced = ids.new_zeros(ids.numel() + reach * (sentences + 1)).scatter_(
+            0, places + reach, ids * window
+        )
+        return torch.stack([spaced[at:].index_select(0, places).add_(at) for at in range(window)], 1).view(-1)

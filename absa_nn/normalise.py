@@ -50,6 +50,7 @@ _CAMEL_HUMP = re.compile(r"(?<=[^\W\dA-Z_])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})
 _PARTS = re.compile(r"[^'_#@\s]+")
 _REMEMBERED_CHARACTERS = 50_000
 _LONGEST_TAG_WORD = 20
+_CRUMB = 2.5  # letters a word: a name falls into shorter ones
 _WORD_COST = 4.0  # a hashtag's word costs this much beyond its rarity, which favours few, long words
 
 
@@ -69,7 +70,13 @@ _FOLDING = _Folding()
 
 def fold(word: str) -> str:
     """One spelling for every case, width and accent."""
-    return word.translate(_FOLDING)
+    return word.lower() if word.isascii() and "`" not in word else word.translate(_FOLDING)
+
+
+def is_plain(word: str) -> bool:
+    """Whether a word, in any letter case, stands for just this."""
+    is_folded = word.isalpha() and len(word) <= LONGEST_WORD and fold(word) == word
+    return is_folded and word not in _SHORT_FORMS and not _ELONGATED.search(word)
 
 
 def normalise(word: str, lexicon: Mapping[str, float]) -> list[str]:
@@ -110,17 +117,23 @@ def _shorten(word: str, lexicon: Mapping[str, float]) -> str:
 
 def _split_run(run: str, lexicon: Mapping[str, float]) -> list[str]:
     """The likeliest known words that spell `run`, or else `run` itself."""
-    best: list[tuple[float, int]] = [(0.0, 0)]  # for each prefix: its score, and where its last word starts
+    if len(run) < 2 * _CRUMB:
+        return [run]
+    scores, starts = [0.0], [0]  # for each prefix: its best score, and where the last word then starts
     for end in range(1, len(run) + 1):
-        starts = range(max(0, end - _LONGEST_TAG_WORD), end)
-        best.append(
-            max((best[at][0] + lexicon.get(run[at:end], -math.inf) - _WORD_COST, at) for at in starts)
-        )
+        best, start = -math.inf, 0
+        for at in range(end - _LONGEST_TAG_WORD if end > _LONGEST_TAG_WORD else 0, end):
+            if (word := run[at:end]) in lexicon and (
+                score := scores[at] + lexicon[word] - _WORD_COST
+            ) >= best:
+                best, start = score, at
+        scores.append(best)
+        starts.append(start)
     words, end = [], len(run)
     while end:
-        words.append(run[best[end][1] : end])
-        end = best[end][1]
-    is_a_name = best[-1][0] == -math.inf or len(run) < 2.5 * len(words)  # names fall into crumbs
+        words.append(run[starts[end] : end])
+        end = starts[end]
+    is_a_name = scores[-1] == -math.inf or len(run) < _CRUMB * len(words)
     return [run] if is_a_name else words[::-1]
 
 

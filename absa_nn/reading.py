@@ -1,200 +1,187 @@
-"""One pass of the network over one batch, and its results as Python objects."""
+"""From a batch of posts to a question for the network, and from its answers to opinions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
+from absa_nn.asking import Answers, Asking, Question
 from absa_nn.batch import Batch
-from absa_nn.evidence import Evidence, stretch
+from absa_nn.characters import WORDLIKE, Kind, any_of
+from absa_nn.columns import Findings, Posts
+from absa_nn.entities import Entities, Probabilities
 from absa_nn.model import Model
-from absa_nn.network import ENTITY_QUERY, KEYWORD_QUERY, Judged
-from absa_nn.ragged import Indices
-from absa_nn.results import GENERAL, POLARITIES, Mention, Opinion, Result
+from absa_nn.network import ENTITY_QUERY, KEYWORD_QUERY
+from absa_nn.ragged import Indices, bounds, numbered, rows_of, where
+from absa_nn.results import GENERAL, NEUTRAL, POLARITIES
 from absa_nn.scope import Scopes
-from absa_nn.segment import places_of
+from absa_nn.segment import Segments, places_of
 
-NEUTRAL = POLARITIES.index("neutral")
-Probabilities = NDArray[np.float64]  # (Q, 3)
+FARTHEST_WORD = 8  # a judging word further than this from the aspect's is left out of the evidence
 STANDS = np.inf  # the certainty of an opinion that is never taken for a mere remark
-NO_MENTIONS: Probabilities = np.empty((0, 3))
+_TELLING = WORDLIKE | any_of(Kind.EMOJI)
+_POLARITIES = np.array(POLARITIES, object)
+
+Floats = NDArray[np.float64]
 
 
-class Found(NamedTuple):
-    """Q opinions, a column a field."""
+class Opinions(NamedTuple):
+    """Q of them in text order, a column a field."""
 
+    texts: Indices
     clauses: Indices  # the network's sentences, which are cut further where they name several entities
     aspects: NDArray[np.object_]
     probabilities: Probabilities
     first_words: Indices  # of the evidence
     last_words: Indices
-    certainty: NDArray[np.float64]  # that there is an opinion at all
 
-
-def strongest_view(probabilities: Probabilities) -> Probabilities:
-    """(3) scores for something named several times: a mention in passing does not dilute a verdict."""
-    scores: Probabilities = probabilities.max(0)
-    scores[NEUTRAL] = probabilities[:, NEUTRAL].min()
-    return scores
+    def take(self, rows: Indices) -> "Opinions":
+        return Opinions._make(column.take(rows, 0) for column in self)
 
 
 class Reading:
-    def __init__(self, model: Model, texts: Sequence[str], mentions: Sequence[Sequence[Mention]]) -> None:
-        self._model, self._mentions = model, mentions
-        self._batch = Batch(texts, mentions, model.tokenizer)
-        self._segments = self._batch.segments
+    """The host's work on one batch, before and after the network's."""
 
-    def results(
-        self, domain: str, subjects: Sequence[str | None], keywords: Sequence[Sequence[Mention]]
-    ) -> list[Result]:
-        whole = np.tile(np.eye(3)[NEUTRAL], (len(subjects), 1))  # (P, 3) a text with no words is neutral
-        if not self._segments.words:
-            return self._without_opinions(whole, subjects, NO_MENTIONS)
-        self._encoded = self._model.encode(self._batch.packed(self._model.device))
-        self._evidence = Evidence(self._batch, self._model.device)
-        worded = self._batch.sentence_texts
-        whole[worded] = self._encoded.post_logits.softmax(1).cpu().numpy()[worded]
-        places = self._segments.mentions
-        towards = _probabilities(self._judge_spans(places, ENTITY_QUERY)) if len(places) else NO_MENTIONS
-        results = self._without_opinions(whole, subjects, towards)
+    def __init__(self, model: Model, domain: str, posts: Posts) -> None:
+        self._model, self._domain = model, domain
+        self._batch = batch = Batch(posts.texts, posts.mentions, model.tokenizer)
+        self._entities = Entities(posts.subjects, posts.mentions)
+        segments, word_starts = batch.segments, batch.tokens.word_starts
 
-        found = self._learned_aspects(domain, whole)
-        if any(keywords):
-            found = _merge(found, self._keyword_aspects(keywords))
-        self._add_opinions(results, found, whole, subjects)
-        return results
+        first = segments.mention_words[self._entities.to_judge]
+        end, kinds = first + 1, np.full(len(first), ENTITY_QUERY)
+        self._keyword_names = np.array(posts.keywords.names, object)
+        if posts.keywords.names:
+            starts, ends = segments.word_ranges(places_of(posts.keywords, segments.text_starts))
+            worded = where(starts < ends)
+            self._keyword_names, self._keywords = self._keyword_names[worded], (starts[worded], ends[worded])
+            first, end = np.concatenate([(first, end), self._keywords], 1)
+            kinds = np.concatenate([kinds, np.full(len(worded), KEYWORD_QUERY)])
+        spans = batch.word_queries(first, end, kinds) if len(first) else np.zeros((0, 5), np.int64)
 
-    def _judge_spans(self, places: Indices, kind: int) -> Judged:
-        queries = self._batch.span_queries(places, np.full(len(places), kind))
-        return self._model.network.judge_spans(
-            self._encoded, torch.from_numpy(queries).to(self._model.device)
+        self._token_words = np.arange(len(segments.words)).repeat(word_starts[1:] - word_starts[:-1])  # (T)
+        telling = _TELLING.take(segments.kinds).take(self._token_words)
+        self.question = Question(
+            len(posts.texts), batch.tokens.ids, batch.sentence_tokens, batch.sentence_texts, telling, spans
         )
 
-    def _without_opinions(
-        self, whole: Probabilities, subjects: Sequence[str | None], towards: Probabilities
-    ) -> list[Result]:
-        mention_labels = towards.argmax(1).tolist()
-        results = []
-        for label, subject, found, first in zip(
-            whole.argmax(1).tolist(), subjects, self._mentions, self._batch.mention_starts, strict=False
-        ):
-            polarity = POLARITIES[label]
-            entities = {} if subject is None else {subject: polarity}
-            if len(found) == 1:
-                entities[found[0].name] = POLARITIES[mention_labels[first]]
-            elif found:
-                rows: dict[str, list[int]] = {}
-                for row, mention in enumerate(found, first):
-                    rows.setdefault(mention.name, []).append(row)
-                for name, own in rows.items():
-                    entities[name] = POLARITIES[
-                        mention_labels[own[0]] if len(own) == 1 else strongest_view(towards[own]).argmax()
-                    ]
-            if subject is not None and len(entities) == 1:
-                entities[subject] = polarity  # all of the post is about it, not just the words near its name
-            results.append(Result(polarity, entities, []))
-        return results
+    def ask(self) -> Asking:
+        return Asking(self._model, self._domain, self.question)
 
-    def _learned_aspects(self, domain: str, whole: Probabilities) -> Found:
-        model, rows = self._model, self._model.rows[domain]
-        logits = model.network.detect(self._encoded, rows)  # (S, A)
-        detected = logits > model.least_logit(domain)
-        if domain == GENERAL:
-            detected |= self._best_guesses(logits, whole)
-        clauses, aspects = torch.nonzero(detected, as_tuple=True)
-        judged = model.network.judge_aspects(self._encoded, clauses, aspects + rows.start)
-        naming = self._evidence.peaks(judged.runs, judged.focus)
-        first, last = stretch(naming, naming, self._evidence.peaks(judged.runs, judged.attention))
-        names = np.array(model.domains[domain].aspects, object)[aspects.cpu().numpy()]
+    def findings(self, answers: Answers) -> Findings:
+        batch, entities, learned = self._batch, self._entities, len(answers.aspects)
+        named = learned + len(
+            entities.to_judge
+        )  # the rows of verdicts: aspects, then entities, then keywords
+        whole = np.full(len(answers.of_posts), NEUTRAL)  # a text with no words stays so
+        whole[batch.sentence_texts] = answers.of_posts.argmax(1)[batch.sentence_texts]
+        towards = entities.polarities(whole, answers.verdicts[learned:named])
+
+        opinions, certainty = self._learned_aspects(answers)
+        if len(self._keyword_names):
+            by_keyword = self._keyword_aspects(answers.verdicts[named:], answers.judging[named:])
+            both = Opinions._make(map(np.concatenate, zip(opinions, by_keyword, strict=True)))
+            chosen = _most_decided(both)
+            certainty = np.concatenate([certainty, 1 - by_keyword.probabilities[:, NEUTRAL]])[chosen]
+            opinions = both.take(chosen)
+        labels = opinions.probabilities.argmax(1)
+        kept = where(~_mere_remarks(opinions.texts, labels, certainty, whole, answers.of_posts[:, NEUTRAL]))
+        rows, owners = batch.scopes.owners(
+            entities, towards, opinions.texts[kept], opinions.clauses[kept], labels[kept]
+        )
+        return tabulated(
+            batch.segments, batch.scopes, whole, entities, towards, opinions.take(kept[rows]), owners
+        )
+
+    def _learned_aspects(self, answers: Answers) -> tuple[Opinions, Floats]:
+        """With the certainty of each, that there is an opinion at all."""
+        clauses, naming = answers.sentences, self._token_words[answers.naming]
+        names = np.array(self._model.domains[self._domain].aspects, object)[answers.aspects]
+        evidence = _stretch(naming, naming, self._token_words[answers.judging[: len(clauses)]])
         # In a review "neutral" is a mild verdict. Among posts of any kind it is news, or a question.
-        certainty = np.maximum(
-            logits[clauses, aspects].sigmoid().cpu().numpy(), 0 if domain == GENERAL else STANDS
-        )
-        return Found(clauses.cpu().numpy(), names, _probabilities(judged), first, last, certainty)
+        certainty = np.maximum(answers.presence, 0 if self._domain == GENERAL else STANDS)
+        texts, verdicts = self._batch.sentence_texts[clauses], answers.verdicts[: len(clauses)]
+        return Opinions(texts, clauses, names, verdicts, *evidence), certainty
 
-    def _best_guesses(self, logits: Tensor, whole: Probabilities) -> Tensor:
-        """(S, A) the likeliest opinion of each post that is not neutral: its verdict is on something."""
-        posts = torch.from_numpy(self._batch.sentence_texts).to(logits.device)
-        logits = logits.float()  # equal sentences tie, whatever their last bits
-        best = logits.new_full((len(whole),), -torch.inf).scatter_reduce(0, posts, logits.amax(1), "amax")
-        best[torch.from_numpy(whole.argmax(1) == NEUTRAL).to(logits.device)] = torch.inf
-        return logits == best[posts, None]
-
-    def _keyword_aspects(self, keywords: Sequence[Sequence[Mention]]) -> Found:
-        places = places_of(keywords, self._segments.text_starts)
-        judged = self._judge_spans(places, KEYWORD_QUERY)
-        first, end = self._segments.word_ranges(places)
-        clause_words = self._batch.sentence_words
-        clauses = np.searchsorted(clause_words, first, "right") - 1
-        first, last = stretch(first, end - 1, self._evidence.peaks(judged.runs, judged.attention))
+    def _keyword_aspects(self, probabilities: Probabilities, judging: Indices) -> Opinions:
+        (first, end), clause_words = self._keywords, self._batch.sentence_words
+        clauses = rows_of(clause_words, first)
+        first, last = _stretch(first, end - 1, self._token_words[judging])
         first, last = (
             np.maximum(first, clause_words[clauses]),
             np.minimum(last, clause_words[clauses + 1] - 1),
         )
-        names = np.array([keyword.name for found in keywords for keyword in found], object)
-        probabilities = _probabilities(judged)
-        return Found(clauses, names, probabilities, first, last, 1 - probabilities[:, NEUTRAL])
-
-    def _add_opinions(
-        self, results: list[Result], found: Found, whole: Probabilities, subjects: Sequence[str | None]
-    ) -> None:
-        segments, clause_words = self._segments, self._batch.sentence_words
-        labels, posts = found.probabilities.argmax(1), self._batch.sentence_texts[found.clauses]
-        kept = ~_mere_remarks(found, posts, whole)
-        sentence_words = np.append(np.flatnonzero(segments.begins_sentence), len(segments.words))
-        sentences = np.searchsorted(sentence_words, clause_words[found.clauses], "right") - 1
-        first_words, last_words = sentence_words[sentences], sentence_words[sentences + 1] - 1
-        shift = segments.text_starts[posts]
-        columns = (
-            posts, found.clauses, found.aspects, labels, found.probabilities.max(1).round(2),
-            segments.starts[first_words] - shift, segments.ends[last_words] - shift,
-            segments.starts[found.first_words] - shift, segments.ends[found.last_words] - shift,
-        )  # fmt: skip
-        scopes: dict[int, Scopes] = {}
-        for post, clause, aspect, label, confidence, start, end, shown_from, shown_to in zip(
-            *(column[kept].tolist() for column in columns), strict=True
-        ):
-            result, polarity = results[post], POLARITIES[label]
-            owners: Sequence[str | None] = tuple(result.entities) or (None,)
-            if len(owners) > 1:
-                if post not in scopes:
-                    scopes[post] = Scopes(
-                        segments.words, self._batch.named_in(post), subjects[post], result.entities
-                    )
-                owners = scopes[post].owners(clause_words[clause], clause_words[clause + 1], polarity)
-            for owner in owners:
-                result.opinions.append(
-                    Opinion(owner, aspect, polarity, confidence, (start, end), (shown_from, shown_to))
-                )
+        texts = self._batch.sentence_texts[clauses]
+        return Opinions(texts, clauses, self._keyword_names, probabilities, first, last)
 
 
-def _probabilities(judged: Judged) -> Probabilities:
-    return judged.logits.softmax(1).cpu().numpy()
+def overlapped(readings: Iterable[Reading]) -> Iterator[Findings]:
+    """While a GPU works on one batch, the host finishes the one before and prepares the one after."""
+    previous: tuple[Reading, Asking] | None = None
+    for reading in readings:
+        if previous is None:
+            previous = reading, reading.ask()
+            continue
+        earlier, answers = previous[0], previous[1].answers()
+        previous = None  # frees its tensors before the next are made
+        previous = reading, reading.ask()
+        yield earlier.findings(answers)
+    if previous:
+        yield previous[0].findings(previous[1].answers())
 
 
-def _mere_remarks(found: Found, posts: Indices, whole: Probabilities) -> NDArray[np.bool_]:
+def tabulated(
+    segments: Segments, scopes: Scopes, whole: Indices, entities: Entities, towards: Indices,
+    opinions: Opinions, owners: Indices,
+) -> Findings:  # fmt: skip
+    """`whole` and `towards` are the texts' and the entities' polarities; `owners`, each opinion's entity."""
+    texts, sentence_words = opinions.texts, segments.sentence_words
+    sentences, labels = (
+        rows_of(sentence_words, scopes.clause_words[opinions.clauses]),
+        opinions.probabilities.argmax(1),
+    )
+    return Findings(
+        _POLARITIES[whole].tolist(),
+        entities.bounds,
+        entities.names.tolist(),
+        _POLARITIES[towards].tolist(),
+        bounds(np.bincount(texts, minlength=len(whole))),
+        np.concatenate([entities.names, np.array([None])])[owners].tolist(),
+        opinions.aspects.tolist(),
+        _POLARITIES[labels].tolist(),
+        opinions.probabilities[np.arange(len(labels)), labels].round(2).tolist(),
+        segments.spans(sentence_words[sentences], sentence_words[sentences + 1] - 1, texts),
+        segments.spans(opinions.first_words, opinions.last_words, texts),
+    )
+
+
+def _stretch(first: Indices, last: Indices, judging: Indices) -> tuple[Indices, Indices]:
+    """Widen the words from `first` to `last`, which name an aspect, to take in the word that judges it."""
+    near = (judging >= first - FARTHEST_WORD) & (judging <= last + FARTHEST_WORD)
+    judging = np.where(near, judging, first)
+    return np.minimum(first, judging), np.maximum(last, judging)
+
+
+def _mere_remarks(
+    texts: Indices, labels: Indices, certainty: Floats, whole: Indices, neutrality: Floats
+) -> NDArray[np.bool_]:
     """Which opinions are no more than a topic that news or a question brings up.
 
     They are those of a neutral post that are neutral too, or less certain than its neutrality. But a post can
     also be neutral because it both praises and blames, and then its verdicts stand.
     """
-    labels = found.probabilities.argmax(1)
-    voiced = np.zeros(whole.shape, np.bool_)
-    voiced[posts, labels] = True
-    is_mixed = (voiced[:, NEUTRAL - 1] & voiced[:, NEUTRAL + 1])[posts]
-    is_faint = (labels == NEUTRAL) | (~is_mixed & (found.certainty < whole[posts, NEUTRAL]))
-    remarks: NDArray[np.bool_] = (whole.argmax(1)[posts] == NEUTRAL) & is_faint & (found.certainty != STANDS)
+    voiced = np.zeros((len(POLARITIES), len(whole)), np.bool_)
+    voiced[labels, texts] = True
+    is_mixed = (voiced[NEUTRAL - 1] & voiced[NEUTRAL + 1])[texts]
+    is_faint = (labels == NEUTRAL) | (~is_mixed & (certainty < neutrality[texts]))
+    remarks: NDArray[np.bool_] = (whole[texts] == NEUTRAL) & is_faint & (certainty != STANDS)
     return remarks
 
 
-def _merge(learned: Found, by_keyword: Found) -> Found:
-    """Both, in text order, with one opinion for each aspect of a clause: the most decided."""
-    both = Found._make(map(np.concatenate, zip(learned, by_keyword, strict=True)))
-    keys = list(zip(both.clauses.tolist(), both.aspects.tolist(), strict=True))
-    most_neutral_first = np.argsort(-both.probabilities[:, NEUTRAL].round(6), kind="stable")
-    chosen = np.sort(np.fromiter({keys[row]: row for row in most_neutral_first.tolist()}.values(), np.int64))
-    chosen = chosen[np.argsort(both.clauses[chosen], kind="stable")]
-    return Found._make(column[chosen] for column in both)
+def _most_decided(opinions: Opinions) -> Indices:
+    """The rows, in text order, that leave one opinion for each aspect of a clause. The last wins a tie."""
+    keys = opinions.clauses * len(opinions.clauses) + numbered(opinions.aspects.tolist())
+    order = np.lexsort([-opinions.probabilities[:, NEUTRAL].round(6), keys])
+    chosen: Indices = np.sort(order[np.diff(keys[order], append=-1) != 0], kind="stable")
+    return chosen.take(opinions.clauses[chosen].argsort(kind="stable"))

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 Polarity = Literal["negative", "neutral", "positive"]
 POLARITIES: tuple[Polarity, ...] = ("negative", "neutral", "positive")  # in the networks' class order
+NEUTRAL = POLARITIES.index("neutral")
 
 GENERAL = "general"  # the default domain, whose aspects fit any brand
 

@@ -4,15 +4,20 @@ A sentence that names one entity is wholly about it. One that names several is c
 punctuation or a conjunction. Entities with no other word between them share one scope.
 """
 
-from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from absa_nn.columns import Places
+from absa_nn.entities import Entities
 from absa_nn.normalise import fold
-from absa_nn.results import Polarity
+from absa_nn.ragged import Indices, bounds, covered, numbered, rows_of, where
+from absa_nn.results import NEUTRAL, POLARITIES
 from absa_nn.segment import Segments
 
+_MOST_JOINING = 2  # words, as in "A, and B"
 _JOINING = frozenset(", ， 、 & / + and or nor y e o ni et ou en of und ve и или و 和 与 跟 及".split())
 # Where a clause ends, the surest signs first.
 _BREAKS = (
@@ -25,61 +30,92 @@ _BREAKS = (
 )
 
 
-class Named(NamedTuple):
-    """A mention, by its word's place in the batch."""
-
-    word: int
-    entity: str
+def are_joined(between: Sequence[str]) -> bool:
+    """Given the folded words between two mentions: whether they are as in "A B", "A, B" and "A, and B"."""
+    return len(between) <= _MOST_JOINING and _JOINING.issuperset(between)
 
 
-def clause_cuts(segments: Segments, named: Sequence[Named]) -> list[int]:
-    """The words at which a sentence turns from one entity to another."""
-    words, begins_sentence, cuts = segments.words, segments.begins_sentence, []
-    for (left, one), (right, other) in pairwise(named):
-        if one == other or begins_sentence[left + 1 : right + 1].any() or are_joined(words, left, right):
-            continue
-        between = [fold(word) for word in words[left + 1 : right]]
-        for signs in _BREAKS:
-            if found := [place for place, word in enumerate(between, left + 1) if word in signs]:
-                cuts.append(found[-1] + 1)
-                break
-    return cuts
+def clause_length(between: Sequence[str]) -> int:
+    """How many of the folded words between two mentions are in the first one's clause; 0 with no break."""
+    for signs in _BREAKS:
+        if not signs.isdisjoint(between):
+            return max(place for place, word in enumerate(between, 1) if word in signs)
+    return 0
 
 
 class Scopes:
-    """The entities of one post that has several."""
+    """How the M mentions of a batch divide its sentences into C clauses, and fall into G groups."""
 
-    def __init__(
-        self,
-        words: Sequence[str],
-        named: Sequence[Named],
-        subject: str | None,
-        towards: Mapping[str, Polarity],
-    ) -> None:
-        self._subject, self._towards = subject, towards
-        self._starts: list[int] = []  # of each group of mentions with no other word between them
-        self._groups: list[dict[str, None]] = []
-        for at, (word, entity) in enumerate(named):
-            if not at or not are_joined(words, named[at - 1].word, word):
-                self._starts.append(word)
-                self._groups.append({})
-            self._groups[-1][entity] = None
+    def __init__(self, segments: Segments, mentions: Places) -> None:
+        self._words, self._texts = words, texts = segments.mention_words, mentions.texts
+        self._begins_group = np.ones(len(words), np.bool_)  # (M) not joined to the one before
+        self.clause_words = segments.sentence_words  # (C + 1)
+        self.turns = later = where(texts[1:] == texts[:-1]) + 1  # the mentions of another than the one before
+        if not len(later):
+            return
+        names, sentences = numbered(mentions.names), rows_of(segments.sentence_words, words)
+        is_turn = names[later] != names[later - 1]
+        self.turns = later[is_turn]
 
-    def owners(self, first_word: int, end_word: int, polarity: Polarity) -> list[str]:
-        """The entities of an opinion in a clause."""
-        first, end = bisect_left(self._starts, first_word), bisect_left(self._starts, end_word)
-        if groups := self._groups[first:end]:
-            # "A is better than B" has no break, so the opinion goes to the side that it agrees with.
-            agreeing = (group for group in groups if any(self._towards[name] == polarity for name in group))
-            group = next(agreeing, groups[0])
-            # In "unlike A, B is great" the comma only looks like a list's.
-            against = {"positive": "negative", "negative": "positive"}.get(polarity)
-            return [name for name in group if self._towards[name] != against] or list(group)
-        if self._subject is not None:
-            return [self._subject]  # a review that names a rival in passing stays on its subject
-        return list(self._groups[max(first - 1, 0)])
+        may_cut = is_turn & (sentences[later] == sentences[later - 1])
+        asked = where(may_cut | (words[later] - words[later - 1] <= _MOST_JOINING + 1))
+        later, may_cut = later[asked], may_cut[asked]
+        first, end = words[later - 1] + 1, words[later]
+        folded = list(map(fold, segments.words[covered(first, end)]))
+        gaps = [folded[start:stop] for start, stop in pairwise(bounds(end - first).tolist())]
+        joined = np.fromiter(map(are_joined, gaps), np.bool_, len(gaps))
+        self._begins_group[later[joined]] = False
+        lengths = np.fromiter(map(clause_length, gaps), np.int64, len(gaps))
+        cuts = (first + lengths)[may_cut & ~joined & (lengths > 0)]
+        self.clause_words = np.sort(np.concatenate([self.clause_words, cuts]), kind="stable")
 
+    def owners(
+        self, entities: Entities, towards: Indices, texts: Indices, clauses: Indices, labels: Indices
+    ) -> tuple[Indices, Indices]:
+        """Each of Q opinions once for each of its entities, and that entity's row, or else -1.
 
-def are_joined(words: Sequence[str], left: int, right: int) -> bool:
-    """As in "A B", "A, B" and "A, and B"."""
-    return right - left <= 3 and all(fold(word) in _JOINING for word in words[left + 1 : right])
+        `towards` (E) and `labels` (Q) are the polarities of the entities and the opinions.
+        """
+        counts = entities.counts[texts]
+        sole = np.where(counts > 0, entities.bounds[texts], -1)  # the subject, where there is one
+        if not len(shared := where(counts > 1)):
+            return np.arange(len(texts)), sole
+        group_bounds, members = self._groups(entities)
+        groups, is_named = self._group_of(
+            group_bounds, towards[members], texts[shared], clauses[shared], labels[shared]
+        )
+        # A review that names a rival in passing stays on its subject.
+        listed = where(is_named | ~entities.has_subject[texts[shared]])
+        shared, groups, is_named = shared[listed], groups[listed], is_named[listed]
+        first, end = group_bounds[groups], group_bounds[groups + 1]
+        opinions, rows = np.arange(len(shared)).repeat(end - first), members[covered(first, end)]
+        # In "unlike A, B is great" the comma only looks like a list's.
+        against = is_named[opinions] & ((towards[rows] - NEUTRAL) * (labels[shared][opinions] - NEUTRAL) < 0)
+        all_against = np.bincount(opinions[~against], minlength=len(shared)) == 0
+        kept = ~against | all_against[opinions]
+
+        repeats = np.ones(len(texts), np.int64)
+        repeats[shared] = np.bincount(opinions[kept], minlength=len(shared))
+        owners, edges = sole.repeat(repeats), bounds(repeats)
+        owners[covered(edges[shared], edges[shared + 1])] = rows[kept]
+        return np.arange(len(texts)).repeat(repeats), owners
+
+    def _groups(self, entities: Entities) -> tuple[Indices, Indices]:
+        """(G + 1) bounds, and each group's entities, once each."""
+        groups = self._begins_group.cumsum() - 1
+        firsts = np.sort(np.unique(groups * len(entities.names) + entities.of_mentions, return_index=True)[1])
+        return bounds(np.bincount(groups[firsts])), entities.of_mentions[firsts]
+
+    def _group_of(
+        self, group_bounds: Indices, views: Indices, texts: Indices, clauses: Indices, labels: Indices
+    ) -> tuple[Indices, NDArray[np.bool_]]:
+        """Each opinion's group, and whether its own clause names it. `views` are the members' polarities."""
+        starts, count = self._words[self._begins_group], len(group_bounds) - 1
+        first, end = (starts.searchsorted(self.clause_words[at]) for at in (clauses, clauses + 1))
+        # "A is better than B" has no break, so the opinion goes to the first side that it agrees with.
+        agrees = np.zeros((len(POLARITIES), count + 1), np.bool_)
+        agrees[views, np.arange(count).repeat(np.diff(group_bounds))] = agrees[:, -1] = True
+        cells, row_starts = where(agrees.ravel()), labels * (count + 1)
+        agreeing = cells[cells.searchsorted(row_starts + first)] - row_starts
+        last_named = np.maximum(first - 1, self._texts[self._begins_group].searchsorted(texts))
+        return np.where(agreeing < end, agreeing, np.where(first < end, first, last_named)), first < end

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from absa_nn.characters import ALPHABETIC, BLANK, JOINED, WORDLIKE, Kind, Kinds, any_of, kinds_of
+from absa_nn.characters import ALPHABETIC, BLANK, JOINED, WORDLIKE, Kind, Kinds, any_of, codes_of, kinds_of
+from absa_nn.columns import NOWHERE, Places
 from absa_nn.normalise import ENTITY, URL
-from absa_nn.ragged import Indices, bounds, covered
-from absa_nn.results import Mention
+from absa_nn.ragged import Indices, bounds, covered, rows_of, where
+from absa_nn.words import STAND_INS, Words
 
 # Two patterns, since a search for one literal prefix is several times as fast as one for either.
 _URL_TAIL = r"[!#-;=?-~]*[A-Za-z0-9/#=_-]"
@@ -21,98 +22,103 @@ _ABBREVIATED = frozenset(
     "mr mrs ms dr prof st vs approx incl ave blvd jr sr sra srta dra avda ej aprox mme "
     "mlle bijv evt ca dhr mevr sn vb ул руб тыс т г им др напр".split()
 )
+_LONGEST_ABBREVIATED = max(map(len, _ABBREVIATED))
+_APART = ~JOINED.ravel()
 _STARTERS = WORDLIKE | any_of(Kind.OPENER)
 
 
 @dataclass
 class Segments:
-    """W words in S sentences of N texts. Places count code points in `joined`."""
+    """W words in S sentences of N texts. Places count code points in the joined text, `words.text`."""
 
-    joined: str
     text_starts: Indices  # (N + 1)
-    words: list[str]  # as written, but for URLs and entities, which are placeholders
+    words: Words
     kinds: Kinds  # (W) of each word's first character
     starts: Indices  # (W)
     ends: Indices  # (W)
     begins_sentence: NDArray[np.bool_]  # (W)
-    mentions: Indices  # (M, 2) the entities' places
+    sentence_words: Indices  # (S + 1)
+    mention_words: Indices  # (M)
 
     def word_ranges(self, places: Indices) -> tuple[Indices, Indices]:
         """For (M, 2) spans, the first word of each, and the word after its last."""
-        return np.searchsorted(self.ends, places[:, 0], "right"), np.searchsorted(self.starts, places[:, 1])
+        return self.ends.searchsorted(places[:, 0], "right"), self.starts.searchsorted(places[:, 1])
 
     def texts_of(self, words: Indices) -> Indices:
-        return np.searchsorted(self.text_starts, self.starts[words], "right") - 1
+        return rows_of(self.text_starts, self.starts[words])
+
+    def spans(self, first: Indices, last: Indices, texts: Indices) -> Indices:
+        """(Q, 2): from one word to another, as places in their own text."""
+        return np.array([self.starts[first], self.ends[last]]).T - self.text_starts[texts, None]
 
 
-def places_of(mentions: Sequence[Sequence[Mention]], text_starts: Indices) -> Indices:
-    """(M, 2): each text's mentions, as spans of the joined text."""
-    spans = [edge for found in mentions for mention in found for edge in mention[1:]]
-    texts = np.repeat(np.arange(len(mentions)), list(map(len, mentions)))
-    places = np.array(spans, np.int64).reshape(-1, 2) + text_starts[texts, None]
-    starts, ends = places.T
-    if ((starts < text_starts[texts]) | (starts >= ends) | (ends >= text_starts[texts + 1])).any():
+def places_of(mentions: Places, text_starts: Indices) -> Indices:
+    """(M, 2): the mentions, as spans of the joined text."""
+    texts, starts, ends, _ = mentions
+    shift = text_starts[texts]
+    if ((starts < 0) | (starts >= ends) | (ends + shift >= text_starts[texts + 1])).any():
         raise ValueError("a mention or keyword must cover at least one character, within its text")
-    return places
+    return np.array([starts + shift, ends + shift]).T
 
 
-def segment(texts: Sequence[str], entities: Sequence[Sequence[Mention]] = ()) -> Segments:
+def segment(texts: Sequence[str], entities: Places = NOWHERE) -> Segments:
     """Each mention in `entities` becomes one word, the same for all, so that no name sways its own score."""
-    joined = "\n" + "\n".join(texts) + "\n"  # the blank at each end spares every edge case below
-    text_starts = bounds(len(text) + 1 for text in texts) + 1
-    kinds = kinds_of(joined)
+    joined = (
+        "\n".join(["", *texts, ""]) if texts else "\n"
+    )  # a blank at each end spares every edge case below
+    text_starts = bounds(np.fromiter(map(len, texts), np.int64, len(texts)) + 1) + 1
+    codes = codes_of(joined)
+    kinds = kinds_of(codes)
     urls = np.array([url.span() for urls in _URLS for url in urls.finditer(joined)], np.int64).reshape(-1, 2)
     mentions = places_of(entities, text_starts)
 
     starts, ends = _find_words(kinds, urls, mentions)
-    words = [joined[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-    for placeholder, spans in ((URL, urls), (ENTITY, mentions)):
-        for word in np.searchsorted(starts, spans[:, 0], "right").tolist():
-            words[word - 1] = placeholder
-    begins_sentence = _find_sentences(kinds, words, starts, ends)
-    return Segments(joined, text_starts, words, kinds[starts], starts, ends, begins_sentence, mentions)
+    words = Words(joined, codes, starts, ends, np.zeros(len(starts), np.uint8))
+    mention_words = rows_of(starts, mentions[:, 0])
+    words.stand_ins[rows_of(starts, urls[:, 0])] = STAND_INS.index(URL)
+    words.stand_ins[mention_words] = STAND_INS.index(ENTITY)
+    word_kinds = kinds.take(starts)
+    begins = _find_sentences(kinds, word_kinds, words)
+    return Segments(text_starts, words, word_kinds, starts, ends, begins[:-1], where(begins), mention_words)
 
 
 def _find_words(kinds: Kinds, *whole: Indices) -> tuple[Indices, Indices]:
     """Each span in `whole` is one word; a later array's spans win where they overlap."""
-    marks = np.flatnonzero(kinds == Kind.APOSTROPHE)
-    kinds[marks[ALPHABETIC[kinds[marks - 1]] & ALPHABETIC[kinds[marks + 1]]]] = Kind.LETTER
-    edge = ~JOINED.ravel().take(kinds[:-1] * len(Kind) + kinds[1:])  # edge[i]: between i and i + 1
+    marks = where(kinds == Kind.APOSTROPHE.value)
+    kinds[marks[ALPHABETIC.take(kinds[marks - 1]) & ALPHABETIC.take(kinds[marks + 1])]] = Kind.LETTER
+    edge = _APART.take(kinds[:-1] * len(Kind) + kinds[1:])  # edge[i]: between i and i + 1
     for spans in whole:
         if len(spans):
             edge[covered(spans[:, 0], spans[:, 1] - 1)] = False
             edge[spans.ravel() - 1] = True
             kinds[spans[:, 0]] = Kind.CAPITAL
-    edges = np.flatnonzero(edge) + 1
-    runs = np.flatnonzero(~BLANK.take(kinds[edges]))
-    return edges[runs], edges[runs + 1]
+    edges = where(edge) + 1
+    runs = where(~BLANK.take(kinds.take(edges)))
+    return edges.take(runs), edges.take(runs + 1)
 
 
-def _find_sentences(kinds: Kinds, words: list[str], starts: Indices, ends: Indices) -> NDArray[np.bool_]:
-    """A sentence begins at a line's first word, and at the first real word after a stop.
+def _find_sentences(kinds: Kinds, word_kinds: Kinds, words: Words) -> NDArray[np.bool_]:
+    """(W + 1): a sentence begins at a line's first word, and at the first real word after a stop.
 
     So closing quotes, emoticons and emoji stay with the sentence that they follow, and none is empty.
     """
-    word_kinds, following = kinds[starts], kinds[ends]
-    stops = np.flatnonzero(word_kinds == Kind.STOP)
-    unspaced = (following[stops] == Kind.LETTER).tolist()
-    stops = stops[
-        [
-            words[stop] != "." or not (tight or (stop and _is_abbreviated(words[stop - 1])))
-            for stop, tight in zip(stops.tolist(), unspaced, strict=True)
-        ]
-    ]
-    opening_quote = BLANK[kinds[starts - 1]] & (following == Kind.CAPITAL)
-    starters = np.append(np.flatnonzero(_STARTERS[word_kinds] | opening_quote), len(words))
+    starts, following = words.starts, kinds.take(words.ends)
+    stops = where(word_kinds == Kind.STOP.value)
+    is_dot = (words.codes[starts[stops]] == ord(".")) & (words.ends[stops] - starts[stops] == 1)
+    goes_on = is_dot & (following[stops] == Kind.LETTER.value)
+    before = stops - 1
+    doubtful = where(is_dot & (before >= 0) & (words.ends[before] - starts[before] <= _LONGEST_ABBREVIATED))
+    goes_on[doubtful] |= np.fromiter(map(_is_abbreviated, words[before[doubtful]]), np.bool_, len(doubtful))
 
+    opening_quote = BLANK.take(kinds.take(starts - 1)) & (following == Kind.CAPITAL.value)
+    starters = where(np.concatenate([_STARTERS.take(word_kinds) | opening_quote, [True]]))
     begins = np.zeros(len(words) + 1, np.bool_)
-    begins[starters[np.searchsorted(starters, stops, "right")]] = True
-    line_starts = np.searchsorted(starts, np.flatnonzero(kinds == Kind.NEWLINE))
-    begins[line_starts] = True
+    begins[starters[starters.searchsorted(stops[~goes_on], "right")]] = True
+    line_starts = starts.searchsorted(where(kinds == Kind.NEWLINE.value))
     # A stop at the end of one line, or text, must not cut the next after its leading symbols.
-    after_stop = starters[np.searchsorted(starters, line_starts)]
-    begins[np.setdiff1d(after_stop, line_starts)] = False
-    return begins[:-1]
+    begins[starters[starters.searchsorted(line_starts)]] = False
+    begins[line_starts] = True
+    return begins
 
 
 def _is_abbreviated(word: str) -> bool:

@@ -1,21 +1,23 @@
 """Words in, the network's token ids out."""
 
-from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import numpy as np
 import orjson
 import tokenizers
 
-from absa_nn.normalise import LONGEST_WORD, PLACEHOLDERS, normalise
-from absa_nn.ragged import Indices
+from absa_nn.normalise import LONGEST_WORD, PLACEHOLDERS, USER, is_plain, normalise
+from absa_nn.ragged import Indices, bounds, covered, where
+from absa_nn.words import Words
 
 WORD_START = "▁"
 PADDING, UNKNOWN = 0, 1
 RESERVED = ("<pad>", "<unk>", *(WORD_START + placeholder for placeholder in PLACEHOLDERS))
-CACHED_WORDS = 200_000  # about 30 MB
+CACHED_WORDS = 2**20  # a power of two; 16 bytes each
+CACHED_TOKENS = 2**20
 
 
 @dataclass
@@ -30,7 +32,11 @@ class Tokenizer:
     def __init__(self, pieces: Sequence[tuple[str, float]]) -> None:
         """`pieces` has each token and its log-probability, in id order, beginning with RESERVED."""
         self.pieces = list(pieces)
-        self._cache = _WordCache(self.pieces)
+        self._word_ids = {piece[1:]: at for at, (piece, _) in enumerate(pieces) if piece[0] == WORD_START}
+        self._lexicon = {word: pieces[at][1] for word, at in self._word_ids.items()}
+        self._plain_ids = {word: at for word, at in self._word_ids.items() if is_plain(word)}
+        self._subwords = tokenizers.models.Unigram(self.pieces, UNKNOWN)
+        self._cache = _WordCache()
 
     @classmethod
     def from_json(cls, saved: bytes) -> Self:
@@ -38,36 +44,62 @@ class Tokenizer:
 
     def to_json(self) -> bytes:
         """In the `tokenizers` library's format."""
-        return str(tokenizers.Tokenizer(self._cache.subwords).to_str()).encode()
+        return str(tokenizers.Tokenizer(self._subwords).to_str()).encode()
 
-    def encode(self, words: Sequence[str]) -> Tokens:
-        marked = np.frombuffer(b"".join(map(self._cache.__getitem__, words)), np.int32)
-        word_starts = np.append(np.flatnonzero(marked < 0), len(marked))
-        return Tokens(np.abs(marked, dtype=np.int64), word_starts)
+    def encode(self, words: Words) -> Tokens:
+        hashes, lengths = words.hashes(), words.ends - words.starts
+        # All handles read alike, and most are met only once, so they share one entry.
+        tagged = where((words.codes.take(words.starts) == ord("@")) & (words.stand_ins == 0))
+        hashes[tagged[(lengths[tagged] > 1) & (lengths[tagged] <= LONGEST_WORD)]] = hash(USER)
+        return self._cache.tokens(hashes, lambda new: self._spell_all(words[new]))
 
+    def _spell_all(self, words: list[str]) -> list[Sequence[int]]:
+        plain = map(self._plain_ids.get, map(str.lower, words))  # most new words are
+        return [(at,) if at else self._spell(word) for word, at in zip(words, plain, strict=True)]
 
-class _WordCache(dict[str, bytes]):
-    """A word's ids as int32 bytes, the first negated, so that one `join` makes a batch's whole array."""
-
-    def __init__(self, pieces: list[tuple[str, float]]) -> None:
-        self.subwords = tokenizers.models.Unigram(pieces, UNKNOWN)
-        self.lexicon = {piece[1:]: score for piece, score in pieces if piece[0] == WORD_START}
-        self.word_ids = {piece[1:]: at for at, (piece, _) in enumerate(pieces) if piece[0] == WORD_START}
-
-    def __missing__(self, word: str) -> bytes:
-        ids = array("i")
-        for plain in normalise(word, self.lexicon):
-            if plain in self.word_ids:
-                ids.append(self.word_ids[plain])
+    def _spell(self, word: str) -> list[int]:
+        ids = []
+        for plain in normalise(word, self._lexicon):
+            if plain in self._word_ids:
+                ids.append(self._word_ids[plain])
             elif len(plain) == 1:
                 ids.append(UNKNOWN)
             else:
-                ids.extend([token.id for token in self.subwords.tokenize(WORD_START + plain)])
-        ids = ids or array("i", [UNKNOWN])
-        ids[0] = -ids[0]
-        marked = ids.tobytes()
-        if len(word) <= LONGEST_WORD:
-            if len(self) >= CACHED_WORDS:
-                self.clear()  # the common words are back within a few batches
-            self[word] = marked
-        return marked
+                ids += [token.id for token in self._subwords.tokenize(WORD_START + plain)]
+        return ids or [UNKNOWN]
+
+
+class _WordCache:
+    """Words' tokens by their hashes, for a whole batch at once. A word takes over its slot from any other."""
+
+    def __init__(self) -> None:
+        self._clear()
+
+    def _clear(self) -> None:
+        self._slots = np.full((CACHED_WORDS, 2), 0)  # a hash, and its range of the pool as two int32
+        self._pool, self._used = np.full(CACHED_TOKENS, 0, np.int32), 0
+
+    def tokens(self, hashes: Indices, spell: Callable[[Indices], list[Sequence[int]]]) -> Tokens:
+        """`spell` gives the ids of the words at some places."""
+        held = self._slots.take(hashes & (CACHED_WORDS - 1), 0)  # (W, 2)
+        if len(missing := where(held[:, 0] != hashes)):
+            new, first, which = np.unique(hashes[missing], return_index=True, return_inverse=True)
+            held[missing, 1] = self._add(new, spell(missing[first]))[which]
+        first, end = held.view(np.int32).T[2:]
+        tokens = Tokens(self._pool.take(covered(first, end)).astype(np.int64), bounds(end - first))
+        if self._used > CACHED_TOKENS:
+            self._clear()  # the common words are back within a few batches
+        return tokens
+
+    def _add(self, hashes: Indices, spelled: list[Sequence[int]]) -> Indices:
+        edges = bounds(map(len, spelled)) + self._used
+        if edges[-1] > len(self._pool):
+            self._pool = np.resize(self._pool, edges[-1])  # for this batch only
+        self._pool[self._used : edges[-1]] = list(chain.from_iterable(spelled))
+        self._used = int(edges[-1])
+        ranges = edges.astype(np.int32).repeat(2)[1:-1].view(np.int64)
+        slots = hashes & (CACHED_WORDS - 1)
+        self._slots[slots, 0] = hashes
+        won = self._slots[slots, 0] == hashes
+        self._slots[slots[won], 1] = ranges[won]
+        return ranges

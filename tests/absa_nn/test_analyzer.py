@@ -2,12 +2,12 @@ import random
 import re
 
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from absa_nn import AbsaError, Mention
-from absa_nn.model import Model
+from absa_nn.analyzer import BATCH_CHARACTERS
+from absa_nn.columns import NOWHERE, Findings, Places
 
 PHRASES = [
     "the pasta was wonderful", "rude staff", "Acme", "Bolt", "but", ",", ".", "!", "\n", "😡",
@@ -192,17 +192,20 @@ def test_results_keep_their_order_across_batches(analyzer):
     assert watched(analyzer, texts[::-1])[::-1] == watched(analyzer, texts)
 
 
-def test_a_batch_that_runs_out_of_gpu_memory_is_split(analyzer, monkeypatch):
-    texts = ["Lovely staff.", "Awful food.", "Too expensive.", "Fast delivery!", "It broke."]
-    expected, encode = analyzer.analyze(texts), Model.encode
+def test_columns_hold_the_same_results_across_batches(analyzer, monkeypatch):
+    rng = random.Random(1)
+    texts = [" ".join(rng.choices(PHRASES, k=rng.randrange(12))) for _ in range(200)]
+    subjects = rng.choices([None, "Acme", "luigis"], k=len(texts))
+    expected = watched(analyzer, texts, subjects=subjects)
+    monkeypatch.setitem(BATCH_CHARACTERS, "cpu", 300)
+    places = map(Places.of, (find("Acme|Bolt", texts), find(r"\bbag\b", texts, "BAGGAGE#GENERAL")))
+    findings = analyzer.tabulate(texts, "general", subjects, *places)
+    assert findings.results() == Findings.of(expected).results() == expected
+    assert analyzer.tabulate([], "general", [], NOWHERE, NOWHERE).results() == []
 
-    def small_gpu(self, batch):
-        if batch.posts > 2:
-            raise torch.OutOfMemoryError
-        return encode(self, batch)
 
-    monkeypatch.setattr(Model, "encode", small_gpu)
-    assert analyzer.analyze(texts) == expected
+def test_a_keyword_that_covers_only_blanks_gives_no_opinion(analyzer):
+    assert analyzer.analyze(["Awful.  "], keywords=[[Mention("X", 6, 8)]]) == analyzer.analyze(["Awful."])
 
 
 def test_an_unknown_domain_names_the_known_ones(analyzer):

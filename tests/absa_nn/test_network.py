@@ -4,16 +4,34 @@ import random
 
 import pytest
 import torch
+from lxml import etree
 from torch.nn import functional
 
+from absa_nn import Analyzer
 from absa_nn.folder import BUNDLED, ModelFolder
+from absa_nn.kernels import product_by_rows
 from absa_nn.model import Model
 from absa_nn.network import FIRST_ASPECT_QUERY, HEADS, Packed
+from worker.bench.gpu import agreement
 
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
+
+class InFloat32(Model):
+    """The network as it is trained: no half precision, and ordinary matrix products."""
+
+    def __init__(self, folder):
+        super().__init__(folder, torch.device("cpu"))
+        self.network, self._table = folder.network, folder.network.fold(folder.embeddings)
+
+
+@pytest.fixture(scope="module")
+def folder():
+    return ModelFolder.load(BUNDLED)
+
+
+@pytest.fixture(scope="module")
+@torch.no_grad()
+def in_float32(folder):
+    return InFloat32(folder)
 
 
 def plain_network(folder, post, aspect):
@@ -37,11 +55,9 @@ def plain_network(folder, post, aspect):
     return network.post_polarity(torch.cat([pooled.amax(0), pooled.mean(0)])), detected, polarities
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @torch.inference_mode()
-def test_the_fast_path_gives_the_plain_networks_labels(device):
-    folder = ModelFolder.load(BUNDLED)
-    model, rng, aspect = Model(folder, torch.device(device)), random.Random(0), 11
+def test_packing_and_folding_give_the_plain_networks_logits(folder, in_float32):
+    model, rng, aspect = in_float32, random.Random(0), 11
     lengths = [[rng.choice((1, 2, 3, 8, 20, 150)) for _ in range(rng.randint(1, 4))] for _ in range(150)]
     posts = [[torch.tensor([rng.randrange(1, 3000) for _ in range(n)]) for n in post] for post in lengths]
     sentences = [ids for post in posts for ids in post]
@@ -50,8 +66,8 @@ def test_the_fast_path_gives_the_plain_networks_labels(device):
         torch.tensor([0, *map(len, sentences)]).cumsum(0),
         torch.tensor([at for at, post in enumerate(posts) for _ in post]),
     )
-    encoded = model.encode(Packed(*(array.to(device) for array in arrays), len(posts)))
-    every = torch.arange(len(sentences), device=device)
+    encoded = model.encode(Packed(*arrays, len(posts)))
+    every = torch.arange(len(sentences))
     fast = (
         encoded.post_logits,
         model.network.detect(encoded, slice(aspect, aspect + 1))[:, 0],
@@ -64,6 +80,36 @@ def test_the_fast_path_gives_the_plain_networks_labels(device):
         *(torch.stack([x for post in part for x in post]) for part in (detected, polarities)),
     ]
     for ours, theirs in zip(fast, plain, strict=True):
-        torch.testing.assert_close(ours.float().cpu(), theirs, atol=1e-3, rtol=1e-3)
-    assert torch.equal(fast[0].argmax(1).cpu(), plain[0].argmax(1))
-    assert torch.equal(fast[2].argmax(1).cpu(), plain[2].argmax(1))
+        torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
+    assert torch.equal(fast[0].argmax(1), plain[0].argmax(1))
+    assert torch.equal(fast[2].argmax(1), plain[2].argmax(1))
+
+
+@pytest.mark.parametrize("domain", ["general", "restaurants"])
+def test_half_precision_keeps_the_labels(analyzer, in_float32, made_up, domain):
+    texts, mentions = made_up
+    served, plain = (
+        each.analyze(texts, domain, mentions=mentions) for each in (analyzer, Analyzer(in_float32))
+    )
+    assert agreement(served, plain) >= 0.999
+
+
+def test_half_precision_keeps_the_labels_of_real_tweets(analyzer, in_float32, shared):
+    tweets = etree.parse(shared / "data/stompol/stompol-test.xml").iter("tweet")
+    texts = ["".join(tweet.itertext()) for tweet in tweets]
+    texts += [
+        text[cut:] for text in texts for cut in range(10, 80, 10)
+    ]  # enough that one label is far from 0.1%
+    assert agreement(analyzer.analyze(texts), Analyzer(in_float32).analyze(texts)) >= 0.999
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+def test_a_row_of_a_product_has_the_same_bits_in_any_batch(device, dtype):
+    random_numbers = torch.Generator().manual_seed(0)
+    inputs, weight = (
+        torch.randn(rows, 320, generator=random_numbers).to(device, dtype) for rows in (2500, 64)
+    )
+    whole = product_by_rows(inputs, weight)
+    torch.testing.assert_close(whole, inputs.float() @ weight.float().T, atol=1e-3, rtol=1e-3)
+    for rows in (0, 1, 2, 3, 17, 1025):
+        assert torch.equal(product_by_rows(inputs[5 : 5 + rows], weight), whole[5 : 5 + rows])

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from absa_nn import Mention
+from absa_nn.columns import Places
 from absa_nn.normalise import ENTITY, URL
 from absa_nn.segment import segment
 
@@ -15,7 +16,7 @@ AWKWARD = st.text("ab A.!?\n'\"@#:)(¿好。😡\u200d\ufe0f🇪я؟\x00\ud800",
 def sentences(text):
     found = segment([text])
     edges = [*np.flatnonzero(found.begins_sentence), len(found.words)]
-    return [found.joined[found.starts[first] : found.ends[end - 1]] for first, end in pairwise(edges)]
+    return [found.words.text[found.starts[first] : found.ends[end - 1]] for first, end in pairwise(edges)]
 
 
 @pytest.mark.parametrize(
@@ -51,13 +52,13 @@ def test_each_line_is_a_sentence():
 
 
 def test_words_keep_their_apostrophes_tags_and_joined_emoji():
-    words = segment(["don't @Bob #SoBad 👨‍👩‍👧👍🏽🇪🇸 好吃 :-( https://a.co/x?y=1."]).words
+    words = list(segment(["don't @Bob #SoBad 👨‍👩‍👧👍🏽🇪🇸 好吃 :-( https://a.co/x?y=1."]).words)
     assert words == ["don't", "@Bob", "#SoBad", "👨‍👩‍👧", "👍🏽", "🇪🇸", "好", "吃", ":-(", URL, "."]
 
 
 def test_a_mention_is_one_word_even_inside_another():
-    found = segment(["#ILoveAcme Big Co. is"], [[Mention("acme", 6, 10), Mention("big", 11, 18)]])
-    assert found.words == ["#ILove", ENTITY, ENTITY, "is"]
+    found = segment(["#ILoveAcme Big Co. is"], Places.of([[Mention("acme", 6, 10), Mention("big", 11, 18)]]))
+    assert list(found.words) == ["#ILove", ENTITY, ENTITY, "is"]
     assert found.begins_sentence.sum() == 1
 
 

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -57,10 +59,31 @@ def test_every_word_has_a_token(tokenizer, text):
     assert tokens.word_starts[-1] == len(tokens.ids)
 
 
+def spelled(tokenizer, words):
+    tokens = tokenizer.encode(words)
+    return [tokens.ids[first:end].tolist() for first, end in pairwise(tokens.word_starts)]
+
+
+LOOKALIKES = [
+    "good", "GOOD", "Gôod", "doog", "goood", "thx", "THX", "İyi", "ΟΔΟΣ", "#NeverAgain", "#neveragain", "@",
+    "@a", "@b", "@" + "b" * 70, "x" * 64 + "good", "x" * 64 + "doog", "https://a.co", "1914", "ab",
+]  # fmt: skip
+
+
+@given(parts=st.lists(st.sampled_from(LOOKALIKES) | st.text(max_size=8)))
+def test_a_cached_word_has_the_tokens_of_its_own_spelling(tokenizer, parts):
+    words = segment([" ".join(parts)]).words
+    assert spelled(tokenizer, words) == [tokenizer._spell(word) for word in words]
+
+
 def test_the_cache_is_bounded_and_changes_nothing(tokenizer, monkeypatch):
-    words = [f"word{chr(97 + at % 26)}{at}" for at in range(500)]
-    expected = tokenizer.encode(words).ids.tolist()
-    monkeypatch.setattr(tokenise, "CACHED_WORDS", 50)
+    batches = [
+        segment([f"word{chr(97 + at % 26)}{at % 90}" for at in range(size)]).words
+        for size in (500, 9, 12, 40)
+    ]
+    expected = [spelled(tokenizer, words) for words in batches]
+    monkeypatch.setattr(tokenise, "CACHED_WORDS", 8)
+    monkeypatch.setattr(tokenise, "CACHED_TOKENS", 100)
     small = Tokenizer(tokenizer.pieces)
-    assert small.encode(words).ids.tolist() == expected
-    assert len(small._cache) <= 50
+    assert [spelled(small, words) for words in batches] == expected
+    assert (len(small._cache._slots), len(small._cache._pool)) == (8, 100)

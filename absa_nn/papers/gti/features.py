@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from absa_nn.columns import Places
 from absa_nn.normalise import fold, normalise
 from absa_nn.papers.gti.scope import Scope, scopes_of
 from absa_nn.papers.gti.taggers import Tagger
@@ -61,7 +62,7 @@ class Contexts:
         tagged = tagger([written[self._word_tokens[first] : self._word_tokens[end]] for first, end in ranges])
         self._tokens = [token for text in tagged for token in text]
 
-        firsts, ends = segments.word_ranges(places_of(targets, segments.text_starts))
+        firsts, ends = segments.word_ranges(places_of(Places.of(targets), segments.text_starts))
         places = zip(firsts.tolist(), ends.tolist(), strict=True)
         self.wholes = [self._context(Scope(*words, []), ()) for words in ranges]
         self.scopes = [

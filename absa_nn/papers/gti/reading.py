@@ -6,24 +6,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from absa_nn.columns import Findings, Posts
+from absa_nn.entities import strongest_view
 from absa_nn.papers.gti.features import topic
 from absa_nn.papers.gti.model import Gti
 from absa_nn.papers.gti.svm import Floats, confidences, votes
-from absa_nn.reading import NEUTRAL, strongest_view
-from absa_nn.results import POLARITIES, Mention, Opinion, Result, Span
+from absa_nn.results import NEUTRAL, POLARITIES, Mention, Opinion, Result, Span
 
 
 class GtiReading:
-    def __init__(self, model: Gti, texts: Sequence[str], mentions: Sequence[Sequence[Mention]]) -> None:
-        self._model, self._mentions = model, mentions
+    def __init__(self, model: Gti, posts: Posts) -> None:
+        texts, mentions = posts.texts, posts.mentions.by_text(len(posts.texts))
+        self._model, self._posts, self._mentions = model, posts, mentions
         aspect = model.settings.usual_aspect
         targets = [[each._replace(name=topic(aspect, each.name)) for each in found] for found in mentions]
         self._contexts = model.contexts(texts, targets)
         self._segments = self._contexts.segments
-        self._sentence_words = np.flatnonzero(np.append(self._segments.begins_sentence, True)).tolist()
+        self._sentence_words = self._segments.sentence_words.tolist()
 
-    def results(self, subjects: Sequence[str | None], keywords: Sequence[Sequence[Mention]]) -> list[Result]:
-        return [self._result(post, subject, keywords[post]) for post, subject in enumerate(subjects)]
+    def findings(self) -> Findings:
+        subjects = self._posts.subjects
+        keywords = self._posts.keywords.by_text(len(subjects))
+        return Findings.of(list(map(self._result, range(len(subjects)), subjects, keywords)))
 
     def _result(self, post: int, subject: str | None, keywords: Sequence[Mention]) -> Result:
         whole, mentions = self._contexts.wholes[post], self._mentions[post]

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from absa_nn.scope import Named, are_joined, clause_cuts
+from absa_nn.normalise import fold
+from absa_nn.scope import are_joined, clause_length
 from absa_nn.segment import Segments
 
 
@@ -22,7 +23,7 @@ def scopes_of(segments: Segments, text: tuple[int, int], targets: Sequence[tuple
     scopes: list[Scope] = []
     for (first, end), target in sorted((words, at) for at, words in enumerate(targets)):
         # Rule 3: targets with no word between them share one scope, and so one polarity.
-        if scopes and are_joined(segments.words, scopes[-1].end - 1, first):
+        if scopes and are_joined(_folded(segments, scopes[-1].end, first)):
             scopes[-1].end = max(end, scopes[-1].end)
             scopes[-1].targets.append(target)
         else:
@@ -39,5 +40,11 @@ def scopes_of(segments: Segments, text: tuple[int, int], targets: Sequence[tuple
 
 def _cut(segments: Segments, after_left: int, right: int) -> int | None:
     sentences = np.flatnonzero(segments.begins_sentence[after_left : right + 1]) + after_left
-    cuts = sentences.tolist() or clause_cuts(segments, [Named(after_left - 1, "left"), Named(right, "right")])
-    return cuts[-1] if cuts else None
+    if len(sentences):
+        return int(sentences[-1])
+    length = clause_length(_folded(segments, after_left, right))
+    return after_left + length if length else None
+
+
+def _folded(segments: Segments, first: int, end: int) -> list[str]:
+    return list(map(fold, segments.words[first:end]))

@@ -64,7 +64,7 @@ def aspect_tokens(aspect: str) -> list[str]:
 
 def tokenise(segments: Segments, chinese: Mmseg) -> tuple[list[str], Indices]:
     """The tokens, and the first word of each. The segmenter makes a word of each Chinese character."""
-    words = segments.words
+    words = list(segments.words)
     begins_token = np.ones(len(words), np.bool_)
     is_chinese = segments.kinds == Kind.IDEOGRAPH
     carries_on = is_chinese[1:] & is_chinese[:-1] & (segments.starts[1:] == segments.ends[:-1])

@@ -9,7 +9,7 @@ import torch
 from msgspec.structs import replace
 
 from absa_nn import AbsaError
-from absa_nn.characters import Kind, kinds_of
+from absa_nn.characters import Kind, codes_of, kinds_of
 from absa_nn.folder import Domain
 from absa_nn.papers.insight.folder import InsightFolder
 from absa_nn.papers.insight.mmseg import Mmseg
@@ -96,7 +96,7 @@ def _with_spaces(settings: Settings, *, is_english: bool) -> Settings:
 
 
 def _is_chinese(texts: Sequence[str]) -> bool:
-    return bool((kinds_of("\n".join(texts) + "\n") == Kind.IDEOGRAPH).mean() >= LEAST_CHINESE)
+    return bool((kinds_of(codes_of("\n".join(texts) + "\n")) == Kind.IDEOGRAPH).mean() >= LEAST_CHINESE)
 
 
 def _chinese_dictionary() -> dict[str, int]:
