@@ -14,7 +14,7 @@ _NAME = "Acme"  # any name will do: the network never sees it
 
 
 def vary(document: Document, rng: random.Random) -> list[Document]:
-    if document.polarity in ("positive", "negative") and document.passages[0].thoroughness < 1:
+    if document.polarity in ("positive", "negative") and document.passages[0].thoroughness <= 0.5:
         document = _with_supposed_aspect(document, rng)
     passages: list[Passage] = []
     for passage in document.passages:
@@ -27,8 +27,9 @@ def vary(document: Document, rng: random.Random) -> list[Document]:
         posts = [passages[first : first + 1] for first in range(len(passages))]  # most posts have no context
     else:
         posts = [passages]
+    odds = document.odds if len(posts) == 1 else None
     return [
-        Document(tuple(_with_entities(p, rng) for p in post), document.polarity or _balance(post))
+        Document(tuple(_with_entities(p, rng) for p in post), document.polarity or _balance(post), odds)
         for post in posts
     ]
 
@@ -43,9 +44,8 @@ def joined(first: Passage, link: str, second: Passage) -> Passage:
         for domain, labels in first.aspects.items()
         if domain in moved.aspects
     }
-    return Passage(
-        moved.text, aspects, first.targets + moved.targets, min(first.thoroughness, second.thoroughness)
-    )
+    thoroughness = min(first.thoroughness, second.thoroughness)
+    return replace(moved, aspects=aspects, targets=first.targets + moved.targets, thoroughness=thoroughness)
 
 
 def _with_supposed_aspect(tweet: Document, rng: random.Random) -> Document:
@@ -60,7 +60,9 @@ def _with_supposed_aspect(tweet: Document, rng: random.Random) -> Document:
 
 def _polarities(passages: Sequence[Passage]) -> list[Polarity]:
     own_labels = (next(iter(passage.aspects.values()), []) for passage in passages)
-    return [label.polarity for labels in own_labels for label in labels if label.polarity]
+    return [
+        label.polarity for labels in own_labels for label in labels if label.polarity and label.presence > 0.5
+    ]
 
 
 def _balance(passages: Sequence[Passage]) -> Polarity | None:

@@ -38,7 +38,6 @@ class Passage:
     targets: tuple[TargetLabel, ...] = ()
     thoroughness: float = 1.0  # how far the lack of a label shows that an aspect is absent
     original: str | None = None  # the text that this one translates or edits
-    is_guessed: bool = False  # by a model, which says nothing of aspects that it does not know
 
     def around(self, before: str, after: str = "") -> Self:
         """The same labels, with text added at either end."""

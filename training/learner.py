@@ -1,6 +1,7 @@
 """The network with the extra structure that helps it learn, all of which is folded away on export."""
 
 import copy
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import torch
@@ -30,30 +31,21 @@ class Start:
     network: Network
     domains: dict[str, Domain]  # those that `network` knows
 
-    @classmethod
-    def from_folder(cls, folder: ModelFolder) -> "Start":
-        identity = torch.eye(folder.embeddings.shape[1])
-        return cls(folder.tokenizer, folder.embeddings, identity, folder.network, folder.domains)
 
-
-class Learner(nn.Module):
-    vectors: Tensor
+class Learner(nn.Module, ABC):
+    """A network in training. A subclass says where its embeddings come from."""
 
     def __init__(
-        self, start: Start, domains: dict[str, Domain], dropout: float, token_dropout: float
-    ) -> None:
+        self, tokenizer: Tokenizer, network: Network, known: dict[str, Domain], domains: dict[str, Domain],
+        dropout: float,
+    ) -> None:  # fmt: skip
         super().__init__()
-        self.tokenizer, self.domains, self.token_dropout = start.tokenizer, domains, token_dropout
+        self.tokenizer, self.domains = tokenizer, domains
         self.rows = aspect_rows(domains)
         self.row_of = _rows_by_name(domains)
-        self.register_buffer("vectors", start.vectors, persistent=False)
-        # A word that the corpora lack still gains from the projection, as do its translations.
-        self.projection = nn.Parameter(start.projection / PROJECTION_SCALE)
-        self.corrections = nn.Embedding(len(start.vectors), start.projection.shape[1], sparse=True)
-        nn.init.zeros_(self.corrections.weight)
-        self.network = _with_domains(start.network, start.domains, domains, dropout)
-        if not start.domains:  # a new network: without this, most of its filters die early in training
-            self.network.rescale = nn.BatchNorm1d(start.network.sizes.features, momentum=0.01)
+        self.network = _with_domains(network, known, domains, dropout)
+        if not known:  # a new network: without this, most of its filters die early in training
+            self.network.rescale = nn.BatchNorm1d(network.sizes.features, momentum=0.01)
             nn.init.constant_(self.network.rescale.bias, -0.7)
         for table, first_row in _ASPECT_TABLES.items():
             if table != "aspect_bias":
@@ -62,13 +54,42 @@ class Learner(nn.Module):
                 )
                 parametrize.register_parametrization(self.network, table, shared)
 
-    @staticmethod
-    def is_an_aspects_own(parameter: str) -> bool:
-        """Whether each row of the parameter belongs to one aspect of one domain."""
-        return parameter.endswith((".original", ".aspect_bias"))
+    def share_among(self, rows: Tensor) -> None:
+        """Let only these (A) aspects learn from their shared parts."""
+        for module in self.network.modules():
+            if isinstance(module, _SharedParts):
+                module.sharing = functional.pad(rows, (len(module.sharing) - len(rows), 0))[:, None]
+
+    @abstractmethod
+    def embed(self, packed: Packed) -> tuple[Tensor, Packed]:
+        """(U, E) embeddings, of which the first is padding, and the batch renumbered to match."""
+
+    @abstractmethod
+    def token_optimiser(self) -> torch.optim.Optimizer:
+        """For the weights that learn at the schedule's token rate."""
+
+    def encode(self, embeddings: Tensor, packed: Packed) -> Encoded:
+        return self.network.encode(self.network.fold(embeddings.to(fastest_type(embeddings.device))), packed)
+
+
+class CnnLearner(Learner):
+    vectors: Tensor
+
+    def __init__(
+        self, start: Start, domains: dict[str, Domain], dropout: float, token_dropout: float
+    ) -> None:
+        super().__init__(start.tokenizer, start.network, start.domains, domains, dropout)
+        self.token_dropout = token_dropout
+        self.register_buffer("vectors", start.vectors, persistent=False)
+        # A word that the corpora lack still gains from the projection, as do its translations.
+        self.projection = nn.Parameter(start.projection / PROJECTION_SCALE)
+        self.corrections = nn.Embedding(len(start.vectors), start.projection.shape[1], sparse=True)
+        nn.init.zeros_(self.corrections.weight)
+
+    def token_optimiser(self) -> torch.optim.Optimizer:
+        return torch.optim.Adagrad([self.corrections.weight], initial_accumulator_value=0.1)
 
     def embed(self, packed: Packed) -> tuple[Tensor, Packed]:
-        """The (U, E) embeddings of the batch's distinct tokens, and the batch renumbered to match."""
         ids = packed.ids.masked_fill(
             torch.rand_like(packed.ids, dtype=torch.float32) < self.token_dropout, UNKNOWN
         )
@@ -77,9 +98,6 @@ class Learner(nn.Module):
         fast = fastest_type(ids.device)
         projected = self.vectors[distinct].to(fast) @ (self.projection * PROJECTION_SCALE).to(fast)
         return projected + self.corrections(distinct), packed._replace(ids=renumbered[1:])
-
-    def encode(self, embeddings: Tensor, packed: Packed) -> Encoded:
-        return self.network.encode(self.network.fold(embeddings.to(fastest_type(embeddings.device))), packed)
 
     @torch.no_grad()
     def export(self, name: str, domains: dict[str, Domain]) -> ModelFolder:
@@ -107,6 +125,7 @@ class _SharedParts(nn.Module):
     """
 
     parts: Tensor
+    sharing: Tensor
 
     def __init__(self, aspects: list[str], first_row: int, table: Tensor) -> None:
         super().__init__()
@@ -121,10 +140,11 @@ class _SharedParts(nn.Module):
             names = f"{entity}#", f"#{attribute}", f"{entity}#{attribute}"
             parts.append([numbers.setdefault(name, len(numbers)) for name in names])
         self.register_buffer("parts", torch.tensor(parts), persistent=False)
+        self.register_buffer("sharing", torch.ones(len(parts), 1, dtype=torch.bool), persistent=False)
         self.weight = nn.Parameter(torch.zeros(len(numbers), table.shape[1]))
 
     def forward(self, own: Tensor) -> Tensor:
-        return own + functional.embedding_bag(self.parts, self.weight, mode="sum")
+        return own + functional.embedding_bag(self.parts, self.weight, mode="sum") * self.sharing
 
 
 def _rows_by_name(domains: dict[str, Domain]) -> dict[tuple[str, str], int]:

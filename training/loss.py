@@ -9,12 +9,16 @@ from torch.nn import functional
 
 from absa_nn.network import Encoded, Runs
 from absa_nn.results import POLARITIES, Polarity, Span
-from training.documents import Document
+from training.documents import AspectLabel, Document, Odds, TargetLabel
 from training.labelled_batch import LabelledBatch
 from training.learner import Learner
 
 ATTENTION_WEIGHT = 0.3
-SMOOTHING = 0.03
+SMOOTHING = 0.01  # the probability that a label leaves to each other polarity
+_SMOOTHED: dict[Polarity | None, Odds] = {None: (0.0, 0.0, 0.0)} | {
+    given: tuple(1 - 2 * SMOOTHING if each == given else SMOOTHING for each in POLARITIES)
+    for given in POLARITIES
+}
 
 
 class Loss:
@@ -34,7 +38,7 @@ class Loss:
                 for label in labels:
                     if (row := learner.row_of.get((domain, label.aspect))) is not None:
                         if not label.is_supposed:
-                            present[at, row] = weights[at, row] = 1
+                            present[at, row], weights[at, row] = max(present[at, row], label.presence), 1
                         asked += [(at, row, label)] if label.polarity else []
         self._present, self._weights = (
             torch.from_numpy(present).to(device),
@@ -42,14 +46,18 @@ class Loss:
         )
         passages = [at for at, _, _ in asked]
         self._passages, self._aspects = batch.tensor(passages), batch.tensor([row for _, row, _ in asked])
-        self._aspect_classes = self._classes([label.polarity for _, _, label in asked])
+        self._aspect_classes = self._classes([label for _, _, label in asked])
+        # An aspect that is probably absent has no polarity worth learning.
+        self._aspect_classes *= self._present.new_tensor([label.presence for _, _, label in asked]).sqrt()[
+            :, None
+        ]
         self._named_at = self._token_ranges(passages, [label.target for _, _, label in asked])
         self._judged_at = self._token_ranges(passages, [label.phrase for _, _, label in asked])
 
         self._spans, owners = batch.target_queries()
         targets = [batch.passages[at].targets[number] for at, number in owners]
-        self._span_classes = self._classes([target.polarity for target in targets])
-        self._post_classes = self._classes([document.polarity for document in documents])
+        self._span_classes = self._classes(targets)
+        self._post_classes = self._classes(documents)
 
     def __call__(self, encoded: Encoded) -> Tensor:
         logits = self._network.detect(encoded, slice(None))  # (S, A)
@@ -73,8 +81,10 @@ class Loss:
             )
         return total
 
-    def _classes(self, polarities: Sequence[Polarity | None]) -> Tensor:
-        return self._batch.tensor([POLARITIES.index(polarity) if polarity else -1 for polarity in polarities])
+    def _classes(self, labels: Sequence[AspectLabel | TargetLabel | Document]) -> Tensor:
+        """(Q, 3) the probabilities to learn, which are all 0 where there is no label."""
+        rows = [label.odds or _SMOOTHED[label.polarity] for label in labels]
+        return self._present.new_tensor(rows).view(-1, len(POLARITIES))
 
     def _token_ranges(self, passages: Sequence[int], spans: Sequence[Span | None]) -> tuple[Tensor, Tensor]:
         """Empty where there is no span."""
@@ -85,9 +95,7 @@ class Loss:
 
 
 def _cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
-    return functional.cross_entropy(
-        logits, classes, ignore_index=-1, reduction="sum", label_smoothing=SMOOTHING
-    )
+    return -(logits.log_softmax(1) * classes).sum()
 
 
 def _attention_missed(runs: Runs, weights: Tensor, first: Tensor, end: Tensor) -> Tensor:

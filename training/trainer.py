@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from training.loss import Loss
 
 CHECKPOINT = "checkpoint.pt"
 THRESHOLDS = np.arange(0.05, 0.7, 0.025).round(3).tolist()
+HALF_TRUSTED = 200  # so many validation texts move a threshold halfway to the one that they favour
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ class Schedule:
     dropout: float = 0.15
     token_dropout: float = 0.08
     perturbation: float = 0.0  # the length of the adversarial step added to each embedding
-    shared_pace: float = 1.0  # scales the rates of the weights that all domains share
     seed: int = 0
+    checkpoint_seconds: float = 60
 
 
 def domains_of(corpora: Sequence[Corpus], least: int = 1) -> dict[str, Domain]:
@@ -59,43 +61,49 @@ def domains_of(corpora: Sequence[Corpus], least: int = 1) -> dict[str, Domain]:
 def fit(
     learner: Learner, corpora: Sequence[Corpus], schedule: Schedule, device: torch.device, out: Path
 ) -> None:
-    """Train, saving a checkpoint in `out` after each epoch, and resuming from one made for the same job."""
+    """Train, saving a checkpoint in `out` now and then, and resuming from one made for the same job."""
     learner.to(device).train()
     optimisers = _optimisers(learner, schedule)
     stateful: list[Learner | torch.optim.Optimizer] = [learner, *optimisers]
 
-    job, checkpoint, first_epoch = _describe(learner, corpora, schedule), out / CHECKPOINT, 0
+    job, checkpoint, resumed = _describe(learner, corpora, schedule), out / CHECKPOINT, (0, 0)
     if checkpoint.exists() and (saved := torch.load(checkpoint, device, weights_only=True))["job"] == job:
-        first_epoch = saved["epochs"]
+        resumed = saved["next"]
         for part, state in zip(stateful, saved["states"], strict=True):
             part.load_state_dict(state)
 
-    layout = "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]"
-    with tqdm(
-        desc="Training", total=schedule.epochs, initial=first_epoch, bar_format=layout, mininterval=1
-    ) as bar:
-        for epoch in range(first_epoch, schedule.epochs):
-            seed = schedule.seed * 1000 + epoch  # an epoch depends on no earlier draw, so resuming is exact
-            torch.manual_seed(seed)
+    def save(epoch: int, step: int) -> float:
+        out.mkdir(parents=True, exist_ok=True)
+        unfinished = checkpoint.with_suffix(".part")
+        torch.save(
+            {"job": job, "next": (epoch, step), "states": [p.state_dict() for p in stateful]}, unfinished
+        )
+        unfinished.replace(checkpoint)
+        return time.monotonic()
+
+    layout = "{l_bar}{bar}| epoch {n:.2f}/{total} [{elapsed}<{remaining}{postfix}]"
+    saved_at, recent_loss = time.monotonic(), 0.0
+    with tqdm(desc="Training", total=schedule.epochs, bar_format=layout, mininterval=1) as bar:
+        for epoch in range(resumed[0], schedule.epochs):
+            seed = schedule.seed * 1000 + epoch
             batches = list(_batches(corpora, schedule.batch_characters, random.Random(seed)))
-            total = 0.0
-            for step, documents in enumerate(batches):
+            for step in range(resumed[1] if epoch == resumed[0] else 0, len(batches)):
+                torch.manual_seed(
+                    seed * 100_003 + step
+                )  # no step depends on earlier draws: resuming is exact
                 done = (epoch + (step + 0.5) / len(batches)) / schedule.epochs
                 for group in (group for optimiser in optimisers for group in optimiser.param_groups):
                     group["lr"] = group["peak"] * min(done / 0.03, 1 - done)
-                total += _learn(learner, Loss(learner, documents, device), schedule.perturbation)
+                loss = _learn(learner, Loss(learner, batches[step], device), schedule.perturbation)
                 with torch.sparse.check_sparse_tensor_invariants(False):
                     for optimiser in optimisers:
                         optimiser.step()
                         optimiser.zero_grad()
-                bar.set_postfix(loss=f"{total / (step + 1):.1f}", refresh=False)
+                recent_loss = 0.98 * (recent_loss or loss) + 0.02 * loss
+                bar.set_postfix(loss=f"{recent_loss:.1f}", refresh=False)
                 bar.update(done * schedule.epochs - bar.n)
-            out.mkdir(parents=True, exist_ok=True)
-            unfinished = checkpoint.with_suffix(".part")
-            torch.save(
-                {"job": job, "epochs": epoch + 1, "states": [p.state_dict() for p in stateful]}, unfinished
-            )
-            unfinished.replace(checkpoint)
+                if time.monotonic() - saved_at > schedule.checkpoint_seconds:
+                    saved_at = save(epoch, step + 1)
         bar.update(schedule.epochs - bar.n)
 
 
@@ -112,27 +120,29 @@ def finish(folder: ModelFolder, validation: Sequence[Corpus], device: torch.devi
             scores = [sum(each.aspect_f1(threshold) or 0 for each in predictions) for threshold in THRESHOLDS]
             # Smoothed, since on a small sample the best single threshold is mostly luck.
             smooth = np.convolve(np.pad(scores, 3, "edge"), np.hanning(9)[1:-1], "valid")
-            folder.domains[name] = replace(domain, threshold=THRESHOLDS[smooth.argmax()])
+            texts = sum(len(each.gold_aspects) for each in predictions)
+            step = (THRESHOLDS[smooth.argmax()] - domain.threshold) * texts / (texts + HALF_TRUSTED)
+            folder.domains[name] = replace(domain, threshold=round(domain.threshold + step, 3))
     folder.save(out)
     (out / CHECKPOINT).unlink(missing_ok=True)
     return Model(ModelFolder.load(out), device)
 
 
 def _optimisers(learner: Learner, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    for_tokens = learner.token_optimiser()
+    (tokens,) = for_tokens.param_groups
+    tokens["peak"] = schedule.token_rate
+    taken = set(tokens["params"])
     groups = [
         {
             "params": [weight],
-            "peak": schedule.rate * (1.0 if learner.is_an_aspects_own(name) else schedule.shared_pace),
+            "peak": schedule.rate,
             "weight_decay": schedule.weight_decay * (weight.dim() > 1),
         }
-        for name, weight in learner.named_parameters()
-        if weight is not learner.corrections.weight
+        for weight in learner.parameters()
+        if weight.requires_grad and weight not in taken
     ]
-    tokens = {"params": [learner.corrections.weight], "peak": schedule.token_rate * schedule.shared_pace}
-    return [
-        torch.optim.AdamW(groups, fused=True),
-        torch.optim.Adagrad([tokens], initial_accumulator_value=0.1),
-    ]
+    return [torch.optim.AdamW(groups, fused=True), for_tokens]
 
 
 def _learn(learner: Learner, loss: Loss, perturbation: float) -> float:
@@ -165,5 +175,6 @@ def _batches(corpora: Sequence[Corpus], characters: int, rng: random.Random) -> 
 
 def _describe(learner: Learner, corpora: Sequence[Corpus], schedule: Schedule) -> str:
     digest = hashlib.sha256(repr((schedule, learner.domains, learner.network.sizes, corpora)).encode())
-    digest.update(learner.vectors.float().cpu().numpy().tobytes())
+    for weight in (*learner.network.parameters(), *learner.buffers()):
+        digest.update(weight.detach().float().cpu().numpy().tobytes())
     return digest.hexdigest()

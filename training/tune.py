@@ -9,48 +9,63 @@ import torch
 
 from absa_nn import AbsaError
 from absa_nn.folder import Domain, ModelFolder
+from absa_nn.model import Model
+from training.card import write_card
 from training.documents import Corpus, Document
 from training.evaluate import Scores, evaluate
+from training.growth import GrowingLearner
 from training.holdout import fingerprints, known_tests, split_off, without
-from training.learner import Learner, Start
 from training.readers import read_corpus
 from training.trainer import Schedule, domains_of, finish, fit
 
-SCHEDULE = Schedule(
-    epochs=12, batch_characters=1500, rate=3e-3, token_rate=0.15, weight_decay=0.0, shared_pace=0.3
-)
-FEWEST_STEPS, MOST_EPOCHS = 300, 100  # a small file gets more epochs
-FULL_PACE_PASSAGES = 2000  # fewer move the shared weights less, or a few sentences would undo all the rest
+SCHEDULE = Schedule(epochs=10, batch_characters=2000, rate=3e-3, token_rate=0.15, weight_decay=0.0)
+FEWEST_STEPS, MOST_EPOCHS = 400, 100  # a small file gets more epochs
 LEAST_VALIDATION = 20  # passages; fewer cannot pick a threshold, and are better trained on
-NEW_THRESHOLD = 0.3
+MOST_RELEARNED = 2000  # passages; so few cannot spare the tenth, and are quick to learn again with it
+NEW_THRESHOLD = 0.25
+MOST_ASPECTS = 1000  # in a domain. More is a column of free text, mistaken for the aspects.
 
 
 def tune(
-    base: ModelFolder, files: Sequence[Path], test_files: Sequence[Path], domain: str, out: Path,
-    epochs: int | None, device: torch.device, notify: Callable[[str], None],
+    base: ModelFolder, documents: Sequence[Document], domain: str, out: Path, epochs: int | None,
+    device: torch.device,
 ) -> Scores | None:  # fmt: skip
-    """Write the tuned model to `out`, and give its scores on the tenth of the data that it was not shown."""
-    documents = trainable(files, test_files, domain, notify)
+    """Write the tuned model and its card to `out`, and give the scores on a tenth that was held out."""
     training, validation = split_off(documents)
     training = without(training, fingerprints(validation))
     if _passages(validation) < LEAST_VALIDATION or not training:
-        training, validation = documents, []
+        training, validation = list(documents), []
+    domains = _with_labelled_aspects(base.domains, documents, domain)
 
-    domains = dict(base.domains)
-    for name, labelled in domains_of([Corpus(documents)]).items():
-        known = domains.get(name, Domain([], NEW_THRESHOLD))
-        domains[name] = replace(known, aspects=list(dict.fromkeys(known.aspects + labelled.aspects)))
+    def learn(examples: list[Document], domains: dict[str, Domain], held_out: list[Document]) -> Model:
+        steps = max(1, sum(document.length for document in examples) / SCHEDULE.batch_characters)  # an epoch
+        suited = min(MOST_EPOCHS, max(SCHEDULE.epochs, math.ceil(FEWEST_STEPS / steps)))
+        torch.manual_seed(SCHEDULE.seed)
+        learner = GrowingLearner(base, domains, examples, steps, SCHEDULE.dropout, SCHEDULE.token_dropout)
+        fit(learner, [Corpus(examples)], replace(SCHEDULE, epochs=epochs or suited), device, out)
+        return finish(learner.export(out.resolve().name, domains), [Corpus(held_out)], device, out)
+
+    model = learn(training, domains, validation)
+    scores = evaluate(model, Corpus(validation), domain) if validation else None
+    if validation and _passages(documents) <= MOST_RELEARNED:
+        training = list(documents)
+        model = learn(training, model.domains, [])
+    write_card(out, model, f"{base.name}@{base.digest}", domain, training, validation, scores)
+    return scores
+
+
+def _with_labelled_aspects(
+    known: dict[str, Domain], documents: Sequence[Document], domain: str
+) -> dict[str, Domain]:
+    domains = dict(known)
+    for name, labelled in domains_of([Corpus(list(documents))]).items():
+        old = domains.get(name, Domain([], NEW_THRESHOLD))
+        domains[name] = replace(old, aspects=list(dict.fromkeys(old.aspects + labelled.aspects)))
     if domain not in domains:
         raise AbsaError(f"the files label no aspects, so they cannot teach the new domain {domain!r}")
-
-    steps_an_epoch = max(1, sum(document.length for document in training) / SCHEDULE.batch_characters)
-    suited = min(MOST_EPOCHS, max(SCHEDULE.epochs, math.ceil(FEWEST_STEPS / steps_an_epoch)))
-    pace = SCHEDULE.shared_pace * min(1, _passages(training) / FULL_PACE_PASSAGES)
-    schedule = replace(SCHEDULE, epochs=epochs or suited, shared_pace=pace)
-    learner = Learner(Start.from_folder(base), domains, schedule.dropout, schedule.token_dropout)
-    fit(learner, [Corpus(training)], schedule, device, out)
-    model = finish(learner.export(out.resolve().name, domains), [Corpus(validation)], device, out)
-    return evaluate(model, Corpus(validation), domain) if validation else None
+    if (count := len(domains[domain].aspects)) > MOST_ASPECTS:
+        raise AbsaError(f"the files name {count} aspects, and a domain can have {MOST_ASPECTS}")
+    return domains
 
 
 def trainable(

@@ -1,5 +1,6 @@
 import itertools
 import statistics
+from dataclasses import replace
 
 import orjson
 import pytest
@@ -9,8 +10,10 @@ from click.testing import CliRunner
 from absa_nn import Analyzer
 from absa_nn.folder import BUNDLED, FILES, WEIGHTS, ModelFolder
 from absa_nn.model import Model
-from training import trainer
+from absa_nn.results import Mention
+from training import trainer, tune
 from training.bundled.corpora import semeval_domain
+from training.card import CARD
 from training.evaluate import evaluate, predict
 from training.readers import read_corpus
 from worker.cli import main
@@ -46,7 +49,7 @@ def bikes(tmp_path):
 
 def test_a_new_domain_is_learned_and_served_beside_the_old(bikes, tmp_path):
     assert absa("train", bikes, "--domain", "bikes", "--out", tmp_path / "mine").exit_code == 0
-    assert sorted(file.name for file in (tmp_path / "mine").iterdir()) == sorted(FILES)
+    assert sorted(file.name for file in (tmp_path / "mine").iterdir()) == sorted([*FILES, CARD])
     unseen = write_bikes(tmp_path / "unseen.xml", ["In the rain"])
     scores = orjson.loads(absa("evaluate", unseen, "--model", tmp_path / "mine", "--json").stdout)
     assert (scores["domain"], scores["aspect_f1"] > 95, scores["polarity_accuracy"] > 95) == (
@@ -61,11 +64,38 @@ def test_a_new_domain_is_learned_and_served_beside_the_old(bikes, tmp_path):
     )
 
 
-def test_one_sentence_cannot_undo_what_the_model_knows(tmp_path):
-    (tmp_path / "one.txt").write_text("The brakes squeal.####[['brakes', 'brakes quality', 'negative']]\n")
-    assert absa("train", tmp_path / "one.txt", "--domain", "bikes", "--out", tmp_path / "mine").exit_code == 0
-    (result,) = Analyzer.load(tmp_path / "mine").analyze(["Great pasta."], "restaurants")
-    assert [(o.aspect, o.polarity) for o in result.opinions] == [("FOOD#QUALITY", "positive")]
+@pytest.mark.parametrize("domain", ["bikes", "general"])
+def test_learning_leaves_the_other_domains_answers_alone(bikes, tmp_path, domain):
+    assert absa("train", bikes, "--domain", domain, "--epochs", 5, "--out", tmp_path / "mine").exit_code == 0
+    texts = ["Great pasta, rude waiter.", "The seat felt awful.", "服务很好，但是太贵了。", "Acme is useless"]
+    mentions = [[], [], [], [Mention("acme", 0, 4)]]
+    for other in ("restaurants", "laptops", "phones"):
+        before, after = (
+            Analyzer.load(model).analyze(texts, other, mentions=mentions)
+            for model in (None, tmp_path / "mine")
+        )
+        assert after == before
+
+
+def test_a_few_rows_teach_aspects_and_a_tuned_model_can_be_tuned_again(tmp_path):
+    def teach(domain, aspects, *options):
+        rows = (
+            f"The {word} is {verdict},{aspect},{polarity}\n"
+            for aspect, word in aspects.items()
+            for polarity, verdicts in VERDICTS.items()
+            for verdict in verdicts[:3]
+        )
+        (tmp_path / "a.csv").write_text("text,aspect,polarity\n" + "".join(rows))
+        arguments = "--domain", domain, "--out", tmp_path / domain, *options
+        assert absa("train", tmp_path / "a.csv", *arguments).exit_code == 0
+
+    teach("bikes", {"brakes": "brake", "a|*b*": "saddle"})
+    teach("pianos", {"pedals": "pedal", "tone": "sound"}, "--model", tmp_path / "bikes")
+    analyzer = Analyzer.load(tmp_path / "pianos")
+    for domain, text, aspect in (("bikes", "Useless brake", "BRAKES"), ("pianos", "Useless sound", "TONE")):
+        (result,) = analyzer.analyze([text], domain)
+        assert [(o.aspect, o.polarity) for o in result.opinions] == [(aspect, "negative")]
+    assert r"| A\|\*B\* | 3 | 0 | 3 |" in (tmp_path / "bikes" / CARD).read_text()
 
 
 def test_an_interrupted_run_resumes_to_the_same_model(bikes, tmp_path, monkeypatch):
@@ -80,10 +110,11 @@ def test_an_interrupted_run_resumes_to_the_same_model(bikes, tmp_path, monkeypat
             raise KeyboardInterrupt
         return batches(*arguments)
 
+    monkeypatch.setattr(tune, "SCHEDULE", replace(tune.SCHEDULE, checkpoint_seconds=0))
     train("whole")
     epochs, batches = [], trainer._batches
     monkeypatch.setattr(trainer, "_batches", counted)
-    assert (train("resumed").exit_code, train("resumed").exit_code, len(epochs)) == (1, 0, 4)
+    assert (train("resumed").exit_code, train("resumed").exit_code, len(epochs)) == (1, 0, 8)
     assert (tmp_path / "resumed" / WEIGHTS).read_bytes() == (tmp_path / "whole" / WEIGHTS).read_bytes()
 
 

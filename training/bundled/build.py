@@ -1,43 +1,86 @@
-"""Trains the bundled model from the public corpora."""
+"""Trains the bundled model from the public corpora: two teachers, their labels, and then the student."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
+import msgspec
 import torch
 
+from absa_nn.folder import CONFIG, Domain, ModelFolder
+from absa_nn.model import Model
 from absa_nn.network import Network, Sizes
-from training.bundled.corpora import SERVED_DOMAINS, fingerprints_of_tests, gather
+from absa_nn.tokenise import Tokenizer
+from training.bundled.corpora import Mix, fingerprints_of_tests, gather
+from training.bundled.teaching import TEACHER_FILE, load_teacher, teach
+from training.bundled.transfer import transfer_set
 from training.bundled.vectors import pretrained_vectors
 from training.bundled.vocabulary import build_vocabulary
+from training.documents import Corpus, Document
 from training.evaluate import Scores, evaluate
-from training.learner import Learner, Start
+from training.learner import CnnLearner, Start
 from training.trainer import Schedule, domains_of, finish, fit
 
-SCHEDULE = Schedule(epochs=9, batch_characters=12_000, rate=2e-3, token_rate=0.08, perturbation=0.08)
 SIZES = Sizes()
+FIRST_SCHEDULE = Schedule(
+    epochs=4, batch_characters=12_000, rate=2e-3, token_rate=0.12, dropout=0.1, token_dropout=0.04
+)
+SCHEDULE = Schedule(epochs=9, batch_characters=12_000, rate=2e-3, token_rate=0.08, perturbation=0.08)
+GUESSED_SHARE = 1.0
+# The served domains, each with the threshold that validation data picks. A run on all the data keeps these.
+THRESHOLDS = {
+    "general": 0.325, "restaurants": 0.325, "hotels": 0.3, "laptops": 0.275, "phones": 0.2, "cameras": 0.175,
+}  # fmt: skip
+# Only the student sees these, so the stages before it also serve the run that scores on them as unseen.
+STUDENTS_OWN = ("airline", "food")
+VECTORS, FIRST_CNN, GUESSES = "vectors.pt", "first-cnn", "guesses.msgpack"
 
 
 def build(
-    root: Path, out: Path, left_out: Sequence[str], all_data: bool, epochs: int | None, device: torch.device
-) -> dict[str, Scores]:
-    """Write the model to `out`, and give its scores on each validation set."""
-    mix = gather(root, fingerprints_of_tests(root), left_out, all_data)
-    corpora = list(mix.training.values())
-    texts = dict.fromkeys(
-        p.text for corpus in corpora for document in corpus.documents for p in document.passages
-    )
-    tokenizer, spellings = build_vocabulary(list(texts))
-    vectors = pretrained_vectors(spellings)
+    root: Path, out: Path, work: Path, left_out: Sequence[str], all_data: bool, epochs: int | None,
+    device: torch.device,
+) -> dict[str, Scores]:  # fmt: skip
+    """Write the model to `out`, and give its scores on each validation set. `work` keeps finished stages."""
+    tests = fingerprints_of_tests(root)
+    if others := sorted(set(left_out) - set(STUDENTS_OWN)):
+        work /= "without-" + "-".join(others).replace("/", "_")
+    prepare(cache(partial(gather, root, tests, {*STUDENTS_OWN, *left_out}, all_data=False)), work, device)
 
+    mix = gather(root, tests, left_out, all_data)
+    guesses = msgspec.msgpack.decode((work / GUESSES).read_bytes(), type=dict[str, list[Document]])
+    mix.training |= {f"guessed/{name}": Corpus(posts, GUESSED_SHARE) for name, posts in guesses.items()}
     schedule = replace(SCHEDULE, epochs=epochs or SCHEDULE.epochs)
+    model = train_cnn(mix, work, schedule, "held-out" if left_out else "default", device, out)
+    return {name: evaluate(model, corpus, domain) for name, (corpus, domain) in mix.validation.items()}
+
+
+def prepare(mix: Callable[[], Mix], work: Path, device: torch.device) -> None:
+    """Run whichever of the stages before the student have left no result in `work`."""
+    work.mkdir(parents=True, exist_ok=True)
+    if not (work / VECTORS).exists():
+        corpora = mix().training.values()
+        texts = dict.fromkeys(p.text for corpus in corpora for d in corpus.documents for p in d.passages)
+        tokenizer, spellings = build_vocabulary(list(texts))
+        torch.save((tokenizer.pieces, pretrained_vectors(spellings).clone()), work / VECTORS)
+    if not (work / FIRST_CNN / CONFIG).exists():
+        train_cnn(mix(), work, FIRST_SCHEDULE, FIRST_CNN, device, work / FIRST_CNN)
+    if not (work / TEACHER_FILE).exists():
+        teach(mix(), device, work)
+    if not (work / GUESSES).exists():
+        panel = [load_teacher(work, device), Model(ModelFolder.load(work / FIRST_CNN), device)]
+        (work / GUESSES).write_bytes(msgspec.msgpack.encode(transfer_set(mix(), panel)))
+
+
+def train_cnn(mix: Mix, work: Path, schedule: Schedule, name: str, device: torch.device, out: Path) -> Model:
+    pieces, vectors = torch.load(work / VECTORS, weights_only=True)
     torch.manual_seed(schedule.seed)
     projection = torch.randn(vectors.shape[1], SIZES.embedding) * 0.3 / vectors.shape[1] ** 0.5
-    start = Start(tokenizer, vectors, projection, Network(SIZES, aspects=0), {})
-    domains = domains_of(corpora, least=2)
-    learner = Learner(start, domains, schedule.dropout, schedule.token_dropout)
-    fit(learner, corpora, schedule, device, out)
-    model_name = "held-out" if left_out else "default"
-    folder = learner.export(model_name, {name: domains[name] for name in SERVED_DOMAINS})
-    model = finish(folder, [corpus for corpus, _ in mix.validation.values()], device, out)
-    return {name: evaluate(model, corpus, domain) for name, (corpus, domain) in mix.validation.items()}
+    start = Start(Tokenizer(pieces), vectors, projection, Network(SIZES, aspects=0), {})
+    domains = domains_of([corpus for key, corpus in mix.training.items() if "guessed" not in key], least=2)
+    learner = CnnLearner(start, domains, schedule.dropout, schedule.token_dropout)
+    fit(learner, list(mix.training.values()), schedule, device, out)
+    served = {domain: Domain(domains[domain].aspects, least) for domain, least in THRESHOLDS.items()}
+    return finish(
+        learner.export(name, served), [corpus for corpus, _ in mix.validation.values()], device, out
+    )

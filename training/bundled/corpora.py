@@ -9,12 +9,12 @@ from absa_nn.results import GENERAL
 from training.bundled import made_up, ratings
 from training.bundled.extra_readers import read_acos, read_cebab, read_sentihood
 from training.bundled.ratings import files
+from training.bundled.written import read_written
 from training.documents import AspectLabel, Corpus, Document, Passage
 from training.general import OVERALL, with_general
 from training.holdout import fingerprints, split_off, without
 from training.readers import read_corpus
 
-SERVED_DOMAINS = (GENERAL, "restaurants", "hotels", "laptops", "phones", "cameras")
 SEMEVAL_DOMAINS = {"mobilephones": "phones", "digitalcameras": "cameras"}
 
 # A corpus with its own labelling habits gets a domain that is not served. It teaches the shared rows.
@@ -37,6 +37,7 @@ TEST_FILES = (
 class Mix:
     training: dict[str, Corpus] = field(default_factory=dict)
     validation: dict[str, tuple[Corpus, str]] = field(default_factory=dict)  # each with its domain
+    held_out: set[int] = field(default_factory=set)  # the fingerprints of the test and validation texts
 
     def add(
         self, name: str, documents: Iterable[Document], share: float, validate_as: str | None = None
@@ -48,8 +49,8 @@ class Mix:
         self.training[name] = Corpus(kept, share)
 
 
-def semeval_domain(path: Path) -> str:
-    subject = path.name.partition("_")[0]
+def semeval_domain(path: Path | str) -> str:
+    subject = Path(path).name.partition("_")[0]
     return SEMEVAL_DOMAINS.get(subject, subject)
 
 
@@ -71,6 +72,11 @@ def gather(root: Path, tests: set[int], left_out: Iterable[str], all_data: bool)
     for folder in ratings.TABLES:
         mix.add(f"ratings/{folder}", ratings.read_table(root / "unlabelled" / folder), 0.3)
     mix.add("ratings/en-yelp", ratings.read_yelp(root / "unlabelled/en-yelp"), 0.08)
+    for name, documents in read_written().items():
+        domain = name.partition(".")[0]
+        mix.add(
+            f"written/{name}", documents if domain == GENERAL else _in_general_too(documents, domain), 1.5
+        )
     if all_data:
         _spend_validation(mix)
     for corpora in (mix.training, mix.validation):
@@ -79,7 +85,9 @@ def gather(root: Path, tests: set[int], left_out: Iterable[str], all_data: bool)
 
     for corpus, _ in mix.validation.values():
         corpus.documents = without(corpus.documents, tests)
-    held_out = tests.union(*(fingerprints(corpus.documents) for corpus, _ in mix.validation.values()))
+    mix.held_out = held_out = tests.union(
+        *(fingerprints(corpus.documents) for corpus, _ in mix.validation.values())
+    )
     for corpus in mix.training.values():
         corpus.documents = without(corpus.documents, held_out)
     rng = random.Random(0)
@@ -90,8 +98,7 @@ def gather(root: Path, tests: set[int], left_out: Iterable[str], all_data: bool)
 
 
 def _spend_validation(mix: Mix) -> None:
-    """Train on the validation sets that have no aspects, and so pick no threshold."""
-    for name in [name for name in mix.validation if not name.startswith(("semeval2016", "airline"))]:
+    for name in list(mix.validation):
         documents = mix.validation.pop(name)[0].documents
         if name.startswith(("xlm-t", "semeval2017")):
             documents = list(map(_with_verdict, documents))

@@ -6,15 +6,14 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from absa_nn.results import GENERAL, POLARITIES, Polarity
+from absa_nn.results import GENERAL, POLARITIES
 from training.augment import joined
-from training.documents import AspectLabel, Document, Passage, TargetLabel
+from training.bundled.written import marked_entities
+from training.documents import AspectLabel, Document, Passage
 from training.general import OVERALL
 
 _LINKS = ("; ", ", ", ", but ", " but ", ". ", " while ", " - ", " ")
 _CHOICE = re.compile(r"\{([^{}]*)\}")
-_ENTITY = re.compile(r"\$([+=-])")  # in a template: an entity, and the polarity towards it
-_SIGNS: dict[str, Polarity] = {"+": "positive", "=": "neutral", "-": "negative"}
 
 
 def contrasts(documents: Sequence[Document], rng: random.Random, count: int = 12_000) -> Iterator[Document]:
@@ -44,7 +43,7 @@ def phrases(rng: random.Random) -> Iterator[Document]:
             text = rng.choice(group["templates"])
             while _CHOICE.search(text):
                 text = _CHOICE.sub(choose, text)
-            targets = tuple(TargetLabel((at.span(),), _SIGNS[at[1]], True) for at in _ENTITY.finditer(text))
+            targets = marked_entities(text)
             aspects = {}
             if polarity in POLARITIES:
                 labels = [AspectLabel(group.get("aspect", OVERALL), polarity)]

@@ -17,8 +17,9 @@ from worker.cli import device_option, model_option
 def command(file: Path, domain: str | None, model: Path | None, as_json: bool, device: str) -> None:
     """Score a model on a labelled file, in percent.
 
-    FILE is SemEval or TASS XML, or in the format of Dong, SemEval-2017 Task 4, XLM-T, M-ABSA, OATS or the
-    airline tweets. With --domain general, its aspects are mapped onto the general ones.
+    FILE is CSV or JSON Lines as `absa train` takes them, SemEval or TASS XML, or in the format of Dong,
+    SemEval-2017 Task 4, XLM-T, M-ABSA, OATS or the airline tweets. With --domain general, its aspects are
+    mapped onto the general ones.
 
     \b
     Example: absa evaluate restaurants_test.xml --domain restaurants

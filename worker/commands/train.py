@@ -64,11 +64,12 @@ def command(
 ) -> None:  # fmt: skip
     """Train a model on labelled files.
 
-    Texts that are in a public test set are dropped. A cnn starts from the bundled model, or from --model,
-    and the same command resumes it from the last finished epoch.
+    A file is CSV or JSON Lines with the columns text, aspect and polarity, or a corpus that `absa evaluate`
+    reads. Texts that are in a public test set are dropped. A cnn starts from the bundled model, or from
+    --model, and keeps its domains. The same command resumes an interrupted run.
 
     \b
-    Example: absa train restaurants.xml --domain restaurants --out my-model
+    Example: absa train labels.csv --domain bikes --out my-model
     """
     _check_options(arch)
     if arch != "cnn":
@@ -78,22 +79,21 @@ def command(
     from training.tune import trainable, tune
 
     notify, chosen = partial(click.echo, err=True), use_device(device)
+    documents = trainable(files, test_files, domain, notify)
     if arch == "insight":
         from training.papers.insight.train import parse_settings, train_insight
 
         settings = parse_settings([*assignments, f"epochs={epochs}"] if epochs else assignments)
-        documents = trainable(files, test_files, domain, notify)
         scores = train_insight(documents, domain, out, settings, chosen, vectors, search)
     elif arch == "gti":
         from training.papers.gti.train import best_tagger, train_gti
 
-        documents = trainable(files, test_files, domain, notify)
         scores = train_gti(documents, domain, out, tagger or best_tagger(notify))
     else:
         from absa_nn.folder import BUNDLED, ModelFolder
 
         base = ModelFolder.load(model or BUNDLED)
-        scores = tune(base, files, test_files, domain, out, epochs, chosen, notify)
+        scores = tune(base, documents, domain, out, epochs, chosen)
     click.echo(
         f"Validation: {describe(scores)}" if scores else "Too little data to hold any out for validation"
     )

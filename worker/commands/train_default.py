@@ -13,22 +13,27 @@ from worker.extras import require_extra
     "--leave-out", multiple=True, metavar="NAME",
     help="Use no corpus whose name contains NAME, to score on it as an unseen source. Repeatable.",
 )  # fmt: skip
-@click.option("--all-data", is_flag=True, help="Also train on the validation sets that pick no threshold.")
+@click.option("--all-data", is_flag=True, help="Train on the validation sets too.")
+@click.option(
+    "--work", type=click.Path(path_type=Path), default="build/default-model", show_default=True,
+    metavar="DIR", help="Where the teachers and their labels are kept (1.5 GB). Delete it to make them again.",
+)  # fmt: skip
 @epochs_option
 @device_option
 def command(
-    corpora: Path, out: Path, leave_out: tuple[str, ...], all_data: bool, epochs: int | None, device: str
-) -> None:
+    corpora: Path, out: Path, leave_out: tuple[str, ...], all_data: bool, work: Path, epochs: int | None,
+    device: str,
+) -> None:  # fmt: skip
     """Rebuild the bundled model from the public corpora.
 
     CORPORA is the folder that holds them, laid out as docs/training.md says. Run the same command again to
-    resume from the last finished epoch.
+    resume.
     """
     require_extra("train")
     from training.bundled.build import build
     from training.device import use_device
     from training.report import describe
 
-    for name, scores in build(corpora, out, leave_out, all_data, epochs, use_device(device)).items():
+    for name, scores in build(corpora, out, work, leave_out, all_data, epochs, use_device(device)).items():
         click.echo(f"Validation, {name}: {describe(scores)}")
     click.echo(f"Saved the model in {out}")

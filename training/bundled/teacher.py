@@ -1,0 +1,131 @@
+"""The teacher: the CNN's own heads, over a fine-tuned multilingual transformer in place of the embeddings.
+
+Shapes: T tokens, laid out in R rows of width W; E is the transformer's width.
+"""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from transformers import AutoModel, AutoTokenizer
+
+from absa_nn.characters import Kind, kind_of
+from absa_nn.folder import Domain
+from absa_nn.model import Model, Served
+from absa_nn.network import Encoded, Network, Packed, Sizes
+from absa_nn.normalise import ENTITY, LONGEST_WORD, URL
+from absa_nn.ragged import Indices, bounds, slices
+from absa_nn.tokenise import Tokenizer, Tokens
+from training.device import fastest_type
+from training.learner import Learner
+
+TRANSFORMER = "FacebookAI/xlm-roberta-base"
+LAYERS, FROZEN_LAYERS = 10, 4  # of its 12: this trains in 60% of the time
+SIZES = Sizes(embedding=768, window=1, features=384, keys=61, hidden=128)
+LONGEST_CHUNK = 110  # tokens that attend to each other
+ROW_TOKENS = 120
+_BEGIN, _PADDING, _END, _FIRST_POSITION = 0, 1, 2, 2  # the transformer's own numbering
+
+
+class Subwords(Tokenizer):
+    """The transformer's tokens for the CNN's words, with names and handles hidden just the same."""
+
+    def __init__(self) -> None:
+        self._subwords = AutoTokenizer.from_pretrained(TRANSFORMER).backend_tokenizer
+
+    def encode(self, words: Sequence[str]) -> Tokens:
+        spelled = list(map(_spelled, words))
+        found = self._subwords.encode("".join(spelled), add_special_tokens=False)
+        ends = np.array([end for _, end in found.offsets], np.int64)
+        # One token can hold several Chinese characters, and then it counts as the last one's.
+        return Tokens(
+            np.array(found.ids, np.int64), np.searchsorted(ends, bounds(map(len, spelled)), "right")
+        )
+
+
+def _spelled(word: str) -> str:
+    """A word as running text has it, with the space before it."""
+    if word in (ENTITY, URL) or (word[0] == "@" and len(word) > 1):
+        return " <mask>" if word == ENTITY else " http" if word == URL else " @user"
+    is_attached = word[0] in ".,!?:;)，。！？、،" or kind_of(word[0]) is Kind.IDEOGRAPH
+    return " " * (not is_attached) + word[:LONGEST_WORD]
+
+
+class Teacher(Learner):
+    def __init__(self, domains: dict[str, Domain], dropout: float) -> None:
+        super().__init__(Subwords(), Network(SIZES, aspects=0), {}, domains, dropout)
+        # It sees a text once or twice, so it needs no dropout, which is slow on a CPU.
+        self.transformer = AutoModel.from_pretrained(
+            TRANSFORMER, num_hidden_layers=LAYERS, add_pooling_layer=False, attn_implementation="eager",
+            hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0,
+        )  # fmt: skip
+        for frozen in (self.transformer.embeddings, self.transformer.encoder.layer[:FROZEN_LAYERS]):
+            frozen.requires_grad_(False).to(fastest_type(torch.device("cpu")))
+
+    def token_optimiser(self) -> torch.optim.Optimizer:
+        weights = [weight for weight in self.transformer.parameters() if weight.requires_grad]
+        return torch.optim.AdamW(weights, betas=(0.9, 0.99), fused=True)
+
+    def embed(self, packed: Packed) -> tuple[Tensor, Packed]:
+        device = packed.ids.device
+        ids, positions, chunks, places = (torch.from_numpy(part).to(device) for part in _laid_out(packed))
+        fast = fastest_type(device)
+        apart = (chunks[:, None, :, None] != chunks[:, None, None, :]).to(fast) * -1e4  # (R, 1, W, W)
+        with torch.autocast(device.type, torch.bfloat16, enabled=fast is torch.bfloat16):
+            states = self.transformer(ids, attention_mask=apart, position_ids=positions).last_hidden_state
+        embeddings = states.flatten(0, 1)[places].float()  # (T, E)
+        padded = functional.pad(embeddings, (0, 0, 1, -(len(places) + 1) % 128))  # few shapes, few kernels
+        return padded, packed._replace(ids=torch.arange(1, len(places) + 1, device=device))
+
+
+class ServedTeacher(Model):
+    """A trained teacher, which is scored and asked as a CNN is."""
+
+    def __init__(self, teacher: Teacher, device: torch.device) -> None:
+        Served.__init__(self, "teacher", "", dict(teacher.domains), device)
+        self._teacher = teacher.to(device).eval().requires_grad_(False)
+        teacher.transformer.to(fastest_type(device))
+        self.rows, self.tokenizer, self.network = teacher.rows, teacher.tokenizer, teacher.network
+
+    def encode(self, batch: Packed) -> Encoded:
+        return self._teacher.encode(*self._teacher.embed(batch))
+
+
+def _laid_out(packed: Packed) -> tuple[Indices, Indices, Indices, Indices]:
+    """Several chunks to a row, so that little is padding.
+
+    Gives each (R, W) cell's id, position and chunk, and each (T) token's cell.
+    """
+    chunks = sorted(_chunks(packed), key=len, reverse=True)
+    filled = [(0, row) for row in range(1 + (len(packed.ids) + 2 * len(chunks)) // ROW_TOKENS)]
+    homes = []
+    for chunk in chunks:
+        column, row = filled[0]  # the emptiest
+        homes.append((row, column))
+        heapq.heapreplace(filled, (column + len(chunk) + 2, row))
+    width = (max(filled)[0] // 8 + 1) * 8
+    ids, positions, owners = np.full((3, len(filled) * width), _PADDING)
+    places, tokens = np.zeros(len(packed.ids), np.int64), packed.ids.cpu().numpy()
+    for number, (chunk, (row, column)) in enumerate(zip(chunks, homes, strict=True), _PADDING + 1):
+        cells = row * width + column + np.arange(len(chunk) + 2)
+        ids[cells] = _BEGIN, *tokens[chunk], _END
+        positions[cells], owners[cells] = np.arange(len(cells)) + _FIRST_POSITION, number
+        places[chunk] = cells[1:-1]
+    return ids.reshape(-1, width), positions.reshape(-1, width), owners.reshape(-1, width), places
+
+
+def _chunks(packed: Packed) -> Iterator[range]:
+    """Runs of a post's whole sentences; only an overlong sentence is cut."""
+    starts, posts = packed.sentence_starts.tolist(), packed.sentence_posts.tolist()
+    for _, sentences in groupby(range(len(posts)), posts.__getitem__):
+        parts = [
+            range(first, min(first + LONGEST_CHUNK, starts[at + 1]))
+            for at in sentences
+            for first in range(starts[at], starts[at + 1], LONGEST_CHUNK)
+        ]
+        for run in slices(map(len, parts), LONGEST_CHUNK) if parts else ():
+            yield range(parts[run][0].start, parts[run][-1].stop)

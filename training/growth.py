@@ -1,0 +1,137 @@
+"""Learning something new without forgetting: the network grows, and only what is new or relabelled moves.
+
+The added filters, keys and hidden units reach no aspect but those that the labels name. So every other
+aspect, and every other domain, gives the answers that it gave.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import astuple
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from absa_nn.folder import Domain, ModelFolder
+from absa_nn.network import FIRST_ASPECT_QUERY, HEADS, Network, Packed, Sizes
+from absa_nn.segment import segment
+from training.documents import Document
+from training.learner import CnnLearner, Start
+
+ADDED = Sizes(embedding=16, window=0, features=64, keys=16, hidden=16)
+SHUT = -1e4  # as a hidden unit's bias, keeps it at 0
+PULL = 100.0  # towards where each weight began. Once an epoch, so more labels outweigh it.
+GAIN, FLOOR = 3.0, 0.1  # a new filter starts at GAIN * (likeness to its word - FLOOR)
+
+
+class GrowingLearner(CnnLearner):
+    def __init__(
+        self, base: ModelFolder, domains: dict[str, Domain], documents: Sequence[Document],
+        steps_an_epoch: float, dropout: float, token_dropout: float,
+    ) -> None:  # fmt: skip
+        passages = [passage for document in documents for passage in document.passages]
+        network, is_new = _widened(base.network)
+        _aim_filters(network, base, documents)
+        vectors = functional.pad(base.embeddings, (0, ADDED.embedding))
+        start = Start(base.tokenizer, vectors, torch.eye(vectors.shape[1]), network, base.domains)
+        super().__init__(start, domains, dropout, token_dropout)
+        self.projection.requires_grad_(False)
+
+        named = {(name, label.aspect) for p in passages for name in p.aspects for label in p.aspects[name]}
+        rows = torch.tensor([pair in named for pair in self.row_of])  # (A)
+        queries = functional.pad(rows, (FIRST_ASPECT_QUERY, 0), value=any(p.targets for p in passages))
+        self.share_among(rows)
+        judges_posts = any(document.polarity for document in documents)
+        for name, weight in self.network.named_parameters():
+            name = name.removeprefix("parametrizations.").removesuffix(".original")
+            match name.partition(".")[0]:
+                case _ if name.endswith(".0.weight") and name.startswith(("aspect", "query")):
+                    moves = torch.tensor(True)  # the parts that the named aspects share
+                case "aspect_bias":
+                    moves = rows
+                case "aspect_weight" | "aspect_query":
+                    moves = rows[:, None]
+                case "query_bias":
+                    moves = queries[:, None]
+                    weight.data[:, -ADDED.hidden :] = SHUT * ~moves
+                case "convolution" | "from_sentence" | "from_attention":
+                    moves = is_new[name].reshape(len(weight), -1).all(1).view(-1, *[1] * (weight.dim() - 1))
+                case "post_polarity":
+                    moves = torch.tensor(judges_posts)
+                case _:
+                    moves = is_new[name]
+            weight.register_hook(
+                partial(_held, weight, weight.detach().clone(), moves, PULL / steps_an_epoch)
+            )
+
+    def embed(self, packed: Packed) -> tuple[Tensor, Packed]:
+        embeddings, packed = super().embed(packed)
+        old, added = embeddings.tensor_split([-ADDED.embedding], 1)
+        return torch.cat([old.detach(), added], 1), packed
+
+
+def _held(weight: Tensor, start: Tensor, moves: Tensor, pull: float, gradient: Tensor) -> Tensor:
+    return (gradient + pull * (weight.detach() - start.to(weight.device))) * moves.to(weight.device)
+
+
+@torch.no_grad()
+def _widened(old: Network) -> tuple[Network, dict[str, Tensor]]:
+    """A wider network that computes the same, and which entries of each of its weights are new."""
+    sizes = old.sizes
+    wide = Network(Sizes(*map(sum, zip(astuple(sizes), astuple(ADDED), strict=True))), len(old.aspect_bias))
+    # Where the old entries go along an axis, by its old and new length. On other axes they come first.
+    features, keys = torch.arange(sizes.features), torch.arange(sizes.keys)
+    width, signals = wide.sizes.features, torch.arange(HEADS + 1) + wide.sizes.keys
+    places = {
+        (len(old.convolution.weight), len(wide.convolution.weight)): torch.cat(
+            [features, keys + width, signals + width]
+        ),
+        **{
+            (n * sizes.features, n * width): torch.cat([features + i * width for i in range(n)])
+            for n in (2, HEADS)
+        },
+    }
+    is_new = {}
+    for name, weight in wide.named_parameters():
+        source = old.get_parameter(name)
+        axes = [
+            places.get(pair, torch.arange(pair[0])) for pair in zip(source.shape, weight.shape, strict=True)
+        ]
+        if name.startswith(("convolution", "from_")):
+            weight[axes[0]] = 0  # the new units start at random, and the old ones ignore them
+        else:
+            weight.zero_()
+        kept = torch.meshgrid(*axes, indexing="ij")
+        weight[kept] = source
+        is_new[name] = torch.ones_like(weight, dtype=torch.bool).index_put_(kept, torch.tensor(False))
+    return wide, is_new
+
+
+@torch.no_grad()
+def _aim_filters(network: Network, base: ModelFolder, documents: Sequence[Document]) -> None:
+    """Start each new filter as a detector of one telling word, and so of the words that are like it."""
+    passages = [passage for document in documents for passage in document.passages]
+    aspects_seen: Counter[str] = Counter()
+    tokens_seen: Counter[int] = Counter()
+    together: Counter[tuple[int, str]] = Counter()
+    for passage in passages:
+        tokens = set(base.tokenizer.encode(segment([passage.text]).words).ids.tolist())
+        aspects = {label.aspect for labels in passage.aspects.values() for label in labels}
+        aspects_seen.update(aspects)
+        tokens_seen.update(tokens)
+        together.update((token, aspect) for token in tokens for aspect in aspects)
+    telling: Counter[int] = Counter()
+    for (token, aspect), count in together.items():
+        expected = tokens_seen[token] * aspects_seen[aspect] / len(passages)
+        telling[token] = max(telling[token], (count - expected) / (expected + 1) ** 0.5)
+    words = [token for token, _ in telling.most_common(ADDED.features)]
+    mean = base.embeddings.mean(0)
+    centred = base.embeddings[words] - mean  # (W, E)
+    aims = GAIN * centred / centred.square().sum(1, keepdim=True)
+    filters = slice(base.network.sizes.features, base.network.sizes.features + len(words))
+    convolution = network.convolution
+    assert convolution.bias is not None
+    convolution.weight[filters, : len(mean)] = 0
+    convolution.weight[filters, : len(mean), network.sizes.window // 2] = aims
+    convolution.bias[filters] = -aims @ mean - GAIN * FLOOR
