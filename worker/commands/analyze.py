@@ -39,10 +39,12 @@ def command(
       echo '{"text": "Great pasta, rude waiter."}' | absa analyze --domain restaurants
     """
     from worker.cpus import limit_threads, usable_cores
+    from worker.memory import tune_for_batches
 
     # Processes use the cores better than these libraries' threads do, and a thread does not survive a fork.
     limit_threads(1)
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    tune_for_batches()
 
     from worker.feeds.settings import InputSettings
     from worker.files.analysing import FileAnalysis
