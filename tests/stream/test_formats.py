@@ -1,4 +1,4 @@
-from aiokafka import ConsumerRecord
+from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.partitioner import murmur2 as one_at_a_time
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,7 +24,7 @@ def test_keys_hash_as_in_other_kafka_clients(keys):
 )
 def test_a_letter_always_fits_and_keeps_the_message_or_says_that_it_does_not(key, value, headers, reason):
     message = ConsumerRecord("t" * 249, 1, 2, 3, 0, key, value, None, 0, 0, headers)
-    letter_key, encoded = Letter.of(message, reason).record(10_000)
+    letter_key, encoded = Letter.of(TopicPartition(message.topic, 1), message, reason).record(10_000)
     assert len(letter_key) + len(encoded) + FRAMING_BYTES <= 10_000
     letter = Letter.decode(encoded)
     assert letter.truncated or (letter.key, letter.value, list(letter.headers)) == (key, value, headers)

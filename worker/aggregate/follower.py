@@ -17,6 +17,7 @@ from worker.store.batch import Batch, Record
 from worker.store.layout import offset_field
 from worker.store.shard import Shard, problems
 from worker.stream.clients import client_options, connected
+from worker.stream.lean import LeanConsumer
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +39,7 @@ class Lane:
 
 @contextlib.asynccontextmanager
 async def following(settings: Settings, **options: Any) -> AsyncIterator["Follower"]:
-    async with connected(
-        AIOKafkaConsumer, settings, isolation_level="read_committed", auto_offset_reset="none", **options
-    ) as consumer:
+    async with connected(LeanConsumer, settings, auto_offset_reset="none", **options) as consumer:
         # A connection of its own: on the consumer's, a question waits behind the long poll.
         client = AIOKafkaClient(**client_options(settings))
         try:

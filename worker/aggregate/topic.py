@@ -9,18 +9,11 @@ from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaClient, errors
 from aiokafka.protocol.api import Request, RequestStruct, Response
-from aiokafka.protocol.types import (
-    Boolean,
-    CompactArray,
-    CompactString,
-    Int16,
-    Int32,
-    Schema,
-    TaggedFields,
-)
+from aiokafka.protocol.types import Boolean, CompactArray, Int16, Int32, Schema
 
 from absa_nn import AbsaError
 from worker.stream.clients import Unreachable
+from worker.stream.wire import TAGS, Text
 
 
 class Topic(NamedTuple):
@@ -39,9 +32,7 @@ class Uuid:
         return data.read(16)
 
 
-Text = CompactString("utf-8")
 Nodes = CompactArray(Int32)
-TAGS = ("tags", TaggedFields)
 BROKERS = CompactArray(("node", Int32), ("host", Text), ("port", Int32), ("rack", Text), TAGS)
 PARTITIONS = CompactArray(
     ("error", Int16),

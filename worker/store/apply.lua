@@ -67,12 +67,6 @@ for first = 1, #keys, CHUNK do
     redis.call("HSET", newer, unpack(pairs_))
 end
 
--- Redis prints a number argument slowly, and the same few come again and again.
-local printed = setmetatable({}, { __index = function(known, number)
-    known[number] = tostring(number)
-    return known[number]
-end })
-
 local function add(hash, amounts, index)
     local call = redis.call
     for cell, amount in pairs(amounts) do
@@ -103,7 +97,7 @@ for i, post in ipairs(kept) do
 end
 local most = math.max(step.max_posts, redis.call("ZCARD", ages)) -- tidy.lua meets a lowered limit, in steps
 drop_posts(replaced)
-add_posts(new_keys, new_posts)
+add_posts(new_keys, new_posts, ARGV[6])
 trim_posts(most)
 
 redis.call("HDEL", state, "problem:torn")

@@ -1,10 +1,11 @@
 """From opinion records to the sums that Redis adds. Nothing here talks to a service."""
 
 import math
-import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import cache
+from itertools import chain
 from typing import Annotated, Protocol
 
 import msgspec
@@ -24,10 +25,11 @@ from worker.store.layout import (
 from worker.store.settings import StoreSettings
 
 CLOCK_SKEW_S = DAY_S  # a post dated further ahead is in no bucket, since nothing would expire that bucket
+EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Record(Protocol):
-    """The part of aiokafka's ConsumerRecord that is counted."""
+    """The part of a Kafka message that is counted."""
 
     key: bytes | None
     value: bytes | None
@@ -71,17 +73,17 @@ class Post(msgspec.Struct, array_like=True, gc=False):
 
 
 class Kept(msgspec.Struct, array_like=True, gc=False):
-    """A post on its way to the post store. The record goes as it came, since encoding it anew is slow."""
+    """A post on its way to the post store."""
 
     mentions: tuple[str, ...]
     aspects: tuple[str, ...]
-    date: float  # epoch seconds; 0 if it has none, or one that cannot be right
+    date: int  # epoch seconds; 0 if it has none, or one that cannot be right
     timestamp: int
-    record: msgspec.Raw  # a MessagePack string, since Redis cannot unpack bytes
+    start: int  # of its record, in the batch's `records` joined
+    end: int
 
 
-string_header = struct.Struct(">BI").pack
-STRING = 0xDB
+DELETED = Counted(1, [], [])
 
 decode_record = msgspec.json.Decoder(Counted).decode
 decode_post = msgspec.json.Decoder(Post).decode
@@ -96,49 +98,62 @@ class Batch:
     def __init__(self, settings: StoreSettings, now: float) -> None:
         self.posts: dict[str, Post] = {}
         self.kept: dict[str, Kept | bool] = {}  # in the same order; False where there is nothing to keep
+        self.records: list[bytes] = []  # of those kept, as they came, since encoding them anew is slow
         self.unreadable = 0
-        self.size = 0  # posts, cells and kB of kept records: what applying the batch costs
+        self._items = 0  # posts and cells
+        self._bytes = 0  # in `records`
         self._oldest = oldest_starts(settings, now)
         self._dated = (min(self._oldest.values()), now + CLOCK_SKEW_S)
         self._now_ms = int(now * 1000)
         self._expired = latest_expired(settings, now) if settings.max_posts else math.inf
 
+    @property
+    def size(self) -> int:
+        """Posts, cells and kB of kept records: what applying the batch costs."""
+        return self._items + self._bytes // 1024
+
     def add(self, partition: int, records: Sequence[Record]) -> None:
-        posts, (earliest, latest), size = self.posts, self._dated, len(records)
-        kept, expired, now_ms = self.kept, self._expired, self._now_ms
+        posts, (earliest, latest), items, end = self.posts, self._dated, len(records), self._bytes
+        kept, keep, expired, now_ms = self.kept, self.records.append, self._expired, self._now_ms
         for record in records:
             value, timestamp = record.value, record.timestamp
-            minute, date, mentions, aspects = None, 0.0, [], []
             try:
                 key = (record.key or b"").decode()
-                counted = None if value is None else decode_record(value)
+                counted = DELETED if value is None else decode_record(value)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 key = ""
             if not key:
                 self.unreadable += 1
                 continue
-            if counted is not None:
-                for mention in counted.entities:
-                    mentions.append(mention_cell(mention.name, SIGNS[mention.polarity]))
-                for opinion in counted.opinions:
-                    if opinion.entity is not None:
-                        aspects.append(aspect_cell(opinion.entity, opinion.aspect, SIGNS[opinion.polarity]))
-                if counted.created_at and 0 <= (seconds := counted.created_at.timestamp()) <= latest:
-                    date = seconds
-                    if seconds >= earliest:
-                        minute = int(seconds // 60)
-                size += len(mentions) + len(aspects)
-            post = Post(timestamp, partition, minute, tuple(mentions), tuple(aspects))
+            mention_cells, aspect_cells = [], []
+            for mention in counted.entities:
+                mention_cells.append(mention_cell(mention.name, SIGNS[mention.polarity]))
+            for opinion in counted.opinions:
+                if opinion.entity is not None:
+                    aspect_cells.append(aspect_cell(opinion.entity, opinion.aspect, SIGNS[opinion.polarity]))
+            mentions, aspects = tuple(mention_cells), tuple(aspect_cells)
+            cells = len(mentions) + len(aspects)
+            items += cells
+            minute, date = None, 0
+            if (
+                counted.created_at
+                and 0 <= (seconds := (counted.created_at - EPOCH).total_seconds()) <= latest
+            ):
+                date = int(seconds)
+                if date >= earliest:
+                    minute = date // 60
+            post = Post(timestamp, partition, minute, mentions, aspects)
             if key not in posts or post.replaces(posts[key]):
                 posts[key] = post
-                if value and (mentions or aspects) and timestamp > expired:
+                if value and cells and timestamp > expired:
                     since = timestamp if timestamp < now_ms else now_ms  # min() would cost a call
-                    packed = msgspec.Raw(string_header(STRING, len(value)) + value)
-                    kept[key] = Kept(post.mentions, post.aspects, date, since, packed)
-                    size += len(value) >> 10
+                    start, end = end, end + len(value)
+                    kept[key] = Kept(mentions, aspects, date, since, start, end)
+                    keep(value)
                 else:
                     kept[key] = False
-        self.size += size
+        self._items += items
+        self._bytes = end
 
     def entries(self) -> list[str]:
         """The window's entry for each post."""
@@ -150,13 +165,17 @@ class Batch:
             mentions, aspects = by_minute[post.minute]
             mentions += post.mentions
             aspects += post.aspects
-        by_period: defaultdict[Bucket | str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for minute, cells in by_minute.items():
+        minutes_of: defaultdict[Bucket | str, list[int | None]] = defaultdict(list)
+        for minute in by_minute:
             for period in self._periods(minute):
-                mentions, aspects = by_period[period]
-                mentions += cells[0]
-                aspects += cells[1]
-        return {str(period): (Counter(cells[0]), Counter(cells[1])) for period, cells in by_period.items()}
+                minutes_of[period].append(minute)
+
+        @cache  # live posts share their minute, hour and day, so one count serves every period
+        def count(*minutes: int | None) -> tuple[dict[str, int], dict[str, int]]:
+            mentions, aspects = zip(*map(by_minute.__getitem__, minutes), strict=True)
+            return Counter(chain(*mentions)), Counter(chain(*aspects))
+
+        return {str(period): count(*minutes) for period, minutes in minutes_of.items()}
 
     def _periods(self, minute: int | None) -> Iterator[Bucket | str]:
         yield LIFETIME

@@ -6,6 +6,15 @@ local CHUNK = 1000 -- unpack() fails short of 8,000 values
 local SHORT_SHELF = 20 -- none is cut below this for another's sake
 local FULLEST = 500 -- shelves that are cut at a time
 
+-- Redis prints a number argument slowly, and the same few come again and again.
+local function printer(format)
+    return setmetatable({}, { __index = function(known, number)
+        known[number] = string.format(format, number)
+        return known[number]
+    end })
+end
+local printed, as_date = printer("%.0f"), printer("%010d")
+
 local function write_all(command, key, values)
     for first = 1, #values, CHUNK do
         redis.call(command, key, unpack(values, first, math.min(first + CHUNK - 1, #values)))
@@ -24,7 +33,7 @@ end
 
 local function resize(changes)
     for shelf, change in pairs(changes) do
-        if tonumber(redis.call("ZINCRBY", sizes, change, shelf)) <= 0 then redis.call("ZREM", sizes, shelf) end
+        if tonumber(redis.call("ZINCRBY", sizes, printed[change], shelf)) <= 0 then redis.call("ZREM", sizes, shelf) end
     end
 end
 
@@ -48,14 +57,13 @@ local function drop_posts(keys)
     resize(changes)
 end
 
--- Each post is a Kept of batch.py. None of them may be held already.
-local function add_posts(keys, posts)
+-- Each post is a Kept of batch.py, with its record in `joined`. None of them may be held already.
+local function add_posts(keys, posts, joined)
     local new_records, new_places, new_ages, slots, changes, last_on = {}, {}, {}, {}, {}, {}
     local n, m = 0, 0
     local names = { {}, {} } -- of shelves, by cell; layout.shelf_name is the same
-    local printed = {} -- Redis prints a number argument slowly
     for i, post in ipairs(posts) do
-        local key, date, timestamp = keys[i], string.format("%010d", post[3]), post[4]
+        local key, date, timestamp = keys[i], as_date[post[3]], post[4]
         local place = { date }
         for kind = 1, 2 do
             for _, cell in ipairs(post[kind]) do
@@ -67,8 +75,7 @@ local function add_posts(keys, posts)
                 end
             end
         end
-        printed[timestamp] = printed[timestamp] or string.format("%.0f", timestamp)
-        new_records[n + 1], new_records[n + 2] = key, post[5]
+        new_records[n + 1], new_records[n + 2] = key, joined:sub(post[5] + 1, post[6])
         new_places[n + 1], new_places[n + 2] = key, cmsgpack.pack(place)
         new_ages[n + 1], new_ages[n + 2] = printed[timestamp], key
         n = n + 2
@@ -99,19 +106,22 @@ local function level_shelves(excess)
     for i = 1, count do
         local shelf = fullest[2 * i - 1]
         local surplus = fullest[2 * i] - level
-        local slots = redis.call("ZRANGE", shelves, "[" .. shelf, "(" .. shelf .. ":", "BYLEX", "LIMIT", 0, surplus)
+        local slots = redis.call(
+            "ZRANGE", shelves, "[" .. shelf, "(" .. shelf .. ":", "BYLEX", "LIMIT", "0", printed[surplus])
         if #slots > 0 then redis.call("ZREMRANGEBYLEX", shelves, "[" .. shelf, "[" .. slots[#slots]) end
-        changes[shelf] = -surplus
+        local off, key_at = {}, #shelf + 11
+        changes[shelf], cut[shelf] = -surplus, off
         for _, slot in ipairs(slots) do
-            local key = slot:sub(#shelf + 11)
+            local key = slot:sub(key_at)
             if not lost[key] then keys[#keys + 1] = key end
-            lost[key], cut[slot] = true, true
+            lost[key], off[key] = true, true
         end
     end
     local gone, moved = {}, {}
     each_held(keys, function(key, place)
         for i = #place, 2, -1 do
-            if cut[place[i] .. place[1] .. key] then table.remove(place, i) end
+            local off = cut[place[i]]
+            if off and off[key] then table.remove(place, i) end
         end
         if #place == 1 then
             gone[#gone + 1] = key

@@ -62,7 +62,7 @@ class Shard:
         """
         keys, posts = self.keys, list(batch.posts.values())
         fixed = [*keys.posts, keys.root, keys.state, *keys.window, keys.buckets, keys.cells]
-        post_keys = pack(list(batch.posts))
+        post_keys, records = pack(list(batch.posts)), b"".join(batch.records)
         # First suppose that every post is new. Where some are not, Redis answers with their earlier versions.
         new_entries, new_sums = batch.entries(), batch.sum(posts)
         entries, sums, kept = new_entries, new_sums, list(batch.kept.values())
@@ -80,7 +80,7 @@ class Shard:
                 "max_posts": self._settings.max_posts,
             }
             counts = [key for period in sums for key in keys.counts(period)]
-            arguments = pack(step), post_keys, pack(entries), pack(list(sums.values())), pack(kept)
+            arguments = pack(step), post_keys, pack(entries), pack(list(sums.values())), pack(kept), records
             reply = await self._redis.run(POSTS + APPLY, fixed + counts, *arguments)
             if reply == "applied":
                 return

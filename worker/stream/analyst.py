@@ -5,14 +5,17 @@ import time
 import traceback
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from operator import itemgetter
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
+from aiokafka.record.default_records import DefaultRecord
 
 from worker import metrics
 from worker.feeds.settings import InputSettings
 from worker.logs import without_quotation
 from worker.pipeline import Outcome, Pipeline
 from worker.settings import Settings
+from worker.stream.lean import Message
 from worker.stream.letter import Letter
 from worker.stream.progress import Tally
 from worker.stream.publish import FRAMING_BYTES
@@ -66,7 +69,7 @@ class Analyst:
     def analyse(
         self,
         partition: TopicPartition,
-        messages: Sequence[ConsumerRecord],
+        messages: Sequence[Message],
         next_offset: int,
         message_limit: int,
     ) -> Output:
@@ -87,13 +90,16 @@ class Analyst:
         timestamp = messages[0].timestamp
         return Output(
             next_offset,
-            records=[(key, value) for _, key, value in outcome.records],
-            letters=[Letter.of(messages[index], reason).record(message_limit) for index, reason in refused],
-            tally=Tally(len({index for index, _, _ in outcome.records}), len(refused), outcome.skipped),
+            records=list(map(itemgetter(1, 2), outcome.records)),
+            letters=[
+                Letter.of(partition, messages[index], reason).record(message_limit)
+                for index, reason in refused
+            ],
+            tally=Tally(len(set(map(itemgetter(0), outcome.records))), len(refused), outcome.skipped),
             sent_at=timestamp / 1000 if timestamp and timestamp > 0 else None,
         )
 
-    def isolate(self, source: InputSettings, partition: int, messages: Sequence[ConsumerRecord]) -> Outcome:
+    def isolate(self, source: InputSettings, partition: int, messages: Sequence[Message]) -> Outcome:
         """Halve a batch that raised until the posts to blame stand alone, and refuse only those."""
         whole = Outcome()
         faults_in_a_row = 0
@@ -110,7 +116,7 @@ class Analyst:
                 faults_in_a_row += 1
                 if faults_in_a_row >= MAX_FAULTS_IN_A_ROW:
                     raise Stuck(f"the analysis keeps failing, with {describe(fault)}") from fault
-                self.check_blame(source, messages[start])
+                self.check_blame(source, partition, messages[start])
                 reason = f"the analysis failed on this message, with {describe(fault)}"
                 log.error("%s/%d/%d: %s", source.topic, partition, messages[start].offset, reason)
                 whole.refused.append((start, reason))
@@ -123,9 +129,9 @@ class Analyst:
                 whole.without_opinion += part.without_opinion
         return whole
 
-    def check_blame(self, source: InputSettings, message: ConsumerRecord) -> None:
+    def check_blame(self, source: InputSettings, partition: int, message: Message) -> None:
         """Raise Stuck unless a plain post goes through and this message, right after it, still fails."""
-        plain = ConsumerRecord(**vars(message) | {"key": None, "value": PLAIN_POST, "headers": ()})
+        plain = DefaultRecord(message.offset, message.timestamp, 0, None, PLAIN_POST, [])
         try:
             self.pipeline.process(InputSettings(topic=source.topic, domain=source.domain), 0, [plain])
         except Exception as fault:
@@ -133,7 +139,7 @@ class Analyst:
                 f"the analysis fails on any post, with {describe(fault)}: {str(fault)[:200]!r}"
             ) from fault
         try:
-            self.pipeline.process(source, message.partition, [message])
+            self.pipeline.process(source, partition, [message])
         except Exception:
             return
         raise Stuck("the analysis fails now and then, on a message that it can take")
@@ -149,7 +155,9 @@ def count_work(topic: str, outcome: Outcome) -> None:
 def refuse_oversized(outcome: Outcome, message_limit: int) -> None:
     room = message_limit - FRAMING_BYTES
     sizes = {
-        index: size for index, key, value in outcome.records if (size := len(key) + len(value or b"")) > room
+        index: len(key) + len(value)
+        for index, key, value in outcome.records
+        if value and len(key) + len(value) > room
     }
     if sizes:
         outcome.records = [record for record in outcome.records if record[0] not in sizes]

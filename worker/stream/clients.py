@@ -7,7 +7,7 @@ import ssl
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, TypeVar
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, conn, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.consumer.fetcher import PartitionRecords
@@ -35,6 +35,9 @@ DENIALS = (
 
 # aiokafka logs each retry, ten a second in an outage. We report the causes ourselves, once.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+
+# With its own 64 kB, a connection stops and starts reading many times within one fetch.
+conn.READER_LIMIT = 4_000_000
 
 being_closed: set[asyncio.Task[None]] = set()  # the event loop holds tasks only weakly
 

@@ -86,7 +86,7 @@ async def recover(reader: AIOKafkaConsumer, letter: Letter) -> Letter | None:
     if letter.offset in (await extent(reader, letter.topic)).get(partition, ()):
         async for [message] in read(reader, {partition: range(letter.offset, letter.offset + 1)}):
             if message.timestamp == letter.timestamp:  # or the topic was made anew
-                return Letter.of(message, letter.reason)
+                return Letter.of(partition, message, letter.reason)
     return None
 
 
@@ -127,7 +127,7 @@ async def as_letters(
     while True:
         try:
             async for messages in read(reader, {partition: range(start, offsets.stop)}, batch_size):
-                yield [Letter.of(message, SKIP_REASON) for message in messages]
+                yield [Letter.of(partition, message, SKIP_REASON) for message in messages]
                 start = messages[-1].offset + 1
             return
         except UNREADABLE as error:

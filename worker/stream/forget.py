@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from aiokafka.admin import AIOKafkaAdminClient
 
 from absa_nn import AbsaError
-from worker.pipeline import record_key
+from worker.records import record_key
 from worker.settings import Settings
 from worker.stream.clients import connected
 from worker.stream.progress import read_progress

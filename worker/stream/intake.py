@@ -5,10 +5,11 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
 from worker.stream.health import Health
 from worker.stream.lane import Batch, Lane
+from worker.stream.lean import Message
 from worker.stream.reading import UNREADABLE
 from worker.stream.settings import WorkerSettings
 
@@ -67,7 +68,7 @@ class Intake:
     def bytes_in_hand(self) -> int:
         return sum(batch.weight for lane in self.lanes.values() for batch in lane.batches)
 
-    async def fetch(self) -> dict[TopicPartition, list[ConsumerRecord]]:
+    async def fetch(self) -> dict[TopicPartition, list[Message]]:
         alone = [self.suspects.pop()] if self.suspects else []
         wait_ms = 2 * FETCH_WAIT_MS if alone else TICK_S * 1000
         fetched = {}

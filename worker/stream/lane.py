@@ -5,20 +5,23 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice, takewhile
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
 from worker import metrics
+from worker.stream.lean import Message
 from worker.stream.transaction import Output, Transactions
 
 MESSAGE_OVERHEAD_BYTES = 500  # Python's objects around a message, and its record
 MAX_MERGED_BYTES = 2_000_000  # keeps one batch's analysis short, however long its texts
+BACKLOG_BYTES, TRANSACTION_BYTES = 1_000_000, 6_000_000
 
 
 @dataclass(eq=False, repr=False)  # Faust would log a batch's text
 class Batch:
     lane: "Lane"
-    messages: list[ConsumerRecord]
+    messages: list[Message]
     next_offset: int
     weight: int  # roughly its bytes
     started: bool = False
@@ -38,12 +41,12 @@ class Lane:
         self.batches: deque[Batch] = deque()
         self.changed = asyncio.Event()
 
-    def add(self, messages: list[ConsumerRecord], next_offset: int, batch_size: int) -> Batch | None:
+    def add(self, messages: list[Message], next_offset: int, batch_size: int) -> Batch | None:
         """Return a new batch for the agent, or None if the messages fit in one that still waits for it.
 
         So a busy agent gets fuller batches, in place of a long queue of small ones.
         """
-        size = sum([message.serialized_value_size + message.serialized_key_size for message in messages])
+        size = sum([len(message.value or b"") + len(message.key or b"") for message in messages])
         weight = size + MESSAGE_OVERHEAD_BYTES * len(messages)
         self.fetched_to = next_offset
         last = self.batches[-1] if self.batches else None
@@ -83,20 +86,29 @@ class Lane:
         """Commit until closed. All that is ready shares a transaction, so slow commits are few."""
         while self.is_open or self.batches:
             self.changed.clear()
-            output, ready = Output(self.committed_to), 0
-            for batch in self.batches:
-                if batch.output is None:
-                    break
-                output.extend(batch.output)
-                ready += 1
-            if not ready:
+            if count := self.count_due():
+                on_commit(await self.commit(transactions, count))
+            else:
                 await self.changed.wait()
-                continue
-            with metrics.STAGE_TIME.labels("commit").time():
-                await transactions.commit(output)
-            if output.sent_at is not None:
-                metrics.DELAY.labels(self.partition.topic).observe(max(0, time.time() - output.sent_at))
-            self.committed_to = output.next_offset
-            for _ in range(ready):
-                self.batches.popleft()
-            on_commit(output)
+
+    def count_due(self) -> int:
+        """How many batches to commit now. In a backlog the next is worth a wait, to share a transaction."""
+        ready = list(takewhile(lambda batch: batch.output, self.batches))
+        weight = sum(batch.weight for batch in ready)
+        if self.is_open and len(ready) < len(self.batches) and BACKLOG_BYTES < weight < TRANSACTION_BYTES:
+            return 0
+        return len(ready)
+
+    async def commit(self, transactions: Transactions, count: int) -> Output:
+        output = Output(self.committed_to)
+        for batch in islice(self.batches, count):
+            assert batch.output
+            output.extend(batch.output)
+        with metrics.STAGE_TIME.labels("commit").time():
+            await transactions.commit(output)
+        if output.sent_at is not None:
+            metrics.DELAY.labels(self.partition.topic).observe(max(0, time.time() - output.sent_at))
+        self.committed_to = output.next_offset
+        for _ in range(count):
+            self.batches.popleft()
+        return output

@@ -4,8 +4,9 @@ from base64 import b64decode, b64encode
 from dataclasses import dataclass, replace
 
 import orjson
-from aiokafka import ConsumerRecord
+from aiokafka import TopicPartition
 
+from worker.stream.lean import Message
 from worker.stream.publish import FRAMING_BYTES, Record
 
 VERSION = 1
@@ -27,10 +28,10 @@ class Letter:
     truncated: bool = False
 
     @classmethod
-    def of(cls, message: ConsumerRecord, reason: str) -> "Letter":
+    def of(cls, partition: TopicPartition, message: Message, reason: str) -> "Letter":
         return cls(
-            message.topic,
-            message.partition,
+            partition.topic,
+            partition.partition,
             message.offset,
             reason[:MAX_REASON_CHARS]
             .encode(errors="backslashreplace")

@@ -14,6 +14,7 @@ from worker.stream.health import Health
 from worker.stream.intake import FETCH_WAIT_MS, MAX_BYTES_IN_HAND, Intake
 from worker.stream.lag import measure_lag
 from worker.stream.lane import Batch, Lane
+from worker.stream.lean import LeanConsumer
 from worker.stream.progress import Tally
 from worker.stream.topics import message_limit
 from worker.stream.transaction import Output, Transactions
@@ -38,10 +39,9 @@ async def take_part(
     async with (
         connected(AIOKafkaAdminClient, settings) as admin,
         connected(
-            AIOKafkaConsumer,
+            LeanConsumer,
             settings,
             group_id=settings.group,
-            isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",  # a jump in the input must not be silent
             session_timeout_ms=session_ms,
@@ -49,6 +49,7 @@ async def take_part(
             request_timeout_ms=session_ms + REQUEST_TIMEOUT_MS,  # a join may take a whole session
             metadata_max_age_ms=5000,  # to notice added partitions
             fetch_max_bytes=MAX_BYTES_IN_HAND // 4,
+            max_partition_fetch_bytes=MAX_BYTES_IN_HAND // 8,
             fetch_max_wait_ms=FETCH_WAIT_MS,
         ) as consumer,
     ):

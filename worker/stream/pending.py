@@ -9,23 +9,13 @@ from typing import Any
 from aiokafka import TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.protocol.api import Request, RequestStruct, Response
-from aiokafka.protocol.types import (
-    Boolean,
-    CompactArray,
-    CompactString,
-    Int16,
-    Int32,
-    Int64,
-    Schema,
-    TaggedFields,
-)
+from aiokafka.protocol.types import Boolean, CompactArray, Int16, Int32, Int64, Schema
 
 from worker.stream.clients import DENIALS
+from worker.stream.wire import TAGS, Text
 
 UNSTABLE_OFFSET_COMMIT = 88
 
-Text = CompactString("utf-8")
-TAGS = ("tags", TaggedFields)
 PARTITIONS = CompactArray(
     ("partition", Int32), ("offset", Int64), ("epoch", Int32), ("metadata", Text), ("error", Int16), TAGS
 )

@@ -1,9 +1,11 @@
 """The worker as a process of its own: threads, the log, signals and a bounded exit."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
+import platform
 import signal
 import sys
 import threading
@@ -17,6 +19,7 @@ from worker.settings import Settings
 log = logging.getLogger(__name__)
 
 EXIT_DEADLINE_S = 9
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def run_worker(settings: Settings, config: Path | None) -> None:
@@ -27,7 +30,16 @@ def run_worker(settings: Settings, config: Path | None) -> None:
     sys.setswitchinterval(0.001)
     # A batch makes tens of thousands of short-lived objects, and hardly a cycle.
     gc.set_threshold(100_000)
+    keep_freed_memory()
     asyncio.run(serve(settings, config))
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand each batch's buffers back to the kernel, and take a fault on each page of the next."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(M_TRIM_THRESHOLD, 64 << 20)
 
 
 async def serve(settings: Settings, config: Path | None) -> None:

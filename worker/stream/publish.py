@@ -3,13 +3,13 @@
 import asyncio
 import random
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import numpy as np
 from aiokafka import AIOKafkaProducer
+from aiokafka.producer.message_accumulator import BatchBuilder
 from numpy.typing import NDArray
 
 from worker.settings import Settings
@@ -36,27 +36,37 @@ async def publish(producer: AIOKafkaProducer, topic: str, records: Sequence[Reco
     count = len(await producer.partitions_for(topic))
     places = (murmur2([key or b"" for key, _ in records]) & 0x7FFFFFFF) % count
     keyless = random.randrange(count)
-    shares: defaultdict[int, list[Record]] = defaultdict(list)
+    shares: list[list[Record]] = [[] for _ in range(count)]
     for record, place in zip(records, places.tolist(), strict=True):
         shares[keyless if record[0] is None else place].append(record)
-    sends = [publish_to(producer, topic, place, share) for place, share in shares.items()]
+    sends = [publish_to(producer, topic, place, share) for place, share in enumerate(shares) if share]
     for failure in await asyncio.gather(*sends, return_exceptions=True):  # so that none is left running
         if failure:
             raise failure
 
 
 async def publish_to(
-    producer: AIOKafkaProducer, topic: str, partition: int, records: Iterable[Record]
+    producer: AIOKafkaProducer, topic: str, partition: int, records: Sequence[Record]
 ) -> None:
     # Retention goes by this timestamp, so it is the time of sending and never the post's own.
     now = int(time.time() * 1000)
-    batch = producer.create_batch()
+    sent = 0
+    while sent < len(records):
+        batch = producer.create_batch()
+        sent += fill(batch, map(records.__getitem__, range(sent, len(records))), now)
+        await (await producer.send_batch(batch, topic, partition=partition))
+
+
+def fill(batch: BatchBuilder, records: Iterable[Record], timestamp: int) -> int:
+    """Return how many fit. An empty batch takes a record of any size."""
+    append, count = batch._builder.append, 0  # the compiled one: the public wrapper triples its cost
+    no_headers: list[Any] = []
     for key, value in records:
-        if batch.append(timestamp=now, key=key, value=value) is None:
-            await (await producer.send_batch(batch, topic, partition=partition))
-            batch = producer.create_batch()
-            batch.append(timestamp=now, key=key, value=value)  # an empty batch takes a record of any size
-    await (await producer.send_batch(batch, topic, partition=partition))
+        if append(count, timestamp, key, value, no_headers) is None:
+            break
+        count += 1
+    batch._relative_offset = count
+    return count
 
 
 def murmur2(keys: Sequence[bytes]) -> NDArray[np.uint32]:

@@ -63,11 +63,8 @@ class Trial:
 
     @cached_property
     def _analyzer(self) -> "Analyzer":
-        import torch
-
         from absa_nn import Analyzer
 
-        torch.set_num_threads(1)
         analyzer = Analyzer.load(self._settings.model, device="cpu")  # any GPU is for the workers
         gc.freeze()  # or each full collection walks all of torch's objects, while requests wait
         return analyzer
