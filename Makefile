@@ -1,26 +1,38 @@
-# Each target does its own set-up in .venv. All it needs is Python 3.11 or later.
+# Each target does its own set-up in .venv. All it needs is Python 3.11 or later, unless it says more.
 PYTHON ?= python3
 BIN := .venv/bin
 UV_VERSION := 0.14.0
+KUBERNETES_VERSION := 1.34.3
 # Trust the system's certificates, as a company's proxy or mirror needs.
 export UV_SYSTEM_CERTS := 1
 
-.PHONY: demo test lint format bench faults soak lock
+.PHONY: demo test lint format deploy-check image-check bench faults soak lock
 
 demo: .venv/installed
 	$(BIN)/absa demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --ignore tests/deploy
 
 lint: .venv/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/hadolint Dockerfile
 
 format: .venv/installed
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
+
+# Needs micromamba, and Prometheus with its promtool.
+deploy-check: .venv/installed .tools/$(KUBERNETES_VERSION)
+	promtool --version
+	$(BIN)/pytest tests/deploy --ignore tests/deploy/test_image.py
+
+# Needs buildah. For another base or index: make image-check BUILD_FLAGS="--build-arg BASE_IMAGE=..."
+image-check: .venv/installed
+	buildah build --tag absa:local $(BUILD_FLAGS) .
+	TEST_IMAGE=absa:local $(BIN)/pytest tests/deploy/test_image.py
 
 bench: .venv/installed
 	$(BIN)/absa bench
@@ -38,6 +50,12 @@ lock: $(BIN)/uv
 
 .venv/installed: $(BIN)/uv pyproject.toml requirements.lock
 	$(BIN)/uv pip install --python .venv --compile-bytecode --requirement requirements.lock --editable .
+	touch $@
+
+.tools/$(KUBERNETES_VERSION):
+	rm -rf .tools
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \
+		kubernetes-server=$(KUBERNETES_VERSION) kubernetes-client=$(KUBERNETES_VERSION) etcd=3.4.16
 	touch $@
 
 $(BIN)/uv:

@@ -1,0 +1,67 @@
+# docker build -t absa:local .                       on a CPU
+# docker build -t absa-cuda:local --target cuda .    on an NVIDIA GPU
+
+# Any image with glibc, and Python 3.11 or later as python3 with its venv module.
+ARG BASE_IMAGE=docker.io/library/python:3.12-slim-bookworm
+
+
+FROM ${BASE_IMAGE} AS builder
+# For a mirror of PyPI: PIP_INDEX_URL and UV_DEFAULT_INDEX, both.
+ARG PIP_INDEX_URL
+ARG UV_DEFAULT_INDEX
+# Bytecode is compiled now, since a read-only root would compile it at every start.
+ENV UV_COMPILE_BYTECODE=1 \
+    UV_CONSTRAINT=/src/requirements.lock \
+    UV_LINK_MODE=copy \
+    UV_SYSTEM_CERTS=1 \
+    VIRTUAL_ENV=/opt/absa
+RUN python3 -m venv /opt/uv \
+    && /opt/uv/bin/pip install --no-cache-dir uv==0.14.0 \
+    && python3 -m venv --without-pip /opt/absa
+WORKDIR /src
+COPY pyproject.toml requirements.lock ./
+
+
+FROM builder AS cpu-packages
+# PyPI's torch brings gigabytes of CUDA. This index has the same version without it.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN --mount=type=cache,target=/root/.cache/uv \
+    /opt/uv/bin/uv pip install --no-deps --default-index "${TORCH_INDEX}" torch \
+    && /opt/uv/bin/uv pip install --requirement pyproject.toml \
+    && rm -rf /opt/absa/lib/python3*/site-packages/torch/include
+
+
+FROM builder AS cuda-packages
+RUN --mount=type=cache,target=/root/.cache/uv \
+    /opt/uv/bin/uv pip install --requirement pyproject.toml
+
+
+# Apart from its dependencies, so that a new version of absa is one small layer.
+FROM builder AS absa
+COPY . .
+RUN /opt/uv/bin/uv pip install --no-cache --no-deps .
+
+
+FROM ${BASE_IMAGE} AS runtime
+ENV PATH=/opt/absa/bin:$PATH \
+    HOME=/tmp \
+    PYTHONUNBUFFERED=1
+USER 65532:65532
+# No shell in between, so that SIGTERM reaches the worker.
+ENTRYPOINT ["absa"]
+CMD ["worker"]
+
+
+# CUDA's libraries come in torch's wheels, and the driver from the node.
+FROM runtime AS cuda
+ENV ABSA_DEVICE=cuda \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+COPY --from=cuda-packages /opt/absa /opt/absa
+COPY --from=absa /opt/absa /opt/absa
+
+
+# The last stage is the default.
+FROM runtime AS cpu
+COPY --from=cpu-packages /opt/absa /opt/absa
+COPY --from=absa /opt/absa /opt/absa

@@ -1,0 +1,64 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: absa-dashboard
+spec:
+  replicas: 1
+  selector:
+    matchLabels: &labels
+      app.kubernetes.io/name: absa
+      app.kubernetes.io/component: dashboard
+  template:
+    metadata:
+      labels: *labels
+    spec:
+      terminationGracePeriodSeconds: 20
+      containers:
+        - name: absa
+          # It refuses to start without ABSA_SERVE_TOKEN, from the Secret absa.
+          args: [serve]
+          env:
+            - name: ABSA_SERVE_HOST
+              value: 0.0.0.0
+            - name: ABSA_SERVE_PORT
+              value: "8000"
+            - name: ABSA_SERVE_METRICS_PORT
+              value: "9100"
+            # For "Try it". A GPU is the workers'.
+            - name: ABSA_DEVICE
+              value: cpu
+          ports:
+            - name: http
+              containerPort: 8000
+            - name: metrics
+              containerPort: 9100
+          startupProbe:
+            httpGet: {path: /startupz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 20
+            timeoutSeconds: 10
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # Measured: see docs/operations.md.
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+            limits: {cpu: "1", memory: 1536Mi}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: absa-dashboard
+spec:
+  selector:
+    app.kubernetes.io/name: absa
+    app.kubernetes.io/component: dashboard
+  ports:
+    - name: http
+      port: 8000
+      targetPort: http

@@ -1,0 +1,5 @@
+# Workers on an NVIDIA GPU, one each.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - path: worker.yaml

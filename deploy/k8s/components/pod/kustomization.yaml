@@ -1,0 +1,11 @@
+# What every pod that runs absa has.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - path: pod.yaml
+    target:
+      kind: Deployment|Job
+  - path: kafka-login.yaml
+    target:
+      kind: Deployment|Job
+      name: absa-(worker|doctor|replay)
