@@ -9,9 +9,17 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 def tune_for_batches() -> None:
     """Call it before importing torch, whose import it also shortens."""
-    # A batch makes tens of thousands of short-lived objects, and hardly a cycle.
+    collect_seldom()
+    keep_freed_memory()
+
+
+def collect_seldom() -> None:
+    """A batch makes tens of thousands of short-lived objects, and hardly a cycle."""
     gc.set_threshold(100_000)
-    # glibc would hand each batch's buffers back to the kernel, and take a fault on each page of the next.
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand each batch's buffers back to the kernel, and take a fault on each page of the next."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, 16 << 20)

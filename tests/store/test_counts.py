@@ -19,7 +19,7 @@ from worker.settings import Settings
 from worker.store.batch import Batch
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
-from worker.store.reader import Reader
+from worker.store.reader import FIELDS_AT_ONCE, Reader
 from worker.store.shard import Stale
 
 DAY = 86_400
@@ -260,6 +260,16 @@ async def test_keys_of_format_v1_still_open(redis_url, name):
         expected = recount([(b"b", PRAISE)])
         assert await counts.totals() == expected
         assert await counts.reader.series("acme", "hour", hour, hour + 1) == {hour: expected["acme"]}
+
+
+@on_a_loop
+async def test_a_hash_too_large_to_read_at_once_is_read_whole(redis_url):
+    cells = {f"brand{n}+": str(n) for n in range(FIELDS_AT_ONCE + 1)}
+    async with counts_at(redis_url) as counts, counts.store.redis.client() as client:
+        key = counts.shard.keys.counts("total")[0]
+        await client.hset(key, mapping=cells)
+        assert await counts.reader.scan(key) == cells
+        await client.unlink(key)
 
 
 @on_a_loop

@@ -83,7 +83,7 @@ def test_copies_do_not_outlive_a_rebuild_and_unchanged_buckets_are_not_read_agai
 
     def reads():
         with redis.from_url(private_redis.url) as server:
-            return server.info("commandstats")["cmdstat_hscan"]["calls"]
+            return server.info("commandstats")["cmdstat_hlen"]["calls"]  # each read of a hash starts so
 
     async def check():
         async with aclosing(Reader(settings)) as reader:

@@ -9,9 +9,9 @@ import numpy as np
 from worker.alerts.rule import Numbers
 from worker.store.generations import Store
 from worker.store.layout import SIGNS, Bucket, Keys, parse_aspect_cell, parse_mention_cell
+from worker.store.reader import FIELDS_A_SCAN
 
 MENTIONS, ASPECTS = 0, 1  # a period's two hashes
-FIELDS_A_SCAN = 5000
 FIELDS_A_READ = 50_000  # bounds how long the event loop is held
 
 

@@ -57,7 +57,7 @@ class Copy(NamedTuple):
     @classmethod
     def of(cls, cells: Cells, stamp: str, names: Names) -> "Copy":
         places = names.places(cells)
-        counts = np.fromiter(map(int, cells.values()), np.int64, len(cells))
+        counts = np.fromstring(" ".join(cells.values()), np.int64, sep=" ")
         narrow = counts.astype(np.int32) if counts.max(initial=0) < 2**31 else counts
         size = WIDTH * len(names.names)
         if len(cells) < size * DENSE_FROM:

@@ -31,7 +31,7 @@ Part = TypeVar("Part")
 Counts = dict[Polarity, int]
 Cells = dict[str, str]  # as Redis holds them
 
-FIELDS_A_SCAN = 5000
+FIELDS_AT_ONCE, FIELDS_A_SCAN = 50_000, 5000
 
 
 class EntityCounts(TypedDict):
@@ -152,10 +152,12 @@ class Reader:
         return parts
 
     async def scan(self, key: str) -> Cells:
-        """A piece at a time, so that a large hash holds no writer up."""
+        """A large hash a piece at a time, so that it holds no writer up. That costs Redis twice as much."""
         cells: Cells = {}
         cursor = None
         async with self.redis.client() as client:
+            if await client.hlen(key) <= FIELDS_AT_ONCE:
+                cells, cursor = await client.hgetall(key), 0
             while cursor != 0:
                 cursor, piece = await client.hscan(key, cursor or 0, count=FIELDS_A_SCAN)
                 cells |= piece

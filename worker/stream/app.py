@@ -22,6 +22,7 @@ import faust.app
 from worker import metrics
 from worker.aggregate import Aggregator
 from worker.alerts.service import watch_for_alerts
+from worker.memory import keep_freed_memory
 from worker.pipeline import Pipeline
 from worker.settings import Settings
 from worker.stream.analyst import Analyst, Stuck, describe
@@ -94,6 +95,7 @@ class Worker:
             on_exit.push_async_callback(self.app.stop)
             gc.collect()
             gc.freeze()  # spares the collector a walk through torch, again and again
+            keep_freed_memory()  # only now, or what loading the model has freed would stay too
             alerts = watch_for_alerts(settings, self.stop)
             await self.supervise(self.stay_in_group(), aggregator.run(self.stop), alerts)
         log.info("Stopped, after %s", self.health.tally)

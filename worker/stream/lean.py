@@ -15,7 +15,7 @@ class Message(Protocol):
     key: bytes | None
     value: bytes | None
     offset: int
-    timestamp: int
+    timestamp: int | None
     headers: Sequence[tuple[str, bytes | None]]
 
 

@@ -1,11 +1,8 @@
 """The worker as a process of its own: threads, the log, signals and a bounded exit."""
 
 import asyncio
-import ctypes
-import gc
 import logging
 import os
-import platform
 import signal
 import sys
 import threading
@@ -14,12 +11,12 @@ from typing import Any
 
 from worker.cpus import limit_threads
 from worker.logs import start_log
+from worker.memory import collect_seldom
 from worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
 EXIT_DEADLINE_S = 9
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def run_worker(settings: Settings, config: Path | None) -> None:
@@ -28,18 +25,8 @@ def run_worker(settings: Settings, config: Path | None) -> None:
         log.warning("Taking worker.threads as %d, since we may use no more cores", threads)
     # The event loop may wait this long for the inference thread at each of a commit's round trips.
     sys.setswitchinterval(0.001)
-    # A batch makes tens of thousands of short-lived objects, and hardly a cycle.
-    gc.set_threshold(100_000)
-    keep_freed_memory()
+    collect_seldom()
     asyncio.run(serve(settings, config))
-
-
-def keep_freed_memory() -> None:
-    """glibc would hand each batch's buffers back to the kernel, and take a fault on each page of the next."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 16 << 20)
-        mallopt(M_TRIM_THRESHOLD, 64 << 20)
 
 
 async def serve(settings: Settings, config: Path | None) -> None:
