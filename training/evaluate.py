@@ -58,9 +58,10 @@ class Predictions:
     of_documents: list[tuple[Polarity | None, Probabilities]] = field(default_factory=list)
 
     def found_aspects(self, threshold: float) -> list[set[str]]:
-        return [
-            {self.aspects[at] for at in np.flatnonzero(row > threshold)} for row in self.aspect_probabilities
-        ]
+        found: list[set[str]] = [set() for _ in self.aspect_probabilities]
+        for row, at in np.argwhere(np.array(self.aspect_probabilities, ndmin=2) > threshold).tolist():
+            found[row].add(self.aspects[at])
+        return found
 
     def aspect_f1(self, threshold: float) -> float | None:
         return scoring.aspect_f1(self.gold_aspects, self.found_aspects(threshold))
@@ -226,7 +227,9 @@ def _predict_targets(
         for number, target in enumerate(passage.targets):
             # As when serving, an entity that the text does not name gets the whole post's polarity.
             rows = answers[at, number] or [whole[batch.passage_documents[at]]]
-            predictions.of_targets.append((target.polarity, strongest_view(np.array(rows))))
+            predictions.of_targets.append(
+                (target.polarity, rows[0] if len(rows) == 1 else strongest_view(np.array(rows)))
+            )
 
 
 def _nearest(aspect: str, known: list[str]) -> int:

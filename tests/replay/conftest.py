@@ -1,3 +1,4 @@
+import functools
 import gc
 import json
 import shutil
@@ -9,6 +10,7 @@ from click.testing import CliRunner
 from absa_nn.folder import BUNDLED
 from tests.stream.site import Site
 from worker.cli import main
+from worker.replay import runner
 
 
 class Bench(Site):
@@ -35,8 +37,14 @@ class Bench(Site):
         self.send([json.dumps(post).encode() for post in posts], **options)
 
 
+@pytest.fixture(scope="module")
+def load_once():
+    return functools.cache(runner.load_model)
+
+
 @pytest.fixture
-def make_site(make_config):
+def make_site(make_config, load_once, monkeypatch):
+    monkeypatch.setattr(runner, "load_model", load_once)  # loading takes longer than any of these replays
     with ExitStack() as running:
 
         def make(**overrides):

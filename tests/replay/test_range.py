@@ -10,7 +10,7 @@ from aiokafka.admin import RecordsToDelete
 from tests.stream.site import post, posts
 from worker.replay.options import Bounds
 from worker.replay.run import Replay
-from worker.replay.stretch import fix_stretches, open_strict_reader, read_stretch
+from worker.replay.stretch import fix_stretches, open_lean_reader, read_stretch
 from worker.stream.reading import open_reader
 
 DAY_MS = 86_400_000
@@ -103,7 +103,7 @@ def test_retention_that_overtakes_the_replay_is_reported(site):
     said = []
 
     async def read():
-        async with open_strict_reader(site.settings) as reader:
+        async with open_lean_reader(site.settings, is_strict=True) as reader:
             batches = read_stretch(reader, TopicPartition(site.input, 0), range(5), None, said.append)
             return [message.offset async for batch in batches for message in batch]
 

@@ -36,7 +36,8 @@ def disputed(site):
 
 
 def test_published_opinions_are_paired_with_their_own_messages(disputed):
-    summary = disputed.replay("--against", "published")
+    summary = disputed.replay("--against", "published", "--examples", "0")
+    assert PRAISE not in json.dumps(summary)
     found = summary["comparison"]
     assert (found["posts"], found["only_model"], found["identical_posts"]) == (20, 1, 50)
     shifts = {
@@ -75,7 +76,7 @@ def test_least_sure_posts_are_exported_as_train_reads_them(site, tmp_path, file_
     assert "may hold your corrections" in site.run("replay", "--unsure", file, status=1).stderr
 
 
-@given(st.lists(st.integers(0, 30)), st.integers(1, 5))
+@given(st.lists(st.integers(0, 30)), st.integers(0, 5))
 def test_top_holds_the_highest_distinct_texts(ranks, size):
     top = Top(size)
     for rank in ranks:

@@ -49,6 +49,10 @@ WRITTEN = click.Path(dir_okay=False, writable=True, allow_dash=True, path_type=P
     "--drop-prefix", metavar="NAME", help="Replay nothing: delete a replay's counts and posts from Redis."
 )
 @click.option("--report", type=FILE, help="Write one self-contained HTML page, with plots.")
+@click.option(
+    "--examples", type=click.IntRange(0, 1000), default=10, metavar="N",
+    help="Quote this many of the posts that differ most. 0 keeps posts out of a log. [default: 10]",
+)  # fmt: skip
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON instead of tables.")
 @click.option(
     "--unsure", type=FILE, help="Write the posts that the model is least sure of, as .csv or .jsonl."
@@ -79,18 +83,19 @@ def command(
       absa replay --since 7d --model my-model --against published --report report.html
     """
     import asyncio
-    import gc
 
     import msgspec
 
     from absa_nn import AbsaError
     from worker.cpus import limit_threads
+    from worker.memory import tune_for_batches
     from worker.replay.gate import parse_floor, shortfalls
     from worker.replay.options import STANDARD_OUTPUT, Bounds, ReplayOptions
     from worker.settings import load_settings
 
     settings = load_settings(config)
     limit_threads(settings.worker.threads)
+    tune_for_batches()
     if drop_prefix is not None:
         from worker.replay.outputs import drop_counts
 
@@ -104,14 +109,14 @@ def command(
         raise AbsaError("--json and --out - both want standard output: give --out a file")
 
     from worker.replay.run import Replay  # last, so that a slip in the command is reported at once
-    from worker.replay.terminal import print_summary
 
-    gc.set_threshold(100_000)  # a batch makes tens of thousands of short-lived objects, and hardly a cycle
     summary = Replay(settings, options).run()
     failed = shortfalls(summary, gate)
     if as_json:
         click.echo(msgspec.json.encode(summary))
     else:
+        from worker.replay.terminal import print_summary
+
         print_summary(summary, to_stderr=options.out == STANDARD_OUTPUT)
     if options.report:
         from worker.replay.page import write_page

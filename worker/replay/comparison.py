@@ -9,7 +9,6 @@ from training.bootstrap import Difference, difference
 from worker.replay.ledger import Entity, Opinion, Post, Record
 from worker.replay.top import Top
 
-DIFFERING_POSTS = 20
 SIGNS: dict[Polarity, int] = {"negative": -1, "neutral": 0, "positive": 1}
 
 Verdicts = tuple[Polarity | None, Polarity | None]  # the model's and the baseline's; None where it has none
@@ -63,11 +62,11 @@ class EntityShift:
 
 
 class Comparison:
-    def __init__(self) -> None:
+    def __init__(self, examples: int) -> None:
         self._posts = self._identical = self._only_model = self._only_baseline = 0
         # Labels of posts, of entities and of opinions, counted once for each side that gives them.
         self._shared, self._given = [0, 0, 0], [0, 0, 0]
-        self._differing: Top[Post] = Top(DIFFERING_POSTS)
+        self._differing: Top[Post] = Top(examples)
 
     def add(self, post: Post, *, counts_lone: bool) -> None:
         """With `counts_lone`, a post that only one side has a record for is a disagreement on all of it."""

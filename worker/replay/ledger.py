@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
-from aiokafka import ConsumerRecord
 
 from absa_nn.results import Polarity, Span
 from worker.pipeline import Outcome
+from worker.replay.stretch import Fetched
 
 POSTS_AT_ONCE = 500
 CACHE_KB = 16_000
@@ -97,8 +97,9 @@ class Ledger:
     def close(self) -> None:
         self._database.close()
 
-    def add(self, messages: Sequence[ConsumerRecord], outcomes: Sequence[Outcome]) -> None:
+    def add(self, fetched: Fetched, outcomes: Sequence[Outcome]) -> None:
         """The outcomes are the model's and, if there is a second model, the baseline's."""
+        _, partition, messages = fetched
         labelled = {at for at, message in enumerate(messages) if b'"gold"' in (message.value or b"")}
         self._is_in_use |= bool(labelled)
         if not self._is_in_use:
@@ -112,13 +113,13 @@ class Ledger:
         for (index, key), (record, baseline) in sorted(sides.items(), key=lambda item: item[0][0]):
             message = messages[index]
             gold = message.value if index in labelled else None
-            rows.append((key, message.partition, message.offset, message.timestamp, record, baseline, gold))
+            rows.append((key, partition, message.offset, message.timestamp, record, baseline, gold))
         self._database.executemany(_ADD, rows)
 
-    def add_published(self, records: Sequence[ConsumerRecord]) -> None:
+    def add_published(self, fetched: Fetched) -> None:
         """Each becomes the baseline of the very message that it was made from, if that was replayed."""
         rows = []
-        for record in records:
+        for record in fetched.messages:
             try:
                 origin = _decode(record.value or b"").origin
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

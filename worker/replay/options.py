@@ -56,6 +56,7 @@ class ReplayOptions:
     out_topic: str | None
     prefix: str | None
     report: Path | None
+    examples: int
     unsure: Path | None
     unsure_count: int
 

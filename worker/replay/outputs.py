@@ -3,17 +3,17 @@
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
 import click
 import msgspec
-from aiokafka import ConsumerRecord
 
 from absa_nn import AbsaError
 from worker.aggregate.follower import BATCH_SIZE
 from worker.pipeline import Outcome
 from worker.replay.options import under_prefix
+from worker.replay.stretch import Fetched
 from worker.settings import Settings
 from worker.store.batch import Batch, Record
 from worker.store.generations import Store
@@ -22,7 +22,7 @@ from worker.store.shard import Shard, Stale
 from worker.stream.publish import murmur2, open_producer, publish
 from worker.stream.topics import ensure_topics
 
-Output = Callable[[Sequence[ConsumerRecord], Outcome], Awaitable[None]]
+Output = Callable[[Fetched, Outcome], Awaitable[None]]
 
 
 @contextlib.asynccontextmanager
@@ -30,7 +30,7 @@ async def to_file(path: Path) -> AsyncIterator[Output]:
     """JSON Lines, as `absa analyze` writes them: a deletion has no line."""
     with click.open_file(path, "wb") as file:
 
-        async def write(messages: Sequence[ConsumerRecord], outcome: Outcome) -> None:
+        async def write(fetched: Fetched, outcome: Outcome) -> None:
             file.write(b"\n".join([*(value for _, _, value in outcome.records if value), b""]))
 
         yield write
@@ -43,7 +43,7 @@ async def to_topic(settings: Settings, topic: str) -> AsyncIterator[Output]:
     await ensure_topics(settings.model_copy(update={"output_topic": topic}), [topic])
     async with open_producer(settings) as producer:
 
-        async def write(messages: Sequence[ConsumerRecord], outcome: Outcome) -> None:
+        async def write(fetched: Fetched, outcome: Outcome) -> None:
             await publish(producer, topic, [(key, value) for _, key, value in outcome.records])
 
         yield write
@@ -66,15 +66,15 @@ async def to_prefix(settings: Settings, prefix: str) -> AsyncIterator[Output]:
         batch, batches[number] = batches[number], Batch(settings.store, time.time())
         await shards[number].apply(batch, {}, {"replayed": str(time.time())})
 
-    async def write(messages: Sequence[ConsumerRecord], outcome: Outcome) -> None:
+    async def write(fetched: Fetched, outcome: Outcome) -> None:
         if not outcome.records:
             return
         shares: defaultdict[int, list[Record]] = defaultdict(list)
         places = murmur2([key for _, key, _ in outcome.records]) % len(numbers)  # a post's versions must meet
         for (index, key, value), number in zip(outcome.records, places.tolist(), strict=True):
-            shares[number].append(_Counted(key, value, messages[index].timestamp))
+            shares[number].append(_Counted(key, value, fetched.messages[index].timestamp))
         for number, records in shares.items():
-            batches[number].add(messages[0].partition, records)
+            batches[number].add(fetched.partition, records)
             if batches[number].size >= BATCH_SIZE:
                 await apply(number)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncIterator
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord
+from aiokafka import AIOKafkaConsumer
 
-from worker.replay.stretch import Stretches, offsets_from, read_stretch
+from worker.replay.stretch import Fetched, Stretches, offsets_from, read_stretch
 from worker.stream.publish import murmur2
 from worker.stream.reading import extent
 
@@ -16,12 +16,10 @@ async def published_since(reader: AIOKafkaConsumer, topic: str, timestamp_ms: in
     return await offsets_from(reader, await extent(reader, topic), max(0, timestamp_ms - CLOCK_SKEW_MS))
 
 
-async def read_published(
-    reader: AIOKafkaConsumer, stretches: Stretches
-) -> AsyncIterator[list[ConsumerRecord]]:
+async def read_published(reader: AIOKafkaConsumer, stretches: Stretches) -> AsyncIterator[Fetched]:
     for place, offsets in stretches.items():
         async for records in read_stretch(reader, place, offsets, None, lambda _: None):
-            yield records
+            yield Fetched(place.topic, place.partition, records)
 
 
 async def forgotten_posts(reader: AIOKafkaConsumer, stretches: Stretches) -> dict[bytes, int]:
@@ -31,7 +29,7 @@ async def forgotten_posts(reader: AIOKafkaConsumer, stretches: Stretches) -> dic
     all. Where the topic has only one, every post that ends deleted is taken for forgotten.
     """
     forgotten: dict[bytes, int] = {}
-    async for records in read_published(reader, dict(list(stretches.items())[:2])):
+    async for _, partition, records in read_published(reader, dict(list(stretches.items())[:2])):
         if len(stretches) == 1:
             for record in records:
                 if record.value is None:
@@ -41,6 +39,6 @@ async def forgotten_posts(reader: AIOKafkaConsumer, stretches: Stretches) -> dic
         elif tombstones := [record for record in records if record.value is None and record.key]:
             homes = (murmur2([record.key for record in tombstones]) & 0x7FFFFFFF) % len(stretches)
             for record, home in zip(tombstones, homes.tolist(), strict=True):
-                if home != record.partition:
+                if home != partition:
                     forgotten[record.key] = record.timestamp
     return forgotten

@@ -5,38 +5,39 @@ import gc
 import sqlite3
 import sys
 from collections import Counter
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, closing
+from typing import TYPE_CHECKING
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord
+from aiokafka import AIOKafkaConsumer
 from tqdm import tqdm
 
 from absa_nn import AbsaError
 from worker.alerts.message import rfc3339
 from worker.logs import without_quotation
 from worker.pipeline import Outcome
-from worker.replay.judging import judge
 from worker.replay.labels import LabelSource
 from worker.replay.ledger import Ledger
 from worker.replay.options import PUBLISHED, ReplayOptions, model_folder
 from worker.replay.outputs import Output, to_file, to_prefix, to_topic
 from worker.replay.progress import progress
 from worker.replay.published import forgotten_posts, published_since, read_published
-from worker.replay.runner import Runner
 from worker.replay.stretch import (
+    Fetched,
     Stretches,
     earliest_time,
     fix_stretches,
-    open_strict_reader,
+    open_lean_reader,
     read_stretch,
     size,
 )
 from worker.replay.summary import Stretch, Summary
 from worker.settings import Settings
 from worker.store.table import plain
-from worker.stream.reading import open_reader
 from worker.stream.topics import message_limit
+
+if TYPE_CHECKING:
+    from worker.replay.runner import Runner
 
 REFUSALS_SHOWN = 5
 
@@ -56,6 +57,8 @@ class Replay:
         try:
             with closing(self.ledger):
                 asyncio.run(self.read())
+                from worker.replay.judging import judge
+
                 judge(self.ledger, self.runners, self.labels, self.options, self.summary)
         except sqlite3.OperationalError as error:
             raise AbsaError(f"cannot keep the posts in a temporary file: {error}; check TMPDIR") from error
@@ -67,7 +70,7 @@ class Replay:
 
     async def read(self) -> None:
         settings, options = self.settings, self.options
-        async with open_reader(settings) as reader, AsyncExitStack() as on_exit:
+        async with open_lean_reader(settings, is_strict=False) as reader, AsyncExitStack() as on_exit:
             stretches = await self.fix_range(reader)
             published: Stretches = {}
             if options.against == PUBLISHED or settings.output_topic in await reader.topics():
@@ -75,7 +78,7 @@ class Replay:
                     reader, settings.output_topic, await earliest_time(reader, stretches)
                 )
                 self.limit = await message_limit(settings, [settings.output_topic])
-            self.load_models()
+            await asyncio.to_thread(self.load_models)
             if any(source in settings.inputs for source in self.sources):
                 self.forgotten = await forgotten_posts(reader, published)
             outputs = []
@@ -86,7 +89,7 @@ class Replay:
                 self.limit = min(self.limit, await message_limit(settings, [options.out_topic]))
             if options.out:
                 outputs.append(await on_exit.enter_async_context(to_file(options.out)))
-            async with open_strict_reader(settings) as strict:
+            async with open_lean_reader(settings, is_strict=True) as strict:
                 await self.analyse(strict, stretches, outputs)
             if options.against == PUBLISHED:
                 await self.pair_with_published(reader)
@@ -109,6 +112,8 @@ class Replay:
         return stretches
 
     def load_models(self) -> None:
+        from worker.replay.runner import Runner  # torch takes seconds, so the range is fixed before
+
         options = self.options
 
         def load(name: str) -> Runner:
@@ -125,54 +130,59 @@ class Replay:
 
     async def analyse(self, reader: AIOKafkaConsumer, stretches: Stretches, outputs: list[Output]) -> None:
         """One partition after another, for a fixed order. The model works while we fetch and write."""
-        loop, bounds = asyncio.get_running_loop(), self.options.bounds
+        loop, bounds, batch_size = (
+            asyncio.get_running_loop(),
+            self.options.bounds,
+            self.settings.worker.batch_size,
+        )
         is_timed = bounds.since_ms is not None or bounds.until_ms is not None
-        waiting: list[tuple[Sequence[ConsumerRecord], asyncio.Future[Outcome]]] = []
+        waiting: list[tuple[Fetched, asyncio.Future[Outcome]]] = []
 
         async def finish_oldest() -> None:
-            messages, analysis = waiting.pop(0)
+            fetched, analysis = waiting.pop(0)
             outcome = await analysis
-            self.count(messages, outcome)
+            self.count(fetched, outcome)
             for write in outputs:
-                await write(messages, outcome)
+                await write(fetched, outcome)
 
         with ThreadPoolExecutor(1, "inference") as inference, progress("Replaying", size(stretches)) as bar:
             for place, offsets in stretches.items():
                 before = bar.n - offsets.start
-                async for fetched in read_stretch(
-                    reader, place, offsets, self.settings.worker.batch_size, self.notify
-                ):
-                    if messages := [m for m in fetched if bounds.holds(m.timestamp)] if is_timed else fetched:
-                        waiting.append((messages, loop.run_in_executor(inference, self.process, messages)))
+                async for batch in read_stretch(reader, place, offsets, batch_size, self.notify):
+                    if messages := [m for m in batch if bounds.holds(m.timestamp)] if is_timed else batch:
+                        fetched = Fetched(place.topic, place.partition, messages)
+                        waiting.append((fetched, loop.run_in_executor(inference, self.process, fetched)))
                     if len(waiting) > 1:
                         await finish_oldest()
-                    bar.update(before + fetched[-1].offset - bar.n)
+                    bar.update(before + batch[-1].offset - bar.n)
                 bar.update(before + offsets.stop - bar.n)
             while waiting:
                 await finish_oldest()
 
-    def process(self, messages: Sequence[ConsumerRecord]) -> Outcome:
-        outcomes = [runner.process(messages, self.limit) for runner in self.runners]
+    def process(self, fetched: Fetched) -> Outcome:
+        outcomes = [runner.process(fetched, self.limit) for runner in self.runners]
         for outcome in outcomes if self.forgotten else ():
             kept = [
                 (index, key, value)
                 for index, key, value in outcome.records
-                if not (value and key in self.forgotten and messages[index].timestamp <= self.forgotten[key])
+                if not (
+                    value
+                    and key in self.forgotten
+                    and fetched.messages[index].timestamp <= self.forgotten[key]
+                )
             ]
             outcome.skipped += Counter(forgotten=len(outcome.records) - len(kept))
             outcome.records = kept
-        self.ledger.add(messages, outcomes)
+        self.ledger.add(fetched, outcomes)
         return outcomes[0]
 
-    def count(self, messages: Sequence[ConsumerRecord], outcome: Outcome) -> None:
+    def count(self, fetched: Fetched, outcome: Outcome) -> None:
         summary = self.summary
         for index, reason in outcome.refused[: max(0, REFUSALS_SHOWN - summary.refused)]:
-            message = messages[index]
-            self.notify(
-                f"{message.topic}/{message.partition}/{message.offset}: refused: {without_quotation(reason)}"
-            )
-        deletions = sum(value is None for _, _, value in outcome.records)
-        summary.messages += len(messages)
+            where = f"{fetched.topic}/{fetched.partition}/{fetched.messages[index].offset}"
+            self.notify(f"{where}: refused: {without_quotation(reason)}")
+        deletions = [value for _, _, value in outcome.records].count(None)
+        summary.messages += len(fetched.messages)
         summary.records += len(outcome.records) - deletions
         summary.deletions += deletions
         summary.refused += len(outcome.refused)
@@ -184,6 +194,6 @@ class Replay:
             return
         stretches = await published_since(reader, self.settings.output_topic, earliest)
         with progress("Reading the published opinions", size(stretches)) as bar:
-            async for records in read_published(reader, stretches):
-                self.ledger.add_published(records)
-                bar.update(len(records))
+            async for fetched in read_published(reader, stretches):
+                self.ledger.add_published(fetched)
+                bar.update(len(fetched.messages))

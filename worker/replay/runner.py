@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from aiokafka import ConsumerRecord
-
 from absa_nn import AbsaError, Analyzer
 from absa_nn.architectures import load_model
 from absa_nn.model import pick_device
 from worker.feeds.settings import InputSettings
 from worker.pipeline import Outcome, Pipeline
+from worker.replay.stretch import Fetched
 from worker.settings import Settings
 from worker.stream.analyst import Analyst, Stuck, refuse_oversized
 
@@ -26,9 +25,8 @@ class Runner:
         settings = settings.model_copy(update={"inputs": tuple(sources)})
         self._analyst = Analyst(settings, Pipeline(settings, Analyzer(self.model)))
 
-    def process(self, messages: Sequence[ConsumerRecord], message_limit: int) -> Outcome:
-        """The messages are of one partition."""
-        job = self.sources[messages[0].topic], messages[0].partition, messages
+    def process(self, fetched: Fetched, message_limit: int) -> Outcome:
+        job = self.sources[fetched.topic], fetched.partition, fetched.messages
         try:
             outcome = self._analyst.pipeline.process(*job)
         except Exception:

@@ -3,23 +3,32 @@
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractAsyncContextManager, aclosing
+from typing import NamedTuple
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka.record.default_records import DefaultRecord
 
 from absa_nn import AbsaError
 from worker.replay.options import Bounds
 from worker.settings import Settings
 from worker.stream.clients import connected
+from worker.stream.lean import LeanConsumer
 from worker.stream.reading import UNREADABLE, extent, read
 
 Stretches = dict[TopicPartition, range]
 Notify = Callable[[str], None]
 
 
-def open_strict_reader(settings: Settings) -> AbstractAsyncContextManager[AIOKafkaConsumer]:
-    """In no group, so it commits nothing. It raises where retention overtakes it, instead of skipping on."""
-    options = {"isolation_level": "read_committed", "auto_offset_reset": "none", "fetch_max_wait_ms": 10}
-    return connected(AIOKafkaConsumer, settings, **options)
+class Fetched(NamedTuple):
+    topic: str
+    partition: int
+    messages: list[DefaultRecord]
+
+
+def open_lean_reader(settings: Settings, *, is_strict: bool) -> AbstractAsyncContextManager[AIOKafkaConsumer]:
+    """In no group, so it commits nothing. Overtaken by retention, a strict one raises; others skip on."""
+    reset = "none" if is_strict else "earliest"
+    return connected(LeanConsumer, settings, auto_offset_reset=reset, fetch_max_wait_ms=10)
 
 
 def size(stretches: Stretches) -> int:
@@ -70,7 +79,7 @@ async def earliest_time(reader: AIOKafkaConsumer, stretches: Stretches) -> int:
 
 async def read_stretch(
     reader: AIOKafkaConsumer, place: TopicPartition, offsets: range, batch_size: int | None, notify: Notify
-) -> AsyncGenerator[list[ConsumerRecord], None]:
+) -> AsyncGenerator[list[DefaultRecord], None]:
     start, where = offsets.start, f"partition {place.partition} of {place.topic}"
     while start < offsets.stop:
         try:

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from worker.replay.comparison import Agreement, EntityShift
-from worker.replay.scores import Scores
+if TYPE_CHECKING:
+    from worker.replay.comparison import Agreement, EntityShift
+    from worker.replay.scores import Scores
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ class Summary:
     refused: int = 0
     skipped: dict[str, int] = field(default_factory=Counter)  # by reason
     notices: list[str] = field(default_factory=list)
-    scores: Scores | None = None
-    scores_of_records: Scores | None = None  # beside the published opinions, which can be asked nothing
-    comparison: Agreement | None = None
-    entities: list[EntityShift] | None = None
+    scores: "Scores | None" = None
+    scores_of_records: "Scores | None" = None  # beside the published opinions, which can be asked nothing
+    comparison: "Agreement | None" = None
+    entities: "list[EntityShift] | None" = None
     unsure: Export | None = None

@@ -8,7 +8,7 @@ from worker.replay import tables
 from worker.replay.summary import Summary
 from worker.store.table import plain
 
-ROWS, POSTS = 15, 5
+ROWS = 15
 PLAIN_WIDTH = 110
 CHARACTERS_SHOWN = 200
 
@@ -29,7 +29,7 @@ def print_summary(summary: Summary, *, to_stderr: bool) -> None:
         _print_table(console, table)
     if summary.comparison and summary.comparison.most_different:
         console.print("\nThe posts that differ most", style="bold")
-        for post in summary.comparison.most_different[:POSTS]:
+        for post in summary.comparison.most_different:
             text = " ".join(post.text.split())
             text = text if len(text) <= CHARACTERS_SHOWN else text[:CHARACTERS_SHOWN] + "…"
             console.print(plain(f"  {post.topic}/{post.id}: {text}"))

@@ -13,7 +13,7 @@ class Top(Generic[Item]):
     def __init__(self, size: int) -> None:
         self._size = size
         self._held: dict[str, tuple[float, Item]] = {}
-        self._floor = -math.inf
+        self._floor = -math.inf if size else math.inf
 
     def offer(self, text: str, rank: float, item: Item) -> None:
         if rank > self._floor and (text not in self._held or rank > self._held[text][0]):

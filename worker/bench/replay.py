@@ -1,0 +1,79 @@
+"""A replay's time and memory beside a worker's: python -m worker.bench.replay POSTS [FILE...]"""
+
+import asyncio
+import os
+import subprocess
+import sys
+import time
+from itertools import islice
+from pathlib import Path
+
+import orjson
+import psutil
+
+from absa_nn import AbsaError
+from worker.bench.workload import Workload, make_workload, renamed
+from worker.demo import SAMPLE_POSTS
+from worker.files.options import FileOptions
+from worker.settings import Settings
+from worker.stack import exit_on_signals, running_stack
+from worker.stack.backlog import open_backlog, wait_for
+from worker.stack.launch import PYTHON_MODULE, absa_process, environment, isolated_settings, write_config
+from worker.stream.publish import open_producer, publish
+from worker.stream.topics import ensure_topics
+
+POSTS_A_SEND = 2000
+REPLAYS = {
+    "replay to a topic and Redis": ["--out-topic", "copy", "--prefix", "copy"],
+    "replay to a file": ["--out", os.devnull],
+    "replay against the published": ["--against", "published"],
+}
+
+
+async def fill(settings: Settings, workload: Workload, count: int) -> None:
+    await ensure_topics(settings)
+    posts = islice(renamed(workload.measured, "post"), count)
+    async with open_producer(settings) as producer:
+        while batch := [(post["id"].encode(), orjson.dumps(post)) for post in islice(posts, POSTS_A_SEND)]:
+            await publish(producer, settings.inputs[0].topic, batch)
+
+
+async def time_worker(settings: Settings, config: Path) -> tuple[float, float]:
+    """Wall and CPU seconds, from its start until all is published and counted."""
+    async with open_backlog(settings) as backlog:
+        began = time.monotonic()
+        with absa_process("worker", "--config", config, log=config.with_name("worker.log")) as worker:
+            await wait_for(backlog.is_clear, worker)
+            return time.monotonic() - began, sum(psutil.Process(worker.pid).cpu_times()[:2])
+
+
+def time_replay(config: Path, options: list[str]) -> tuple[float, float, float]:
+    """Wall and CPU seconds, and peak MB."""
+    began = time.monotonic()
+    command = [*PYTHON_MODULE, "worker", "replay", "--config", str(config), *options]
+    with subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL) as replay:
+        _, status, usage = os.wait4(replay.pid, 0)
+    if status:
+        raise AbsaError("the replay failed")
+    return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+
+
+def main(count: int, files: list[Path]) -> None:
+    exit_on_signals()
+    workload = make_workload([FileOptions(file) for file in files or SAMPLE_POSTS], None)
+    with running_stack() as stack:
+        values = isolated_settings("bench", stack.kafka.broker, stack.redis.url, **workload.settings(None))
+        settings, config = Settings.model_validate(values), write_config(stack.folder / "absa.toml", values)
+        asyncio.run(fill(settings, workload, count))
+        wall, cpu = asyncio.run(time_worker(settings, config))
+        print(f"{'worker':30} {wall:6.1f} s, {cpu:6.1f} s of CPU", flush=True)
+        tenth = ["--offsets", f":{count // 10 // settings.kafka.partitions}"]
+        for name, options in REPLAYS.items():
+            *_, least = time_replay(config, [*options, *tenth])
+            wall, cpu, most = time_replay(config, options)
+            memory = f"{most:.0f} MB ({least:.0f} MB for a tenth)"
+            print(f"{name:30} {wall:6.1f} s, {cpu:6.1f} s of CPU, {memory}", flush=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), [Path(name) for name in sys.argv[2:]])
