@@ -14,12 +14,18 @@ from absa_nn.papers.gti.model import Gti
 from absa_nn.papers.gti.reading import GtiReading
 from absa_nn.papers.insight.model import Insight
 from absa_nn.papers.insight.reading import InsightReading
-from absa_nn.ragged import slices
+from absa_nn.ragged import Indices, slices
 from absa_nn.reading import Reading, overlapped
 from absa_nn.results import GENERAL, Mention, Result
 
-# Characters a pass of the network: enough to hide its fixed cost on a CPU, and to keep a GPU busy.
-BATCH_CHARACTERS = {"cpu": 160_000, "cuda": 1_000_000}
+# Text a pass of the network: enough to hide its fixed cost on a CPU, and to keep a GPU busy.
+BATCH_BYTES = {"cpu": 150_000, "cuda": 1_000_000}
+
+
+def sizes_of(texts: Sequence[str]) -> Indices:
+    """In UTF-8, and with a separator: in every script a token takes a few bytes, but not a few characters."""
+    sizes = [len(text if text.isascii() else text.encode(errors="replace")) for text in texts]
+    return np.array(sizes, np.int64) + 1
 
 
 class Analyzer:
@@ -77,8 +83,8 @@ class Analyzer:
         self.check_domain(domain)
         if isinstance(texts := posts.texts, str):
             raise TypeError("analyze takes a list of texts: pass [text]")
-        lengths = np.fromiter(map(len, texts), np.int64, len(texts)) + 1
-        budget = BATCH_CHARACTERS[self._model.device.type]
+        lengths = sizes_of(texts)
+        budget = BATCH_BYTES[self._model.device.type]
         done: list[Findings] = []
         while (first := sum(len(each.polarities) for each in done)) < len(texts):
             parts = [slice(first + cut.start, first + cut.stop) for cut in slices(lengths[first:], budget)]

@@ -10,9 +10,12 @@ from torch import Tensor
 
 from absa_nn.entities import Probabilities
 from absa_nn.model import Model
-from absa_nn.network import Packed, Runs
+from absa_nn.network import Packed
 from absa_nn.ragged import Indices
 from absa_nn.results import GENERAL, NEUTRAL
+from absa_nn.runs import Queries, Runs
+
+SPANS_AT_ONCE = 3000  # each reads up to 129 tokens, so a text that is all mentions would take much memory
 
 
 class Question(NamedTuple):
@@ -56,15 +59,20 @@ class Asking:
         rows = aspects + self._model.rows[self._domain].start
         queries, focus = network.about_aspects(encoded, sentences, rows)
         naming = self._peaks(queries.runs, focus)
-        if self._spans.numel():
-            queries = queries.then(network.about_spans(encoded, self._spans))
-        verdicts, attention = network.judge(encoded, queries)
-        return Answers._make(
-            _download(
-                encoded.post_logits.softmax(1), sentences, aspects, logits[sentences, aspects].sigmoid(),
-                naming, verdicts.softmax(1), self._peaks(queries.runs, attention),
-            )
-        )  # fmt: skip
+        spans, *more = self._spans.split(SPANS_AT_ONCE)
+        if spans.numel():
+            queries = queries.then(network.about_spans(encoded, spans))
+        judged = self._verdicts(queries)
+        if more:
+            later = (self._verdicts(network.about_spans(encoded, spans)) for spans in more)
+            judged = list(map(torch.cat, zip(judged, *later, strict=True)))
+        presence = logits[sentences, aspects].sigmoid()
+        of_posts = encoded.post_logits.softmax(1)
+        return Answers._make(_download(of_posts, sentences, aspects, presence, naming, *judged))
+
+    def _verdicts(self, queries: Queries) -> list[Tensor]:
+        logits, attention = self._model.network.judge(self._encoded, queries)
+        return [logits.softmax(1), self._peaks(queries.runs, attention)]
 
     def _best_guesses(self) -> Tensor:
         """(S, A) the likeliest opinion of each post that is not neutral: its verdict is on something."""

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import msgspec
 import orjson
 import safetensors.torch
 import torch
@@ -19,6 +20,8 @@ FORMAT_VERSION = 1
 ARCHITECTURE = "cnn"
 BUNDLED = Path(__file__).parent / "default"
 FILES = CONFIG, WEIGHTS, TOKENIZER = ("config.json", "model.safetensors", "tokenizer.json")
+
+_FAULTS = ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError, msgspec.DecodeError
 
 Parsed = TypeVar("Parsed")
 
@@ -57,7 +60,7 @@ def read_folder(folder: Path, parse: Callable[[Stored], Parsed]) -> Parsed:
             )
         digest = hashlib.sha256(config_file + weights_file + tokenizer_file).hexdigest()[:6]
         return parse(Stored(config, safetensors.torch.load(weights_file), tokenizer_file, digest))
-    except (ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+    except _FAULTS as error:
         cause = " ".join(str(error).split())[:200]
         raise AbsaError(f"cannot read the model in {folder}: {cause}") from error
 

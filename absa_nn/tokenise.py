@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Self
 
+import msgspec
 import numpy as np
-import orjson
-import tokenizers
 
 from absa_nn.normalise import LONGEST_WORD, PLACEHOLDERS, USER, is_plain, normalise
 from absa_nn.ragged import Indices, bounds, covered, where
+from absa_nn.subwords import UNKNOWN as UNKNOWN
+from absa_nn.subwords import WORD_START as WORD_START
+from absa_nn.subwords import Subwords
 from absa_nn.words import Words
 
-WORD_START = "▁"
-PADDING, UNKNOWN = 0, 1
 RESERVED = ("<pad>", "<unk>", *(WORD_START + placeholder for placeholder in PLACEHOLDERS))
-CACHED_WORDS = 2**20  # a power of two; 16 bytes each
+CACHED_WORDS = 2**19  # a power of two; 16 bytes each
 CACHED_TOKENS = 2**20
 
 
@@ -26,25 +26,35 @@ class Tokens:
     word_starts: Indices  # (W + 1) each word's first token; every word has one
 
 
+class _Vocabulary(msgspec.Struct):
+    vocab: list[tuple[str, float]]
+
+
+class _Saved(msgspec.Struct):
+    model: _Vocabulary
+
+
 class Tokenizer:
     """A unigram subword model behind a cache of whole words, as written."""
 
     def __init__(self, pieces: Sequence[tuple[str, float]]) -> None:
         """`pieces` has each token and its log-probability, in id order, beginning with RESERVED."""
         self.pieces = list(pieces)
-        self._word_ids = {piece[1:]: at for at, (piece, _) in enumerate(pieces) if piece[0] == WORD_START}
+        self._subwords = Subwords(pieces)
+        self._word_ids = self._subwords.word_ids
         self._lexicon = {word: pieces[at][1] for word, at in self._word_ids.items()}
         self._plain_ids = {word: at for word, at in self._word_ids.items() if is_plain(word)}
-        self._subwords = tokenizers.models.Unigram(self.pieces, UNKNOWN)
         self._cache = _WordCache()
 
     @classmethod
     def from_json(cls, saved: bytes) -> Self:
-        return cls([(piece, score) for piece, score in orjson.loads(saved)["model"]["vocab"]])
+        return cls(msgspec.json.decode(saved, type=_Saved).model.vocab)
 
     def to_json(self) -> bytes:
         """In the `tokenizers` library's format."""
-        return str(tokenizers.Tokenizer(self._subwords).to_str()).encode()
+        import tokenizers
+
+        return str(tokenizers.Tokenizer(tokenizers.models.Unigram(self.pieces, UNKNOWN)).to_str()).encode()
 
     def encode(self, words: Words) -> Tokens:
         hashes, lengths = words.hashes(), words.ends - words.starts
@@ -65,7 +75,7 @@ class Tokenizer:
             elif len(plain) == 1:
                 ids.append(UNKNOWN)
             else:
-                ids += [token.id for token in self._subwords.tokenize(WORD_START + plain)]
+                ids += self._subwords.spell(plain)
         return ids or [UNKNOWN]
 
 

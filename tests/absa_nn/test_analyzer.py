@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from absa_nn import AbsaError, Mention
-from absa_nn.analyzer import BATCH_CHARACTERS
+from absa_nn import AbsaError, Mention, asking
+from absa_nn.analyzer import BATCH_BYTES
 from absa_nn.columns import NOWHERE, Findings, Places
 
 PHRASES = [
@@ -197,7 +197,8 @@ def test_columns_hold_the_same_results_across_batches(analyzer, monkeypatch):
     texts = [" ".join(rng.choices(PHRASES, k=rng.randrange(12))) for _ in range(200)]
     subjects = rng.choices([None, "Acme", "luigis"], k=len(texts))
     expected = watched(analyzer, texts, subjects=subjects)
-    monkeypatch.setitem(BATCH_CHARACTERS, "cpu", 300)
+    monkeypatch.setitem(BATCH_BYTES, "cpu", 300)
+    monkeypatch.setattr(asking, "SPANS_AT_ONCE", 2)
     places = map(Places.of, (find("Acme|Bolt", texts), find(r"\bbag\b", texts, "BAGGAGE#GENERAL")))
     findings = analyzer.tabulate(texts, "general", subjects, *places)
     assert findings.results() == Findings.of(expected).results() == expected

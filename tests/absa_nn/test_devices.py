@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from absa_nn import Analyzer
-from absa_nn.analyzer import BATCH_CHARACTERS
+from absa_nn.analyzer import BATCH_BYTES
 from absa_nn.model import Model
 from worker.bench.gpu import agreement
 from worker.files.reader import Row
@@ -43,9 +43,9 @@ def test_a_gpu_gives_the_labels_of_the_cpu(analyzer, made_up, domain):
 def test_records_are_the_same_bytes_however_batches_are_cut(on_device, device, made_up, monkeypatch):
     texts = [*made_up[0][:1500], "", " "]
     expected = records(on_device, texts)
-    monkeypatch.setitem(BATCH_CHARACTERS, device, 2000)
+    monkeypatch.setitem(BATCH_BYTES, device, 2000)
     assert records(on_device, texts) == expected
-    monkeypatch.setitem(BATCH_CHARACTERS, device, 1)
+    monkeypatch.setitem(BATCH_BYTES, device, 1)
     assert records(on_device, texts[:100]) == expected[:100]
 
 
@@ -63,7 +63,7 @@ def test_a_batch_that_runs_out_of_memory_is_split(on_device, device, made_up, mo
             raise torch.OutOfMemoryError
         return original(*arguments)
 
-    monkeypatch.setitem(BATCH_CHARACTERS, device, 2000)
+    monkeypatch.setitem(BATCH_BYTES, device, 2000)
     monkeypatch.setattr(Model, step, now_and_then)
     assert records(on_device, texts) == expected
     assert next(faults, None) is None

@@ -1,10 +1,12 @@
 from itertools import pairwise
 
 import pytest
-from hypothesis import given
+import tokenizers
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from absa_nn import tokenise
+from absa_nn.folder import BUNDLED, TOKENIZER
 from absa_nn.normalise import normalise
 from absa_nn.segment import segment
 from absa_nn.tokenise import WORD_START, Tokenizer
@@ -57,6 +59,18 @@ def test_every_word_has_a_token(tokenizer, text):
     tokens = tokenizer.encode(words)
     assert len(tokens.word_starts) == len(words) + 1
     assert tokens.word_starts[-1] == len(tokens.ids)
+
+
+@pytest.fixture(scope="module")
+def library():
+    return tokenizers.Tokenizer.from_file(str(BUNDLED / TOKENIZER)).model
+
+
+@settings(max_examples=500)
+@given(word=st.text("aaeginost0", min_size=2) | st.text("ивоналمية好ǂʘ-", min_size=2) | st.text(min_size=2))
+def test_subwords_are_those_of_the_tokenizers_library(tokenizer, library, word):
+    word = "".join(filter(str.isalnum, word))
+    assert tokenizer._subwords.spell(word) == [token.id for token in library.tokenize(WORD_START + word)]
 
 
 def spelled(tokenizer, words):

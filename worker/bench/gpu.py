@@ -16,7 +16,7 @@ from rich.console import Group
 from rich.text import Text
 
 from absa_nn import AbsaError, Analyzer, Result
-from absa_nn.analyzer import BATCH_CHARACTERS
+from absa_nn.analyzer import BATCH_BYTES, sizes_of
 from absa_nn.architectures import load_model
 from absa_nn.asking import Answers
 from absa_nn.columns import Posts
@@ -86,7 +86,7 @@ def time_batch_function(pipeline: Pipeline, settings: Settings, workload: Worklo
 def time_networks(model: Model, call: Call) -> tuple[float, float]:
     """Sentences a second, from token ids on the host to results on the host: ours, and the padded ones."""
     posts = Posts.of(call.texts, call.subjects, call.mentions, None)
-    parts = slices((len(text) + 1 for text in call.texts), BATCH_CHARACTERS[model.device.type])
+    parts = slices(sizes_of(call.texts), BATCH_BYTES[model.device.type])
     readings = [Reading(model, call.domain, posts.among(part)) for part in parts]
     sentences = sum(len(reading.question.sentence_posts) for reading in readings)
     ours = rate(sentences, lambda: [reading.ask().answers() for reading in readings])
