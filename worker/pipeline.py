@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from itertools import compress, repeat
+from itertools import compress
 from operator import itemgetter
 from typing import TYPE_CHECKING, Protocol
 
@@ -73,7 +73,7 @@ class Pipeline:
         The partition is None for messages that did not come from Kafka: their records have no origin.
         """
         outcome, topic = Outcome(), source.topic
-        # Each list below has an item for each post or deletion.
+        # Each list below has an item for each post or deletion. One with no domain is not analysed.
         with outcome.timing("read"):
             indexes, items = self._read(source, partition, messages, outcome)
             texts = [item.text if type(item) is Post else "" for item in items]
@@ -85,31 +85,29 @@ class Pipeline:
                 _pass_over_strangers(items, cast, domains, dropped, outcome)
             for place in dropped:
                 domains[place] = None
+        with outcome.timing("records"):
+            keys = [record_key(topic, item.id) for item in items]
+            values: list[bytes | None] = [None] * len(items)
+            origins = [
+                None if partition is None else Origin(topic, partition, messages[index].offset)
+                for index in indexes
+            ]
 
-        values: list[bytes | None] = [None] * len(items)
         for domain in filter(None, dict.fromkeys(domains)):
             with outcome.timing("model"):
                 chosen = [each == domain for each in domains]
                 found = self._analyzer.tabulate(list(compress(texts, chosen)), domain, *cast.of(chosen))
             with outcome.timing("records"):
-                places = list(compress(range(len(items)), chosen))
-                origins = (
-                    repeat(None, len(places))
-                    if partition is None
-                    else [Origin(topic, partition, messages[indexes[place]].offset) for place in places]
-                )
-                posts: list[Post] = list(compress(items, chosen))  # type: ignore[arg-type]
-                records = make_records(posts, origins, found, domain, self._analyzer.name)
-                for place, record in zip(places, records, strict=True):
+                posts = [item for item in compress(items, chosen) if type(item) is Post]
+                records = make_records(posts, compress(origins, chosen), found, domain, self._analyzer.name)
+                for place, record in zip(compress(range(len(items)), chosen), records, strict=True):
                     if place in cast.owners:
                         record.leave_out(cast.owners[place])
                     values[place] = encode(record)
                 outcome.analysed += len(records)
                 outcome.without_opinion += sum([not record.opinions for record in records])
-        with outcome.timing("records"):
-            rows = zip(indexes, [record_key(topic, item.id) for item in items], values, strict=True)
-            kept = (row for place, row in enumerate(rows) if place not in dropped) if dropped else rows
-            outcome.records = list(kept)
+        rows = zip(indexes, keys, values, strict=True)
+        outcome.records = [row for place, row in enumerate(rows) if place not in dropped]
         return outcome
 
     def _read(

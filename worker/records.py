@@ -10,7 +10,6 @@ from msgspec.json import Encoder
 
 from absa_nn.columns import Findings
 from absa_nn.ragged import Indices
-from absa_nn.results import Span
 from worker.feeds.post import Post
 
 RECORD_VERSION = 1
@@ -31,8 +30,8 @@ class Opinion(Struct, gc=False):
     aspect: str
     polarity: str
     confidence: float
-    sentence: Span
-    evidence: Span
+    sentence: list[int]
+    evidence: list[int]
 
 
 class Origin(Struct, gc=False):
@@ -74,7 +73,7 @@ def make_records(
 ) -> list[Record]:
     entities = _by_post(map(Entity, found.entity_names, found.entity_polarities), found.entity_bounds)
     columns = (found.opinion_entities, found.aspects, found.opinion_polarities, found.confidences)
-    spans = (zip(*places.T.tolist(), strict=True) for places in (found.sentences, found.evidence))
+    spans = (found.sentences.tolist(), found.evidence.tolist())
     opinions = _by_post(map(Opinion, *columns, *spans), found.opinion_bounds)
     return [
         Record(

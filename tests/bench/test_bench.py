@@ -50,8 +50,8 @@ def test_analyze_is_timed_from_outside(tmp_path):
     made = workload.make_workload(texts_file(tmp_path, ["Great pasta.", "Rude waiter."]), 100)
     run = analyze.measure(made, None, tries=1)
 
-    assert all(run[name] > 0 for name in ("help_s", "first_result_s", "one_core_s", "ten_times_the_length"))
-    assert "1,600 posts take" in analyze.show(run)
+    assert all(run[name] > 0 for name in ("help_s", "first_result_s", "one_core_s", "ten_times_the_entities"))
+    assert "2,400 posts take" in analyze.show(run)
 
 
 def test_enough_texts_are_each_used_once(tmp_path):

@@ -149,6 +149,20 @@ def test_a_bad_message_is_refused_alone(process):
     assert outcome.skipped == {"control message": 1}
 
 
+def test_the_outcome_counts_the_analysed_posts_and_those_with_no_opinion(process):
+    outcome = process([{"text": REVIEW}, {"text": "", "domain": "hotels"}, {"id": 1, "deleted": True}, b"{"])
+    assert (len(outcome.records), outcome.analysed, outcome.without_opinion) == (3, 2, 1)
+
+
+def test_a_record_keeps_the_bytes_of_format_1(process, analyzer):
+    post = {"id": 7, "text": "", "entity": 'é"\n', "created_at": "2027-01-02T10:00:00.9Z", "rating": 4.0}
+    assert process([post]).records[0][2].decode() == (
+        '{"version":1,"id":"7","created_at":"2027-01-02T10:00:00Z","lang":null,"domain":"restaurants",'
+        '"text":"","polarity":"neutral","entities":[{"name":"é\\"\\n","polarity":"neutral"}],"opinions":[],'
+        f'"model":"{analyzer.name}","origin":{{"topic":"posts","partition":0,"offset":0}},"rating":4.0}}'
+    )
+
+
 def test_an_unknown_domain_in_the_settings_fails_at_once(process):
     with pytest.raises(AbsaError, match="restaurants"):
         process([], domain="cars")

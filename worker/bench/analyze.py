@@ -1,4 +1,4 @@
-"""`absa analyze`: how soon it starts, what a second core gives, and what ten times the size costs."""
+"""`absa analyze`: how soon it starts, what a second core gives, and what a larger watchlist costs."""
 
 import os
 import statistics
@@ -13,7 +13,7 @@ import orjson
 
 from absa_nn import AbsaError, Analyzer
 from worker.bench.machine import describe_machine
-from worker.bench.workload import Document, Workload, invented_names, renamed, watching
+from worker.bench.workload import Workload, invented_names, renamed, watching
 from worker.cpus import usable_cores
 from worker.files.reader import Row
 from worker.pipeline import Pipeline
@@ -21,10 +21,9 @@ from worker.settings import Settings
 from worker.stack import scratch_folder
 from worker.stack.launch import PYTHON_MODULE, environment, write_config
 
-PASSES = 16  # the large file is the workload this many times over
+PASSES = 24  # the large file is the workload this many times over
 TRIES = 3
 GROWTH_POSTS = 4000
-TIMES = 10
 
 
 def measure(workload: Workload, model: Path | None, tries: int = TRIES) -> dict[str, Any]:
@@ -46,7 +45,7 @@ def measure(workload: Workload, model: Path | None, tries: int = TRIES) -> dict[
         "one_core_s": round(one_core, 1),
         "two_cores_s": two_cores and round(two_cores, 1),
         "speedup_on_two_cores": two_cores and round(one_core / two_cores, 2),
-        **growth(workload, model, tries),
+        "ten_times_the_entities": round(more_entities(workload, model, tries), 2),
         "machine": describe_machine(),
     }
 
@@ -74,30 +73,19 @@ def time_absa(arguments: Sequence[object], line: bytes = b"", cores: Collection[
     return (answered if line else time.monotonic()) - began
 
 
-def growth(workload: Workload, model: Path | None, tries: int) -> dict[str, float]:
-    """The pipeline's CPU time a post, as a multiple of the usual."""
-    usual = workload.settings(model)
-    more = watching(islice(invented_names("Othername"), (TIMES - 1) * len(workload.entities)))
-    posts = workload.measured[:GROWTH_POSTS]
-    longer = [
-        posts[first] | {"text": " ".join(post["text"] for post in posts[first : first + TIMES])}
-        for first in range(0, len(posts), TIMES)
-    ]
+def more_entities(workload: Workload, model: Path | None, tries: int) -> float:
+    """The pipeline's CPU time with ten times the watchlist, as a multiple of the usual."""
     analyzer = Analyzer.load(model, device="cpu")
+    rows = [Row(None, orjson.dumps(post), 0) for post in workload.measured[:GROWTH_POSTS]]
 
-    def cost(values: dict[str, Any], posts: Sequence[Document]) -> float:
-        settings = Settings.model_validate(values)
-        pipeline, rows = Pipeline(settings, analyzer), [Row(None, orjson.dumps(post), 0) for post in posts]
+    def cost(entities: dict[str, Any]) -> float:
+        settings = Settings.model_validate({"entities": entities})
+        pipeline = Pipeline(settings, analyzer)
         outcomes = (pipeline.process(settings.inputs[0], None, rows) for _ in range(1 + tries))
-        return min(sum(outcome.seconds.values()) for outcome in outcomes) / len(posts)
+        return min(sum(outcome.seconds.values()) for outcome in outcomes)
 
-    base = cost(usual, posts)
-    return {
-        "ten_times_the_length": round(cost(usual, longer) / base, 1),
-        "ten_times_the_entities": round(
-            cost(usual | {"entities": workload.entities | more}, posts) / base, 2
-        ),
-    }
+    more = watching(islice(invented_names("Othername"), 9 * len(workload.entities)))
+    return cost(workload.entities | more) / cost(workload.entities)
 
 
 def show(run: dict[str, Any]) -> str:
@@ -110,6 +98,5 @@ def show(run: dict[str, Any]) -> str:
         f"{run['machine']}.\n`absa --help` takes [bold]{run['help_s']} s[/]. "
         f"`absa analyze` gives its first result after [bold]{run['first_result_s']} s[/].\n"
         f"{run['posts']:,} posts take {run['one_core_s']} s on one core, {second}.\n"
-        f"Ten times the text length costs [bold]{run['ten_times_the_length']}x[/] the time, "
-        f"and ten times the watched entities [bold]{run['ten_times_the_entities']}x[/]."
+        f"Ten times the watched entities cost [bold]{run['ten_times_the_entities']}x[/] the time."
     )

@@ -38,7 +38,7 @@ def command(
     \b
       speed    The worker's CPU time a post beside baselines, its stages and its memory
       latency  From a post's send to its record, and the CPU time of an idle worker
-      analyze  The command's start, its gain from a second core, and ten times the size
+      analyze  The command's start, its gain from a second core, and a larger watchlist
       library  Analyzer beside vaderSentiment and MiniLM, on one text, and by language
       gpu      The network and the whole path on a GPU
       queries  The dashboard's queries, with 10,000 entities and 90 days of history
