@@ -1,6 +1,7 @@
 """The posts that the model is least sure of, as a table to correct and give to `absa train`."""
 
 import csv
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -66,7 +67,9 @@ class LeastSure:
         """
         documents = [Document((Passage(record.text, {domain: []}),), record.polarity) for record in records]
         asked = predict(self._model, documents, domain)
-        logs = np.array([sum(np.log(o.confidence) for o in record.opinions) for record in records], float)
+        logs = np.array(
+            [sum(math.log(o.confidence or 0.01) for o in record.opinions) for record in records], float
+        )
         if asked.aspect_probabilities:
             present = np.array(asked.aspect_probabilities)  # (P, A)
             logs += np.log(np.maximum(present, 1 - present)).sum(1)
