@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from absa_nn.batch import SPAN_REACH
 from absa_nn.entities import Probabilities
 from absa_nn.model import Model
 from absa_nn.network import Packed
@@ -15,7 +16,8 @@ from absa_nn.ragged import Indices
 from absa_nn.results import GENERAL, NEUTRAL
 from absa_nn.runs import Queries, Runs
 
-SPANS_AT_ONCE = 3000  # each reads up to 129 tokens, so a text that is all mentions would take much memory
+# What the queries may read in one go: a text can be all mentions, or one long sentence with many aspects.
+TOKENS_AT_ONCE = {"cpu": 300_000, "cuda": 8_000_000}
 
 
 class Question(NamedTuple):
@@ -46,6 +48,9 @@ class Asking:
 
     def __init__(self, model: Model, domain: str, question: Question) -> None:
         self._model, self._domain = model, domain
+        longest = int((question.sentence_starts[1:] - question.sentence_starts[:-1]).max(initial=1))
+        budget = TOKENS_AT_ONCE[model.device.type]
+        self._aspects_at_once, self._spans_at_once = 1 + budget // longest, 1 + budget // (2 * SPAN_REACH)
         ids, starts, self._posts, self._telling, self._spans = _upload(question[1:], model.device)
         self._encoded = model.encode(Packed(ids, starts, self._posts, question.posts))
         self._logits = model.network.detect(self._encoded, model.rows[domain])  # (S, A)
@@ -57,18 +62,19 @@ class Asking:
             detected |= self._best_guesses()
         sentences, aspects = detected.nonzero(as_tuple=True)
         rows = aspects + self._model.rows[self._domain].start
-        queries, focus = network.about_aspects(encoded, sentences, rows)
-        naming = self._peaks(queries.runs, focus)
-        spans, *more = self._spans.split(SPANS_AT_ONCE)
-        if spans.numel():
-            queries = queries.then(network.about_spans(encoded, spans))
-        judged = self._verdicts(queries)
-        if more:
-            later = (self._verdicts(network.about_spans(encoded, spans)) for spans in more)
-            judged = list(map(torch.cat, zip(judged, *later, strict=True)))
-        presence = logits[sentences, aspects].sigmoid()
-        of_posts = encoded.post_logits.softmax(1)
-        return Answers._make(_download(of_posts, sentences, aspects, presence, naming, *judged))
+        parts = list(zip(*(_pieces(each, self._aspects_at_once) for each in (sentences, rows)), strict=True))
+        spans = _pieces(self._spans, self._spans_at_once) if self._spans.numel() else []
+        naming, judged = [], []
+        for number, part in enumerate(parts, 1):
+            queries, focus = network.about_aspects(encoded, *part)
+            naming.append(self._peaks(queries.runs, focus))
+            if spans and number == len(parts):  # nearly always, one step judges everything
+                queries = queries.then(network.about_spans(encoded, spans.pop(0)))
+            judged.append(self._verdicts(queries))
+        judged += [self._verdicts(network.about_spans(encoded, part)) for part in spans]
+        of_posts, presence = encoded.post_logits.softmax(1), logits[sentences, aspects].sigmoid()
+        columns = [torch.cat(list(column)) for column in (naming, *zip(*judged, strict=True))]
+        return Answers._make(_download(of_posts, sentences, aspects, presence, *columns))
 
     def _verdicts(self, queries: Queries) -> list[Tensor]:
         logits, attention = self._model.network.judge(self._encoded, queries)
@@ -84,6 +90,10 @@ class Asking:
     def _peaks(self, runs: Runs, weights: Tensor) -> Tensor:
         """The token that each query weighs most. Punctuation counts only where there is nothing else."""
         return runs.peaks(weights * self._telling.index_select(0, runs.tokens))
+
+
+def _pieces(rows: Tensor, size: int) -> list[Tensor]:
+    return [rows] if rows.shape[0] <= size else list(rows.split(size))
 
 
 def _upload(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
@@ -108,4 +118,4 @@ def _download(*tensors: Tensor) -> list[NDArray[Any]]:
 
 def _host_buffer(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     """Pinned for a GPU. torch keeps such buffers, and reuses one only once its transfer is over."""
-    return torch.empty(size, dtype=dtype, pin_memory=device.type == "cuda")
+    return torch.empty(size, dtype=dtype, device="cpu", pin_memory=device.type == "cuda")

@@ -71,6 +71,8 @@ def segment(texts: Sequence[str], entities: Places = NOWHERE) -> Segments:
     kinds = kinds_of(codes)
     urls = np.array([url.span() for urls in _URLS for url in urls.finditer(joined)], np.int64).reshape(-1, 2)
     mentions = places_of(entities, text_starts)
+    if (mentions[1:, 0] < mentions[:-1, 1]).any():
+        raise ValueError("a text's mentions must be in order, and must not overlap")
 
     starts, ends = _find_words(kinds, urls, mentions)
     words = Words(joined, codes, starts, ends, np.zeros(len(starts), np.uint8))

@@ -124,6 +124,11 @@ def test_a_mention_outside_its_text_is_a_clear_error(analyzer, span):
         analyzer.analyze(["ab", "more text"], mentions=[[Mention("x", *span)], []])
 
 
+def test_mentions_out_of_order_are_a_clear_error(analyzer):
+    with pytest.raises(ValueError, match="in order"):
+        analyzer.analyze(["Acme or Bolt"], mentions=[[Mention("bolt", 8, 12), Mention("acme", 0, 4)]])
+
+
 def test_a_rival_does_not_take_the_mood_of_the_sentence_before(analyzer):
     blamed, praised = watched(
         analyzer, ["Acme lost my bag. Flying Bolt next time.", "Loved Acme! Bolt is next door."]
@@ -198,7 +203,7 @@ def test_columns_hold_the_same_results_across_batches(analyzer, monkeypatch):
     subjects = rng.choices([None, "Acme", "luigis"], k=len(texts))
     expected = watched(analyzer, texts, subjects=subjects)
     monkeypatch.setitem(BATCH_BYTES, "cpu", 300)
-    monkeypatch.setattr(asking, "SPANS_AT_ONCE", 2)
+    monkeypatch.setitem(asking.TOKENS_AT_ONCE, "cpu", 130)
     places = map(Places.of, (find("Acme|Bolt", texts), find(r"\bbag\b", texts, "BAGGAGE#GENERAL")))
     findings = analyzer.tabulate(texts, "general", subjects, *places)
     assert findings.results() == Findings.of(expected).results() == expected

@@ -49,6 +49,12 @@ def test_records_are_the_same_bytes_however_batches_are_cut(on_device, device, m
     assert records(on_device, texts[:100]) == expected[:100]
 
 
+def test_every_tensor_is_made_on_the_models_device(analyzer, made_up):
+    expected = records(analyzer, made_up[0][:50])
+    with torch.device("meta"):  # the default, which holds no data: a tensor left to it fails
+        assert records(analyzer, made_up[0][:50]) == expected
+
+
 def test_texts_with_nothing_to_judge_pass_through(on_device):
     assert [on_device.analyze([text], "hotels")[0].opinions for text in ("", "3 May")] == [[], []]
 
