@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Mapping
+from itertools import accumulate
 
 # Placeholders. The segmenter never yields a word that mixes brackets and letters, so no text can forge one.
 URL, USER, ENTITY = PLACEHOLDERS = ("<url>", "<user>", "<entity>")
@@ -119,16 +120,16 @@ def _split_run(run: str, lexicon: Mapping[str, float]) -> list[str]:
     """The likeliest known words that spell `run`, or else `run` itself."""
     if len(run) < 2 * _CRUMB:
         return [run]
-    scores, starts = [0.0], [0]  # for each prefix: its best score, and where the last word then starts
-    for end in range(1, len(run) + 1):
-        best, start = -math.inf, 0
-        for at in range(end - _LONGEST_TAG_WORD if end > _LONGEST_TAG_WORD else 0, end):
-            if (word := run[at:end]) in lexicon and (
-                score := scores[at] + lexicon[word] - _WORD_COST
-            ) >= best:
-                best, start = score, at
-        scores.append(best)
-        starts.append(start)
+    # For each prefix: its best score, and where the last word then starts.
+    scores, starts = [0.0] + [-math.inf] * len(run), [0] * (len(run) + 1)
+    for start, so_far in enumerate(scores):
+        if so_far - _WORD_COST < scores[-1]:  # no word can make up for it
+            continue
+        end = start
+        for word_score in map(lexicon.get, accumulate(run[start : start + _LONGEST_TAG_WORD])):
+            end += 1
+            if word_score is not None and (score := so_far + word_score - _WORD_COST) >= scores[end]:
+                scores[end], starts[end] = score, start
     words, end = [], len(run)
     while end:
         words.append(run[starts[end] : end])
