@@ -15,7 +15,8 @@ from worker.stream.transaction import Output, Transactions
 
 MESSAGE_OVERHEAD_BYTES = 500  # Python's objects around a message, and its record
 MAX_MERGED_BYTES = 2_000_000  # keeps one batch's analysis short, however long its texts
-BACKLOG_BYTES, TRANSACTION_BYTES = 1_000_000, 6_000_000
+BACKLOG_BYTES = 1_000_000  # a batch grows to this only while the worker is behind
+TRANSACTION_BYTES = 6_000_000
 
 
 @dataclass(eq=False, repr=False)  # Faust would log a batch's text
@@ -94,8 +95,8 @@ class Lane:
     def count_due(self) -> int:
         """How many batches to commit now. In a backlog the next is worth a wait, to share a transaction."""
         ready = list(takewhile(lambda batch: batch.output, self.batches))
-        weight = sum(batch.weight for batch in ready)
-        if self.is_open and len(ready) < len(self.batches) and BACKLOG_BYTES < weight < TRANSACTION_BYTES:
+        in_backlog = len(ready) < len(self.batches) and self.batches[len(ready)].weight > BACKLOG_BYTES
+        if self.is_open and in_backlog and sum(batch.weight for batch in ready) < TRANSACTION_BYTES:
             return 0
         return len(ready)
 
