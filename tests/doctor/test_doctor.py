@@ -125,6 +125,7 @@ def test_topics_that_cannot_be_made_or_sharded_are_faults(doctor, make_site):
         ([b"plain private words"], "fault", "docs/feeds.md"),
         ([*posts(0, 9), b"\x1b[2J"], "warning", "1 of its latest 10 messages are refused"),
         ([post(1, "private words", entity=None)], "warning", "[entities]"),
+        ([post(1, created_at="private words")], "fault", "created_at"),
         ([b" "], "warning", "are all skipped"),
     ],
 )

@@ -14,6 +14,7 @@ from worker.feeds.formats import FORMATS, WRAPPERS
 from worker.feeds.post import Post
 from worker.feeds.refusal import Refusal
 from worker.feeds.settings import InputSettings
+from worker.logs import without_quotation
 from worker.pipeline import Pipeline
 from worker.settings import Settings
 from worker.stream.reading import UNREADABLE, extent, open_reader, read
@@ -37,7 +38,8 @@ async def check_input(settings: Settings, source: InputSettings, pipeline: Pipel
     records = [orjson.loads(value) for _, _, value in outcome.records if value]
     tried = f"its latest {len(messages)} messages"
     if outcome.refused:
-        [(reason, _)] = Counter(reason for _, reason in outcome.refused).most_common(1)
+        # With the wrong `fields`, any quoted value may be a post's text, and a Job's output is a log.
+        [(reason, _)] = Counter(without_quotation(reason) for _, reason in outcome.refused).most_common(1)
         refused = f"{len(outcome.refused)} of {tried} are refused, as with {reason[:200]!r}"
         if 2 * len(outcome.refused) < len(messages):
             return Finding("warning", subject, f"{refused}; see `absa dead-letters`")

@@ -58,7 +58,7 @@ async def check_topics(
         if seen.exists and "Read" in seen.rights and not seen.leaderless:
             readable.add(topic)
         faults = [fault async for fault in faults_of(settings, admin, topic, seen, needed)]
-        warnings = []
+        warnings: list[str] = []
         if topic == settings.output_topic:
             partitions = seen.partitions or settings.kafka.partitions
             if partitions % settings.store.shards:

@@ -53,7 +53,7 @@ spec:
             timeoutSeconds: 5
           # Measured: see docs/operations.md.
           resources:
-            requests: {cpu: "1", memory: 768Mi}
+            requests: {cpu: "1", memory: 1Gi}
             limits: {cpu: "1", memory: 1536Mi}
 ---
 apiVersion: policy/v1

@@ -18,5 +18,5 @@ spec:
         - name: absa
           args: [doctor]
           resources:
-            requests: {cpu: 100m, memory: 768Mi}
+            requests: {cpu: 100m, memory: 1Gi}
             limits: {cpu: "1", memory: 1536Mi}

@@ -20,5 +20,5 @@ spec:
           # No examples: they would put posts' text into the cluster's logs.
           args: [replay, --since, 7d, --against, published, --examples, "0", --fail-under, agreement=80]
           resources:
-            requests: {cpu: 500m, memory: 768Mi}
+            requests: {cpu: 500m, memory: 1Gi}
             limits: {cpu: "1", memory: 1536Mi}
