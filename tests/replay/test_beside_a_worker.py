@@ -11,7 +11,9 @@ from worker.pipeline import Pipeline
 from worker.replay.options import under_prefix
 from worker.settings import read_toml
 from worker.stack.backlog import open_backlog, wait_for
+from worker.store.connection import Unavailable
 from worker.store.reader import read_report
+from worker.store.shard import Shard
 
 
 def settle(site):
@@ -105,3 +107,18 @@ def test_post_that_breaks_the_analysis_is_refused_alone_as_by_a_worker(site, mon
     summary = site.replay()
     assert (summary["records"], summary["refused"]) == (2, 1)
     assert "poison" not in summary["notices"][0]
+
+
+def test_batch_whose_answer_from_redis_was_lost_is_counted_once(site, name, monkeypatch):
+    apply, faults = Shard.apply, [Unavailable("no answer in time")]
+
+    async def unanswered(*arguments):
+        await apply(*arguments)
+        if faults:
+            raise faults.pop()
+
+    monkeypatch.setattr(Shard, "apply", unanswered)
+    site.send([post(1), post(2)])
+    site.replay("--prefix", f"{name}-copy")
+    [totals] = read_report(under_prefix(site.settings, f"{name}-copy")).entities
+    assert (faults, sum(totals["mentions"].values())) == ([], 2)

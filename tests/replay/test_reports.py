@@ -44,6 +44,8 @@ def test_published_opinions_are_paired_with_their_own_messages(disputed):
         each["entity"]: (each["shift"]["value"], each["shift"]["significant"]) for each in summary["entities"]
     }
     assert shifts == {ODD: (200, True), "b": (0, False)}
+    [food] = (each for each in found["aspects"] if each["aspect"] == FOOD)
+    assert (food["model"]["positive"], food["baseline"]["positive"]) == (20, 10)
     gain = summary["scores_of_records"]["gain"]["polarity_accuracy"]
     assert (gain["value"], gain["significant"], summary["published_by"]) == (50, True, {"old@1": 20})
 
@@ -79,8 +81,8 @@ def test_least_sure_posts_are_exported_as_train_reads_them(site, tmp_path, file_
 @given(st.lists(st.integers(0, 30)), st.integers(0, 5))
 def test_top_holds_the_highest_distinct_texts(ranks, size):
     top = Top(size)
-    for rank in ranks:
-        top.offer(str(rank), rank, rank)
+    for at, rank in enumerate(ranks):
+        top.offer(f"RT @user{at}: {rank} https://t.co/{at}", rank, rank)
     assert top.items() == sorted(set(ranks), reverse=True)[:size]
 
 

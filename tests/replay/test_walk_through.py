@@ -43,7 +43,7 @@ def test_walk_through_teaches_an_aspect_promotes_the_model_and_goes_back(start_a
         assert record["model"].startswith(f"{model}@")
         return {opinion["aspect"] for opinion in record["opinions"]}
 
-    assert "300 posts of the domain general" in run_next()
+    assert "500 posts of the domain general" in run_next()
     for _ in ("labels", "held-out posts", "training"):
         run_next()
     assert re.search(r"Aspect F1 .* \+[1-9]", run_next())

@@ -31,6 +31,22 @@ class DifferingPost:
 
 
 @dataclass(frozen=True)
+class Sentiment:
+    total: int
+    positive: int
+    neutral: int
+    negative: int
+    net: float | None  # the positive share less the negative, in points
+
+
+@dataclass(frozen=True)
+class AspectShift:
+    aspect: str
+    model: Sentiment
+    baseline: Sentiment
+
+
+@dataclass(frozen=True)
 class Agreement:
     """In percent; None where neither side has a label of the kind."""
 
@@ -42,15 +58,8 @@ class Agreement:
     entity_agreement: float | None
     opinion_agreement: float | None
     identical_posts: float | None
+    aspects: list[AspectShift]  # those whose number of opinions changes most come first
     most_different: list[DifferingPost]
-
-
-@dataclass(frozen=True)
-class Sentiment:
-    positive: int
-    neutral: int
-    negative: int
-    net: float | None  # the positive share less the negative, in points
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,7 @@ class Comparison:
         self._posts = self._identical = self._only_model = self._only_baseline = 0
         # Labels of posts, of entities and of opinions, counted once for each side that gives them.
         self._shared, self._given = [0, 0, 0], [0, 0, 0]
+        self._aspects: defaultdict[str, Counter[Verdicts]] = defaultdict(Counter)
         self._differing: Top[Post] = Top(examples)
 
     def add(self, post: Post, *, counts_lone: bool) -> None:
@@ -92,6 +102,10 @@ class Comparison:
                 return
             self._posts += 1
             shared, given = (0, 0, 0), (2, 2 * len(lone.entities), 2 * len(lone.opinions))
+        for opinion in ours.opinions if ours else ():
+            self._aspects[opinion.aspect][opinion.polarity, None] += 1
+        for opinion in theirs.opinions if theirs else ():
+            self._aspects[opinion.aspect][None, opinion.polarity] += 1
         for kind in range(3):
             self._shared[kind] += 2 * shared[kind]
             self._given[kind] += given[kind]
@@ -107,8 +121,15 @@ class Comparison:
             for topic, ours, theirs, _ in self._differing.items()
             if ours and theirs
         ]
+        aspects = [
+            AspectShift(name, _sentiment(each, 0), _sentiment(each, 1))
+            for name, each in self._aspects.items()
+        ]
+        aspects.sort(
+            key=lambda each: (-abs(each.model.total - each.baseline.total), -each.model.total, each.aspect)
+        )
         counts = self._posts, self._only_model, self._only_baseline
-        return Agreement(*counts, overall, of_posts, of_entities, of_opinions, identical, differing)
+        return Agreement(*counts, overall, of_posts, of_entities, of_opinions, identical, aspects, differing)
 
 
 class Entities:
@@ -145,11 +166,10 @@ def _shift(verdicts: frozenset[tuple[Verdicts, int]]) -> Difference | None:
 
 def _sentiment(verdicts: Counter[Verdicts], side: int) -> Sentiment:
     negative, neutral, positive = (
-        sum(posts for pair, posts in verdicts.items() if pair[side] == polarity) for polarity in POLARITIES
+        sum(count for pair, count in verdicts.items() if pair[side] == polarity) for polarity in POLARITIES
     )
-    return Sentiment(
-        positive, neutral, negative, _percent(positive - negative, positive + neutral + negative)
-    )
+    total = positive + neutral + negative
+    return Sentiment(total, positive, neutral, negative, _percent(positive - negative, total))
 
 
 def _shared_opinions(ours: Record, theirs: Record) -> int:

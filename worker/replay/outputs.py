@@ -1,5 +1,6 @@
 """Where a replay's records go: a file, a topic, or counts under another prefix."""
 
+import asyncio
 import contextlib
 import time
 from collections import defaultdict
@@ -16,11 +17,14 @@ from worker.replay.options import under_prefix
 from worker.replay.stretch import Fetched
 from worker.settings import Settings
 from worker.store.batch import Batch, Record
+from worker.store.connection import Unavailable
 from worker.store.generations import Store
 from worker.store.layout import root_key
 from worker.store.shard import Shard, Stale
 from worker.stream.publish import murmur2, open_producer, publish
 from worker.stream.topics import ensure_topics
+
+OUTAGE_S, RETRY_S = 60, 0.5  # a long replay should outlast a failover of Redis
 
 Output = Callable[[Fetched, Outcome], Awaitable[None]]
 
@@ -62,9 +66,12 @@ async def to_prefix(settings: Settings, prefix: str) -> AsyncIterator[Output]:
     numbers = range(settings.store.shards)
     batches = [Batch(settings.store, time.time()) for _ in numbers]
 
+    applied = [0 for _ in numbers]
+
     async def apply(number: int) -> None:
         batch, batches[number] = batches[number], Batch(settings.store, time.time())
-        await shards[number].apply(batch, {}, {"replayed": str(time.time())})
+        await _apply_once(shards[number], batch, applied[number])
+        applied[number] += 1
 
     async def write(fetched: Fetched, outcome: Outcome) -> None:
         if not outcome.records:
@@ -95,6 +102,23 @@ async def to_prefix(settings: Settings, prefix: str) -> AsyncIterator[Output]:
                 for number, shard in enumerate(shards):
                     await store.abandon(shard)
                     await store.sweep(number, time.time())
+
+
+async def _apply_once(shard: Shard, batch: Batch, earlier: int) -> None:
+    """Batches are numbered as a worker's have offsets, so a retry doubles none and a loss shows."""
+    expected, changes = {"batches": str(earlier or "")}, {"batches": str(earlier + 1)}
+    deadline = time.monotonic() + OUTAGE_S
+    while True:
+        try:
+            return await shard.apply(batch, expected, changes)
+        except Stale:
+            if not changes.items() <= (await shard.state()).items():
+                raise
+            return None  # only the answer to an earlier try was lost
+        except Unavailable:
+            if time.monotonic() > deadline:
+                raise
+            await asyncio.sleep(RETRY_S)
 
 
 async def drop_counts(settings: Settings, prefix: str) -> bool:

@@ -43,6 +43,8 @@ def _sections(summary: Summary) -> Iterator[tuple[tables.Table, list[plots.Figur
         yield table, []
     if summary.entities:
         yield tables.entity_table(summary.entities, ROWS), [plots.of_entities(summary.entities)]
+    if summary.comparison and summary.comparison.aspects:
+        yield tables.aspect_table(summary.comparison.aspects, plots.ROWS), []
     if not scores:
         return
     sides = {"Model": scores.model, "Baseline": scores.baseline}

@@ -57,7 +57,7 @@ def of_entities(entities: Sequence[EntityShift]) -> Figure:
             "showlegend": False,
             "hoverinfo": "skip",
         }
-        traces = [link, _dots("Baseline", theirs, rows), *traces]
+        traces = [link, _dots("Baseline", theirs, rows, 15), *traces]  # larger, to show under an equal one
     axis = {
         "title": {"text": "Net sentiment"},
         "range": [-104, 104],
@@ -89,8 +89,8 @@ def of_confusion(card: Card, side: str) -> Figure:
     return {"data": [trace], "layout": _layout(260) | axes}
 
 
-def _dots(side: str, values: Sequence[float | None], rows: Sequence[float]) -> Figure:
-    marker = {"color": COLOURS[side], "size": 9}
+def _dots(side: str, values: Sequence[float | None], rows: Sequence[float], size: int = 9) -> Figure:
+    marker = {"color": COLOURS[side], "size": size}
     return {
         "name": side,
         "x": values,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from absa_nn.results import POLARITIES
 from training.bootstrap import Difference, Estimate
 from training.scoreboard import Card
-from worker.replay.comparison import Agreement, EntityShift, Labels
+from worker.replay.comparison import Agreement, AspectShift, EntityShift, Labels
 from worker.replay.scores import Group, Scores
 from worker.replay.summary import Summary
 
@@ -99,7 +99,7 @@ def entity_table(entities: Sequence[EntityShift], most: int) -> Table:
     for each in entities[:most]:
         ours = each.model
         counts = ours.positive, ours.neutral, ours.negative
-        rows.append([each.entity, f"{sum(counts):,}"])
+        rows.append([each.entity, f"{ours.total:,}"])
         if each.baseline:
             rows[-1] += [_signed(each.baseline.net), _signed(ours.net), _starred(each.shift)]
         else:
@@ -107,6 +107,17 @@ def entity_table(entities: Sequence[EntityShift], most: int) -> Table:
     columns = ["Baseline", "Model", "Shift"] if is_compared else ["Positive", "Neutral", "Negative", "Net"]
     note = _of_all(rows, len(entities)) + "Net is the share of positive mentions less that of negative ones. "
     return Table("Net sentiment", ["Entity", "Mentions", *columns], rows, note + BEYOND_CHANCE * is_compared)
+
+
+def aspect_table(aspects: Sequence[AspectShift], most: int) -> Table:
+    rows = []
+    for each in aspects[:most]:
+        sides = each.baseline, each.model
+        rows.append(
+            [each.aspect, *(f"{side.total:,}" for side in sides), *(_signed(side.net) for side in sides)]
+        )
+    header = ["Aspect", "Baseline", "Model", "Baseline's net", "Model's net"]
+    return Table("Opinions by aspect", header, rows, _of_all(rows, len(aspects)) + "The most changed first.")
 
 
 def verdicts(labels: Labels) -> list[tuple[str, str]]:
@@ -171,4 +182,4 @@ def _signed(number: float | None) -> str:
 
 
 def _of_all(rows: list[list[str]], count: int) -> str:
-    return f"The largest {len(rows):,} of {count:,}: see --json. " if count > len(rows) else ""
+    return f"The first {len(rows):,} of {count:,}: see --json. " if count > len(rows) else ""

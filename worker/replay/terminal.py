@@ -25,6 +25,8 @@ def print_summary(summary: Summary, *, to_stderr: bool) -> None:
         shown += [tables.group_table(kind, groups, ROWS) for kind, groups in tables.breakdowns(scores)]
     if summary.entities:
         shown.append(tables.entity_table(summary.entities, ROWS))
+    if summary.comparison and summary.comparison.aspects:
+        shown.append(tables.aspect_table(summary.comparison.aspects, ROWS))
     for table in shown:
         _print_table(console, table)
     if summary.comparison and summary.comparison.most_different:
