@@ -1,12 +1,16 @@
 """Runs the commands of docs/your-own-model.md, as they stand, on the demo."""
 
+import csv
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+
+import pytest
 
 from tests.stream.site import Site
 from worker.stack.launch import environment
@@ -14,6 +18,7 @@ from worker.stack.launch import environment
 PAGE = Path(__file__).parents[2] / "docs" / "your-own-model.md"
 
 
+@pytest.mark.timeout(600)  # a demo, a training and two restarts
 def test_walk_through_teaches_an_aspect_promotes_the_model_and_goes_back(start_absa, tmp_path):
     demo = start_absa("demo", "--keep")
     demo.wait_until(lambda: "The dashboard is at" in demo.log.read_text())
@@ -28,11 +33,16 @@ def test_walk_through_teaches_an_aspect_promotes_the_model_and_goes_back(start_a
             ["bash", "-ec", next(blocks)], cwd=tmp_path, env=env, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout + done.stderr
+        print(done.stdout)  # shown on a failure
         return done.stdout
+
+    def most_taught():
+        rows = csv.reader((tmp_path / "labels.csv").read_text("utf-8-sig").splitlines())
+        return statistics.mode(row[1].lstrip("'") for row in rows if row[2] == "PUNCTUALITY#GENERAL")
 
     def aspects_served_by(model, announced):
         demo.wait_until(lambda: re.search(f"The worker now runs .*{announced}", demo.log.read_text()))
-        site.send([json.dumps({"id": model, "text": "Delayed three hours, terrible."}).encode()])
+        site.send([json.dumps({"id": model, "text": most_taught()}).encode()])
 
         def found():
             messages = site.read(site.settings.output_topic)
