@@ -26,8 +26,8 @@ SIZES = Sizes()
 FIRST_SCHEDULE = Schedule(
     epochs=4, batch_characters=12_000, rate=2e-3, token_rate=0.12, dropout=0.1, token_dropout=0.04
 )
-SCHEDULE = Schedule(epochs=9, batch_characters=12_000, rate=2e-3, token_rate=0.08, perturbation=0.08)
-GUESSED_SHARE = 1.0
+SCHEDULE = replace(FIRST_SCHEDULE, epochs=8, token_rate=0.1, token_dropout=0.05, perturbation=0.08)
+GUESSED_SHARE = 1.5
 # The served domains, each with the threshold that validation data picks. A run on all the data keeps these.
 THRESHOLDS = {
     "general": 0.325, "restaurants": 0.325, "hotels": 0.3, "laptops": 0.275, "phones": 0.2, "cameras": 0.175,
@@ -68,7 +68,7 @@ def prepare(mix: Callable[[], Mix], work: Path, device: torch.device) -> None:
     if not (work / TEACHER_FILE).exists():
         teach(mix(), device, work)
     if not (work / GUESSES).exists():
-        panel = [load_teacher(work, device), Model(ModelFolder.load(work / FIRST_CNN), device)]
+        panel = {load_teacher(work, device): 0.7, Model(ModelFolder.load(work / FIRST_CNN), device): 0.3}
         (work / GUESSES).write_bytes(msgspec.msgpack.encode(transfer_set(mix(), panel)))
 
 

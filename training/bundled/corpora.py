@@ -70,13 +70,12 @@ def gather(root: Path, tests: set[int], left_out: Iterable[str], all_data: bool)
     _add_reviews(mix, root)
     _add_tweets(mix, root)
     for folder in ratings.TABLES:
-        mix.add(f"ratings/{folder}", ratings.read_table(root / "unlabelled" / folder), 0.3)
-    mix.add("ratings/en-yelp", ratings.read_yelp(root / "unlabelled/en-yelp"), 0.08)
+        mix.add(f"ratings/{folder}", ratings.read_table(root / "unlabelled" / folder), 0.12)
+    mix.add("ratings/en-yelp", ratings.read_yelp(root / "unlabelled/en-yelp"), 0.03)
     for name, documents in read_written().items():
-        domain = name.partition(".")[0]
-        mix.add(
-            f"written/{name}", documents if domain == GENERAL else _in_general_too(documents, domain), 1.5
-        )
+        domain, language, _ = name.split(".")
+        stays_apart = domain == GENERAL or language == "zh"  # as the Chinese reviews do
+        mix.add(f"written/{name}", documents if stays_apart else _in_general_too(documents, domain), 1.2)
     if all_data:
         _spend_validation(mix)
     for corpora in (mix.training, mix.validation):
@@ -121,7 +120,7 @@ def _add_reviews(mix: Mix, root: Path) -> None:
                     for document, source in zip(_read(path, domain), english, strict=True)
                 ]
                 mix.add(
-                    f"m-absa/{folder}/{path.parent.name}/{part}", _in_general_too(translated, domain), 0.35
+                    f"m-absa/{folder}/{path.parent.name}/{part}", _in_general_too(translated, domain), 0.25
                 )
     for name, folder, domain in (("hotels", "hotels", "hotels"), ("food", "amazon_ff", "food")):
         documents = _read(root / f"oats/{folder}/quads/train.txt", domain)
@@ -137,7 +136,7 @@ def _add_reviews(mix: Mix, root: Path) -> None:
 
 
 def _add_tweets(mix: Mix, root: Path) -> None:
-    mix.add("dong2014", _read(root / "dong2014/train.raw"), 2, GENERAL)
+    mix.add("dong2014", _read(root / "dong2014/train.raw"), 3, GENERAL)
     mix.add("stompol", _read(root / "stompol/stompol-train-tagged.xml"), 3, GENERAL)
     mix.add("airline-tweets", map(_with_verdict, _read(root / "airline-tweets/Tweets.csv")), 0.8, GENERAL)
     for name in ("intertass-train-tagged", "intertass-development-tagged", "politics-test-tagged"):

@@ -16,10 +16,11 @@ from training.labelled_batch import LabelledBatch
 
 BATCH_CHARACTERS = 5000
 LEAST_PRESENCE = 0.02  # a less likely aspect is labelled as absent
+Panel = dict[Model, float]  # each model's weight
 
 
 @torch.inference_mode()
-def guessed(panel: Sequence[Model], documents: Sequence[Document], domains: Sequence[str]) -> list[Document]:
+def guessed(panel: Panel, documents: Sequence[Document], domains: Sequence[str]) -> list[Document]:
     """The documents, with the panel's mean answers in place of their own labels. Targets keep their spans."""
     parts = slices((document.length for document in documents), BATCH_CHARACTERS)
     return [document for part in parts for document in _guessed(panel, documents[part], domains)]
@@ -56,20 +57,21 @@ class _Answers:
         return list(zip(owners, judged, strict=True))
 
 
-def _guessed(panel: Sequence[Model], documents: Sequence[Document], domains: Sequence[str]) -> list[Document]:
+def _guessed(panel: Panel, documents: Sequence[Document], domains: Sequence[str]) -> list[Document]:
     passages = [passage for document in documents for passage in document.passages]
     if not any(passage.text.strip() for passage in passages):
         return []
     answers = [_Answers(model, documents) for model in panel]
+    weights = list(panel.values())
     aspects: list[dict[str, list[AspectLabel]]] = [{domain: [] for domain in domains} for _ in passages]
     for domain in domains:
         names = [
-            a for a in panel[0].domains[domain].aspects if all(a in m.domains[domain].aspects for m in panel)
+            a for a in next(iter(panel)).domains[domain].aspects if all(a in m.domains[domain].aspects for m in panel)
         ]
-        presence = _mean([each.presence(domain, names) for each in answers])
+        presence = _mean([each.presence(domain, names) for each in answers], weights)
         rows, columns = torch.nonzero(presence > LEAST_PRESENCE, as_tuple=True)
         if len(rows):
-            judged = _mean([each.of_aspects(rows, columns) for each in answers])
+            judged = _mean([each.of_aspects(rows, columns) for each in answers], weights)
             for row, column, chance, odds in zip(
                 rows.tolist(),
                 columns.tolist(),
@@ -81,27 +83,28 @@ def _guessed(panel: Sequence[Model], documents: Sequence[Document], domains: Seq
                 aspects[row][domain].append(label)
 
     views = defaultdict(list)
-    for owner, view in (span for each in answers for span in each.of_spans()):
-        views[owner].append(view)
+    for each, weight in zip(answers, weights, strict=True):
+        for owner, view in each.of_spans():
+            views[owner].append((view, weight))
 
     def relabelled(at: int, passage: Passage) -> Passage:
         targets = []
         for number, target in enumerate(passage.targets):
             if views[at, number]:
-                odds = tuple(_mean(views[at, number]).tolist())
+                odds = tuple(_mean(*zip(*views[at, number], strict=True)).tolist())
                 targets.append(target._replace(polarity=_likeliest(odds), odds=odds))
         return replace(passage, aspects=aspects[at], targets=tuple(targets), thoroughness=1.0)
 
     made = map(relabelled, range(len(passages)), passages)
-    wholes = _mean([each.of_documents for each in answers]).tolist()
+    wholes = _mean([each.of_documents for each in answers], weights).tolist()
     return [
         Document(tuple(islice(made, len(document.passages))), odds=tuple(odds))
         for document, odds in zip(documents, wholes, strict=True)
     ]
 
 
-def _mean(answers: Sequence[Tensor]) -> Tensor:
-    return torch.stack([answer.float() for answer in answers]).mean(0)
+def _mean(answers: Sequence[Tensor], weights: Sequence[float]) -> Tensor:
+    return torch.stack(list(answers), -1).float() @ torch.tensor(weights) / sum(weights)
 
 
 def _likeliest(odds: Odds) -> Polarity:

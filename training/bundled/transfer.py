@@ -2,20 +2,18 @@
 
 import random
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 from tqdm import tqdm
 
-from absa_nn.model import Model
 from absa_nn.results import GENERAL
 from training.bundled.corpora import Mix, semeval_domain
-from training.bundled.guesses import guessed
+from training.bundled.guesses import Panel, guessed
 from training.documents import Document, Passage
 from training.holdout import without
 
 # By the start of a corpus's name: the part of it that is labelled, and for which domains. The teacher reads
-# 3,000 tokens a second on a core, so the choice favours text that is like the domains' own.
+# 2,500 tokens a second on a core, so the choice favours text that is like the domains' own.
 SOURCES: dict[str, tuple[float, tuple[str, ...]]] = {
     "semeval2016": (1, ()),  # and its own domain
     "mams/atsa": (1, ("restaurants",)),
@@ -31,6 +29,7 @@ SOURCES: dict[str, tuple[float, tuple[str, ...]]] = {
     "ratings/zh-shopping": (0.5, ("phones", "cameras")),
     "ratings/tr-shopping": (0.3, (GENERAL,)),
     "ratings/ar-reviews": (0.4, ("hotels", GENERAL)),
+    **{f"written/{domain}": (1, (domain,)) for domain in ("restaurants", "laptops", "phones", "cameras")},
     "semeval2017": (1, ()),
     "xlm-t": (1, ()),
     "dong2014": (1, ()),
@@ -41,7 +40,7 @@ SOURCES: dict[str, tuple[float, tuple[str, ...]]] = {
 _PASSAGE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[，。！？；])(?=\w)|(?<=[\u4e00-\u9fff],)|\n")
 
 
-def transfer_set(mix: Mix, panel: Sequence[Model]) -> dict[str, list[Document]]:
+def transfer_set(mix: Mix, panel: Panel) -> dict[str, list[Document]]:
     labelled = {}
     for name, corpus in tqdm(mix.training.items(), "Labelling", unit="corpus"):
         for start, (part, domains) in SOURCES.items():
