@@ -30,7 +30,7 @@ SCHEDULE = replace(FIRST_SCHEDULE, epochs=8, token_rate=0.1, token_dropout=0.05,
 GUESSED_SHARE = 1.5
 # The served domains, each with the threshold that validation data picks. A run on all the data keeps these.
 THRESHOLDS = {
-    "general": 0.325, "restaurants": 0.325, "hotels": 0.3, "laptops": 0.275, "phones": 0.2, "cameras": 0.175,
+    "general": 0.335, "restaurants": 0.345, "hotels": 0.28, "laptops": 0.3, "phones": 0.24, "cameras": 0.24,
 }  # fmt: skip
 # Only the student sees these, so the stages before it also serve the run that scores on them as unseen.
 STUDENTS_OWN = ("airline", "food")

@@ -35,11 +35,11 @@ class Subwords(Tokenizer):
     """The transformer's tokens for the CNN's words, with names and handles hidden just the same."""
 
     def __init__(self) -> None:
-        self._subwords = AutoTokenizer.from_pretrained(TRANSFORMER).backend_tokenizer
+        self._pretrained = AutoTokenizer.from_pretrained(TRANSFORMER).backend_tokenizer
 
     def encode(self, words: Sequence[str]) -> Tokens:
         spelled = list(map(_spelled, words))
-        found = self._subwords.encode("".join(spelled), add_special_tokens=False)
+        found = self._pretrained.encode("".join(spelled), add_special_tokens=False)
         ends = np.array([end for _, end in found.offsets], np.int64)
         # One token can hold several Chinese characters, and then it counts as the last one's.
         return Tokens(

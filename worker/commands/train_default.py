@@ -16,7 +16,7 @@ from worker.extras import require_extra
 @click.option("--all-data", is_flag=True, help="Train on the validation sets too.")
 @click.option(
     "--work", type=click.Path(path_type=Path), default="build/default-model", show_default=True,
-    metavar="DIR", help="Where the teachers and their labels are kept (1.5 GB). Delete it to make them again.",
+    metavar="DIR", help="Where the teachers and their labels are kept (1 GB). Delete it to make them again.",
 )  # fmt: skip
 @epochs_option
 @device_option
