@@ -66,7 +66,9 @@ def _guessed(panel: Panel, documents: Sequence[Document], domains: Sequence[str]
     aspects: list[dict[str, list[AspectLabel]]] = [{domain: [] for domain in domains} for _ in passages]
     for domain in domains:
         names = [
-            a for a in next(iter(panel)).domains[domain].aspects if all(a in m.domains[domain].aspects for m in panel)
+            a
+            for a in next(iter(panel)).domains[domain].aspects
+            if all(a in m.domains[domain].aspects for m in panel)
         ]
         presence = _mean([each.presence(domain, names) for each in answers], weights)
         rows, columns = torch.nonzero(presence > LEAST_PRESENCE, as_tuple=True)
