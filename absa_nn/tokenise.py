@@ -19,6 +19,11 @@ RESERVED = ("<pad>", "<unk>", *(WORD_START + placeholder for placeholder in PLAC
 CACHED_WORDS = 2**19  # a power of two; 16 bytes each
 CACHED_TOKENS = 2**20
 
+_NO_OTHER_STAGES: dict[str, object] = {
+    "version": "1.0", "truncation": None, "padding": None, "added_tokens": [], "normalizer": None,
+    "pre_tokenizer": None, "post_processor": None, "decoder": None,
+}  # fmt: skip
+
 
 @dataclass
 class Tokens:
@@ -51,10 +56,9 @@ class Tokenizer:
         return cls(msgspec.json.decode(saved, type=_Saved).model.vocab)
 
     def to_json(self) -> bytes:
-        """In the `tokenizers` library's format."""
-        import tokenizers
-
-        return str(tokenizers.Tokenizer(tokenizers.models.Unigram(self.pieces, UNKNOWN)).to_str()).encode()
+        """As the `tokenizers` library saves a unigram model."""
+        model = {"type": "Unigram", "unk_id": UNKNOWN, "vocab": self.pieces, "byte_fallback": False}
+        return msgspec.json.encode(_NO_OTHER_STAGES | {"model": model})
 
     def encode(self, words: Words) -> Tokens:
         hashes, lengths = words.hashes(), words.ends - words.starts

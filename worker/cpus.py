@@ -40,7 +40,7 @@ def cgroup_limits(root: Path) -> list[float]:
 
 def thread_variables(threads: int) -> dict[str, str]:
     """Left alone, each of these libraries starts a thread for every core of the machine."""
-    return {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS", "RAYON")}
+    return {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
 
 
 def limit_threads(wanted: int) -> int:

@@ -73,6 +73,11 @@ def test_subwords_are_those_of_the_tokenizers_library(tokenizer, library, word):
     assert tokenizer._subwords.spell(word) == [token.id for token in library.tokenize(WORD_START + word)]
 
 
+def test_the_vocabulary_is_saved_as_the_tokenizers_library_saves_it(tokenizer):
+    theirs = tokenizers.Tokenizer(tokenizers.models.Unigram(tokenizer.pieces, tokenise.UNKNOWN))
+    assert tokenizer.to_json() == theirs.to_str().encode()
+
+
 def spelled(tokenizer, words):
     tokens = tokenizer.encode(words)
     return [tokens.ids[first:end].tolist() for first, end in pairwise(tokens.word_starts)]

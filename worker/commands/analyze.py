@@ -1,7 +1,6 @@
 """absa analyze"""
 
 import gc
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -43,7 +42,6 @@ def command(
 
     # Processes use the cores better than these libraries' threads do, and a thread does not survive a fork.
     limit_threads(1)
-    os.environ["TOKENIZERS_PARALLELISM"] = "false"
     tune_for_batches()
 
     from worker.feeds.settings import InputSettings
