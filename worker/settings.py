@@ -81,6 +81,11 @@ class Settings(Section):
             )
         return self
 
+    @property
+    def aggregate_group(self) -> str:
+        """The consumer group that shares out the opinions topic."""
+        return f"{self.group}-aggregate"
+
     def input_of(self, topic: str) -> InputSettings:
         inputs = {source.topic: source for source in self.inputs}
         if topic not in inputs:

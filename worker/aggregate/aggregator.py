@@ -65,7 +65,7 @@ class Aggregator:
             try:
                 async with following(
                     self._settings,
-                    group_id=f"{self._settings.group}-aggregate",
+                    group_id=self._settings.aggregate_group,
                     session_timeout_ms=session_ms,
                     heartbeat_interval_ms=session_ms // 6,
                     metadata_max_age_ms=TOPIC_CHECK_S * 1000,  # finds partitions that were added

@@ -84,13 +84,15 @@ class MetadataRequest10(RequestStruct):  # type: ignore[misc]
 
 
 class TopicRequest(Request[MetadataRequest10]):  # type: ignore[misc]
+    """A topic's metadata, and if wanted what we may do to it. It creates no topic."""
+
     API_KEY = 3
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, *, with_rights: bool = False) -> None:
+        self._name, self._with_rights = name, with_rights
 
     def build(self, request_struct_class: Any) -> Any:
-        return request_struct_class([(bytes(16), self._name, {})], False, False, False, {})
+        return request_struct_class([(bytes(16), self._name, {})], False, False, self._with_rights, {})
 
 
 async def describe(client: AIOKafkaClient, name: str) -> Topic:

@@ -8,10 +8,10 @@ import time
 from itertools import islice
 from pathlib import Path
 
-import orjson
 import psutil
 
 from absa_nn import AbsaError
+from worker.bench.contenders import as_record
 from worker.bench.workload import Workload, make_workload, renamed
 from worker.demo import SAMPLE_POSTS
 from worker.files.options import FileOptions
@@ -34,7 +34,7 @@ async def fill(settings: Settings, workload: Workload, count: int) -> None:
     await ensure_topics(settings)
     posts = islice(renamed(workload.measured, "post"), count)
     async with open_producer(settings) as producer:
-        while batch := [(post["id"].encode(), orjson.dumps(post)) for post in islice(posts, POSTS_A_SEND)]:
+        while batch := list(map(as_record, islice(posts, POSTS_A_SEND))):
             await publish(producer, settings.inputs[0].topic, batch)
 
 
@@ -55,7 +55,7 @@ def time_replay(config: Path, options: list[str]) -> tuple[float, float, float]:
         _, status, usage = os.wait4(replay.pid, 0)
     if status:
         raise AbsaError("the replay failed")
-    return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+    return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
 
 
 def main(count: int, files: list[Path]) -> None:

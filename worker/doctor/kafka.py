@@ -13,7 +13,7 @@ from worker.stream.transaction import TRANSACTION_TIMEOUT_MS
 
 
 async def check_groups(settings: Settings, admin: AIOKafkaAdminClient) -> Finding:
-    groups = [settings.group, f"{settings.group}-aggregate"]
+    groups = [settings.group, settings.aggregate_group]
     if denied := [group for group in groups if not await may_join(admin, group)]:
         return Finding("fault", "groups", f"grant Read on these groups: {', '.join(denied)}")
     try:

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import AsyncIterator, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.protocol.api import Request
 
 from absa_nn import AbsaError
-from worker.aggregate.topic import MetadataRequest10
+from worker.aggregate.topic import TopicRequest
 from worker.doctor.finding import Finding
 from worker.settings import Settings
 from worker.stream.topics import new_topic, topic_configs
@@ -18,18 +17,6 @@ from worker.stream.topics import new_topic, topic_configs
 RIGHT_BITS = {"Read": 3, "Write": 4}  # in Kafka's field of authorized operations
 RIGHTS_NOT_TOLD = -(2**31)
 NO_LEADER = -1
-
-
-class RightsRequest(Request[MetadataRequest10]):  # type: ignore[misc]
-    """A topic's metadata, with what we may do to it. It creates no topic."""
-
-    API_KEY = 3
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def build(self, request_struct_class: Any) -> Any:
-        return request_struct_class([(bytes(16), self._name, {})], False, False, True, {})
 
 
 class Seen(NamedTuple):
@@ -78,7 +65,7 @@ async def check_topics(
 
 async def look_at(admin: AIOKafkaAdminClient, topic: str) -> Seen:
     try:
-        response = await admin._send_request(RightsRequest(topic))
+        response = await admin._send_request(TopicRequest(topic, with_rights=True))
     except NotImplementedError:
         raise AbsaError("the broker is too old: absa needs Kafka 2.8 or later") from None
     [(code, _, _, _, partitions, bits, _)] = response.topics

@@ -13,7 +13,8 @@ import numpy as np
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 from numpy.typing import NDArray
 
-from absa_nn.ragged import Indices, bounds
+from absa_nn.characters import codes_of
+from absa_nn.ragged import Indices, bounds, rows_of
 from worker.watchlist.folding import fold_character, joins_words
 from worker.watchlist.hits import Hits
 
@@ -33,11 +34,11 @@ class Joined:
 
     def __init__(self, texts: Sequence[str]) -> None:
         self.text = _SEPARATOR.join(["", *texts, ""])
-        self.codes = np.frombuffer(self.text.encode("utf-32-le"), np.uint32)
+        self.codes = codes_of(self.text)
         self.starts = bounds(np.fromiter(map(len, texts), np.int64, len(texts)) + 1) + 1  # (N + 1)
 
     def texts_at(self, places: Indices) -> Indices:
-        return self.starts.searchsorted(places, "right") - 1
+        return rows_of(self.starts, places)
 
 
 class _Origins(NamedTuple):
