@@ -71,9 +71,8 @@ class Reading:
 
     def findings(self, answers: Answers) -> Findings:
         batch, entities, learned = self._batch, self._entities, len(answers.aspects)
-        named = learned + len(
-            entities.to_judge
-        )  # the rows of verdicts: aspects, then entities, then keywords
+        # The rows of verdicts: aspects, then entities, then keywords.
+        named = learned + len(entities.to_judge)
         whole = np.full(len(answers.of_posts), NEUTRAL)  # a text with no words stays so
         whole[batch.sentence_texts] = answers.of_posts.argmax(1)[batch.sentence_texts]
         towards = entities.polarities(whole, answers.verdicts[learned:named])
@@ -108,10 +107,8 @@ class Reading:
         (first, end), clause_words = self._keywords, self._batch.sentence_words
         clauses = rows_of(clause_words, first)
         first, last = _stretch(first, end - 1, self._token_words[judging])
-        first, last = (
-            np.maximum(first, clause_words[clauses]),
-            np.minimum(last, clause_words[clauses + 1] - 1),
-        )
+        first = np.maximum(first, clause_words[clauses])
+        last = np.minimum(last, clause_words[clauses + 1] - 1)
         texts = self._batch.sentence_texts[clauses]
         return Opinions(texts, clauses, self._keyword_names, probabilities, first, last)
 
@@ -137,10 +134,8 @@ def tabulated(
 ) -> Findings:  # fmt: skip
     """`whole` and `towards` are the texts' and the entities' polarities; `owners`, each opinion's entity."""
     texts, sentence_words = opinions.texts, segments.sentence_words
-    sentences, labels = (
-        rows_of(sentence_words, scopes.clause_words[opinions.clauses]),
-        opinions.probabilities.argmax(1),
-    )
+    sentences = rows_of(sentence_words, scopes.clause_words[opinions.clauses])
+    labels = opinions.probabilities.argmax(1)
     return Findings(
         _POLARITIES[whole].tolist(),
         entities.bounds,

@@ -63,9 +63,7 @@ def places_of(mentions: Places, text_starts: Indices) -> Indices:
 
 def segment(texts: Sequence[str], entities: Places = NOWHERE) -> Segments:
     """Each mention in `entities` becomes one word, the same for all, so that no name sways its own score."""
-    joined = (
-        "\n".join(["", *texts, ""]) if texts else "\n"
-    )  # a blank at each end spares every edge case below
+    joined = "\n".join(["", *texts, ""])  # a blank at each end spares every edge case below
     text_starts = bounds(np.fromiter(map(len, texts), np.int64, len(texts)) + 1) + 1
     codes = codes_of(joined)
     kinds = kinds_of(codes)

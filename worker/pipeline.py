@@ -1,4 +1,4 @@
-"""The one function from messages to opinion records. The worker, `analyze` and `bench` all call it."""
+"""The one function from messages to opinion records. Every command that analyses posts calls it."""
 
 import time
 from collections import Counter

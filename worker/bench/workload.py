@@ -23,7 +23,7 @@ Document = dict[str, Any]  # a post of the json format
 WATCHED_ENTITIES = 1000
 NAMES_FROM_TEXTS = 100  # many more would make a brand of every capitalised word
 
-# Work grows with both the posts and their length. These keep a run to about two minutes.
+# Work grows with both the posts and their length. These keep a run short.
 MAX_POSTS = 60_000
 MAX_CHARACTERS = 8_000_000
 MIN_CHARACTERS = 1_000_000  # less is too quick to time, so it is repeated

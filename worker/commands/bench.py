@@ -15,7 +15,7 @@ from worker.files.options import FileOptions, reading_options
 # Each is a module of worker.bench, with measure() and show().
 PARTS_ON_POSTS = ("speed", "latency", "analyze", "library", "gpu")
 PARTS = (*PARTS_ON_POSTS, "queries", "alerts")
-PARTS_WITH_NO_EXTRA = ("library", "gpu")
+PARTS_WITH_NO_SERVICES = ("library", "gpu")
 
 
 @click.command()
@@ -54,7 +54,7 @@ def command(
         raise click.UsageError(f"--part {part} makes its own data, and takes no FILE, --posts or --model")
     if part != "gpu":
         limit_threads(1)  # the spinning of idle threads would count as work
-    if part not in PARTS_WITH_NO_EXTRA:
+    if part not in PARTS_WITH_NO_SERVICES:
         require_extra("demo")
         from worker.stack import exit_on_signals
 

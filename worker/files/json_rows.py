@@ -25,9 +25,8 @@ def _lines(text: Text) -> Iterator[tuple[int, bytes]]:
     """Each line's number and bytes."""
     lines = (line.encode(errors="surrogateescape") for line in text.lines())
     for number, line in enumerate(lines, 1):
-        while (
-            line.startswith(b"\0") and len(line) < CONFLUENT_HEADER_BYTES
-        ):  # the schema's id holds a newline
+        # A schema's id may hold a newline.
+        while line.startswith(b"\0") and len(line) < CONFLUENT_HEADER_BYTES:
             line += b"\n" + next(lines, b"")
         yield number, line
 

@@ -105,7 +105,7 @@ class Worker:
 
         self.analyzer = Analyzer.load(self.settings.model, device=self.settings.device)
         self.analyst = Analyst(self.settings, Pipeline(self.settings, self.analyzer))
-        name, device = self.analyzer.name, str(self.analyzer.device)
+        name, device = self.analyzer.name, self.analyzer.device
         metrics.MODEL.info({"model": name, "device": device, "version": version("absa")})
         metrics.WATCHED_ENTITIES.set(len(self.settings.entities))
         log.info("Loaded model %s on %s", name, device)

@@ -33,9 +33,8 @@ class Letter:
             partition.topic,
             partition.partition,
             message.offset,
-            reason[:MAX_REASON_CHARS]
-            .encode(errors="backslashreplace")
-            .decode(),  # it may quote a lone surrogate
+            # It may quote a lone surrogate.
+            reason[:MAX_REASON_CHARS].encode(errors="backslashreplace").decode(),
             message.timestamp,
             message.key,
             message.value,

@@ -17,9 +17,7 @@ class KafkaSettings(Section):
     sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
     username: str | None = None
     password: SecretStr | None = None
-    max_message_bytes: int = Field(
-        default=1_000_000, ge=10_000
-    )  # a topic's own limit counts where it is lower
+    max_message_bytes: int = Field(default=1_000_000, ge=10_000)  # a topic's lower limit counts instead
 
     # These apply to the topics that absa creates. One that exists is left as it is.
     partitions: PositiveInt = 4
