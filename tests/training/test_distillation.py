@@ -10,9 +10,9 @@ from absa_nn.model import Model
 from absa_nn.network import Packed
 from absa_nn.results import Opinion
 from training.bundled import measures
+from training.bundled.chunks import LONGEST_CHUNK, laid_out
 from training.bundled.corpora import Mix
 from training.bundled.guesses import guessed
-from training.bundled.teacher import LONGEST_CHUNK, _laid_out
 from training.bundled.transfer import transfer_set
 from training.bundled.written import FOLDER, read_written
 from training.documents import AspectLabel, Corpus, Document, Passage, TargetLabel
@@ -58,7 +58,7 @@ def test_the_teacher_reads_each_token_once_and_never_across_posts(posts):
     sentence_posts = torch.tensor([at for at, post in enumerate(posts) for _ in post])
     tokens = torch.arange(10, 10 + lengths.sum())
     starts = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
-    ids, _, chunks, places = _laid_out(Packed(tokens, starts, sentence_posts, len(posts)))
+    ids, _, chunks, places = laid_out(Packed(tokens, starts, sentence_posts, len(posts)))
     assert ids.ravel()[places].tolist() == tokens.tolist()
     token_chunks, token_posts = chunks.ravel()[places], sentence_posts.repeat_interleave(lengths).tolist()
     assert len(set(zip(token_chunks, token_posts, strict=True))) == len(set(token_chunks))

@@ -29,11 +29,14 @@ EXPECTED = [
 SAVED = {
     "clean.csv": CLEAN.encode(),
     "excel.CSV": codecs.BOM_UTF8
-    + b"Our labels;;;\r\n\r\nSentence;Category;Sentiment;Term\r\nFirm brakes, hard saddle; brakes ;POS;Brakes\r\n"
+    + b"Our labels;;;\r\n\r\nSentence;Category;Sentiment;Term\r\n"
+    b"Firm brakes, hard saddle; brakes ;POS;Brakes\r\n"
     b";;;\r\nIt came on Monday;;neutral;\r\nFirm brakes, hard saddle;Saddle;Negative\r\n",
-    "tabs.tsv": b"note\tText\tAspect\tPolarity\tTarget\nx\tFirm brakes, hard saddle\tBRAKES\tpositive\tbrakes\n"
+    "tabs.tsv": b"note\tText\tAspect\tPolarity\tTarget\n"
+    b"x\tFirm brakes, hard saddle\tBRAKES\tpositive\tbrakes\n"
     b"\tFirm brakes, hard saddle\tSADDLE\tnegative\t\n\tIt came on Monday\t\t\t\n",
-    "rows.jsonl": b'{"Text": "Firm brakes, hard saddle", "aspect": "brakes", "polarity": "pos", "target": "brakes"}\n\n'
+    "rows.jsonl": b'{"Text": "Firm brakes, hard saddle", "aspect": "brakes",'
+    b' "polarity": "pos", "target": "brakes"}\n\n'
     b'{"text": "Firm brakes, hard saddle", "aspect": "SADDLE", "polarity": "negative", "target": null}\n'
     b'{"text": "It came on Monday", "aspect": null}',
     "nested.json": orjson.dumps(

@@ -65,11 +65,8 @@ def _guessed(panel: Panel, documents: Sequence[Document], domains: Sequence[str]
     weights = list(panel.values())
     aspects: list[dict[str, list[AspectLabel]]] = [{domain: [] for domain in domains} for _ in passages]
     for domain in domains:
-        names = [
-            a
-            for a in next(iter(panel)).domains[domain].aspects
-            if all(a in m.domains[domain].aspects for m in panel)
-        ]
+        known = [model.domains[domain].aspects for model in panel]
+        names = [aspect for aspect in known[0] if all(aspect in own for own in known)]
         presence = _mean([each.presence(domain, names) for each in answers], weights)
         rows, columns = torch.nonzero(presence > LEAST_PRESENCE, as_tuple=True)
         if len(rows):
@@ -106,7 +103,7 @@ def _guessed(panel: Panel, documents: Sequence[Document], domains: Sequence[str]
 
 
 def _mean(answers: Sequence[Tensor], weights: Sequence[float]) -> Tensor:
-    return torch.stack(list(answers), -1).float() @ torch.tensor(weights) / sum(weights)
+    return torch.stack(list(answers), -1).float() @ torch.tensor(weights).float() / sum(weights)
 
 
 def _likeliest(odds: Odds) -> Polarity:

@@ -3,9 +3,7 @@
 Shapes: T tokens, laid out in R rows of width W; E is the transformer's width.
 """
 
-import heapq
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -18,17 +16,15 @@ from absa_nn.folder import Domain
 from absa_nn.model import Model, Served
 from absa_nn.network import Encoded, Network, Packed, Sizes
 from absa_nn.normalise import ENTITY, LONGEST_WORD, URL
-from absa_nn.ragged import Indices, bounds, slices
+from absa_nn.ragged import bounds
 from absa_nn.tokenise import Tokenizer, Tokens
+from training.bundled.chunks import laid_out
 from training.device import fastest_type
 from training.learner import Learner
 
 TRANSFORMER = "FacebookAI/xlm-roberta-base"
 LAYERS, FROZEN_LAYERS = 10, 4  # of its 12: this trains in 60% of the time
 SIZES = Sizes(embedding=768, window=1, features=384, keys=61, hidden=128)
-LONGEST_CHUNK = 110  # tokens that attend to each other
-ROW_TOKENS = 120
-_BEGIN, _PADDING, _END, _FIRST_POSITION = 0, 1, 2, 2  # the transformer's own numbering
 
 
 class Subwords(Tokenizer):
@@ -72,7 +68,7 @@ class Teacher(Learner):
 
     def embed(self, packed: Packed) -> tuple[Tensor, Packed]:
         device = packed.ids.device
-        ids, positions, chunks, places = (torch.from_numpy(part).to(device) for part in _laid_out(packed))
+        ids, positions, chunks, places = (torch.from_numpy(part).to(device) for part in laid_out(packed))
         fast = fastest_type(device)
         apart = (chunks[:, None, :, None] != chunks[:, None, None, :]).to(fast) * -1e4  # (R, 1, W, W)
         with torch.autocast(device.type, torch.bfloat16, enabled=fast is torch.bfloat16):
@@ -93,39 +89,3 @@ class ServedTeacher(Model):
 
     def encode(self, batch: Packed) -> Encoded:
         return self._teacher.encode(*self._teacher.embed(batch))
-
-
-def _laid_out(packed: Packed) -> tuple[Indices, Indices, Indices, Indices]:
-    """Several chunks to a row, so that little is padding.
-
-    Gives each (R, W) cell's id, position and chunk, and each (T) token's cell.
-    """
-    chunks = sorted(_chunks(packed), key=len, reverse=True)
-    filled = [(0, row) for row in range(1 + (len(packed.ids) + 2 * len(chunks)) // ROW_TOKENS)]
-    homes = []
-    for chunk in chunks:
-        column, row = filled[0]  # the emptiest
-        homes.append((row, column))
-        heapq.heapreplace(filled, (column + len(chunk) + 2, row))
-    width = (max(filled)[0] // 8 + 1) * 8
-    ids, positions, owners = np.full((3, len(filled) * width), _PADDING)
-    places, tokens = np.zeros(len(packed.ids), np.int64), packed.ids.cpu().numpy()
-    for number, (chunk, (row, column)) in enumerate(zip(chunks, homes, strict=True), _PADDING + 1):
-        cells = row * width + column + np.arange(len(chunk) + 2)
-        ids[cells] = _BEGIN, *tokens[chunk], _END
-        positions[cells], owners[cells] = np.arange(len(cells)) + _FIRST_POSITION, number
-        places[chunk] = cells[1:-1]
-    return ids.reshape(-1, width), positions.reshape(-1, width), owners.reshape(-1, width), places
-
-
-def _chunks(packed: Packed) -> Iterator[range]:
-    """Runs of a post's whole sentences; only an overlong sentence is cut."""
-    starts, posts = packed.sentence_starts.tolist(), packed.sentence_posts.tolist()
-    for _, sentences in groupby(range(len(posts)), posts.__getitem__):
-        parts = [
-            range(first, min(first + LONGEST_CHUNK, starts[at + 1]))
-            for at in sentences
-            for first in range(starts[at], starts[at + 1], LONGEST_CHUNK)
-        ]
-        for run in slices(map(len, parts), LONGEST_CHUNK) if parts else ():
-            yield range(parts[run][0].start, parts[run][-1].stop)
