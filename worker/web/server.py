@@ -42,12 +42,14 @@ def make_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
         async with aclosing(Queries(settings)) as queries:
-            chores = [asyncio.create_task(chore(queries)) for chore in (keep_warm, watch_redis)]
+            chores = {asyncio.create_task(chore(queries)) for chore in (keep_warm, watch_redis)}
             with closing(Trial(settings)) as trial:
                 yield {"queries": queries, "trial": trial, "turns": asyncio.Semaphore(QUERIES_AT_ONCE)}
-            for chore in chores:
-                chore.cancel()
-            await asyncio.wait(chores)
+            # On Python 3.11, Redis's client loses a cancellation that comes just as it has sent a command.
+            while chores:
+                for chore in chores:
+                    chore.cancel()
+                chores -= (await asyncio.wait(chores, timeout=0.1))[0]
 
     app = FastAPI(
         title="absa",
