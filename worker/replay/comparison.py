@@ -112,10 +112,8 @@ class Comparison:
 
     def result(self) -> Agreement:
         of_posts, of_entities, of_opinions = map(_percent, self._shared, self._given)
-        overall, identical = (
-            _percent(sum(self._shared), sum(self._given)),
-            _percent(self._identical, self._posts),
-        )
+        overall = _percent(sum(self._shared), sum(self._given))
+        identical = _percent(self._identical, self._posts)
         differing = [
             DifferingPost(topic, ours.id, ours.text, _labels(ours), _labels(theirs))
             for topic, ours, theirs, _ in self._differing.items()

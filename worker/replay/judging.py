@@ -18,11 +18,8 @@ def judge(
 ) -> None:
     """Fills in the rest of the summary."""
     has_published = options.against == PUBLISHED
-    comparison, entities, scorer = (
-        Comparison(options.examples),
-        Entities(),
-        Scorer(runners, has_published=has_published),
-    )
+    comparison, entities = Comparison(options.examples), Entities()
+    scorer = Scorer(runners, has_published=has_published)
     published_by: Counter[str] = Counter()
     least_sure = None
     if options.unsure:

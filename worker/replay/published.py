@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from aiokafka import AIOKafkaConsumer
 
 from worker.replay.stretch import Fetched, Stretches, offsets_from, read_stretch
-from worker.stream.publish import murmur2
+from worker.stream.publish import partitions_of
 from worker.stream.reading import extent
 
 CLOCK_SKEW_MS = 3_600_000  # how far a producer's clock may be ahead of a worker's
@@ -37,7 +37,7 @@ async def forgotten_posts(reader: AIOKafkaConsumer, stretches: Stretches) -> dic
                 else:
                     forgotten.pop(record.key, None)
         elif tombstones := [record for record in records if record.value is None and record.key]:
-            homes = (murmur2([record.key for record in tombstones]) & 0x7FFFFFFF) % len(stretches)
+            homes = partitions_of([record.key for record in tombstones], len(stretches))
             for record, home in zip(tombstones, homes.tolist(), strict=True):
                 if home != partition:
                     forgotten[record.key] = record.timestamp

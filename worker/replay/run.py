@@ -130,11 +130,8 @@ class Replay:
 
     async def analyse(self, reader: AIOKafkaConsumer, stretches: Stretches, outputs: list[Output]) -> None:
         """One partition after another, for a fixed order. The model works while we fetch and write."""
-        loop, bounds, batch_size = (
-            asyncio.get_running_loop(),
-            self.options.bounds,
-            self.settings.worker.batch_size,
-        )
+        loop = asyncio.get_running_loop()
+        bounds, batch_size = self.options.bounds, self.settings.worker.batch_size
         is_timed = bounds.since_ms is not None or bounds.until_ms is not None
         waiting: list[tuple[Fetched, asyncio.Future[Outcome]]] = []
 

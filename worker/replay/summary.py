@@ -1,6 +1,5 @@
 """All that a replay found. As it stands, it is the JSON that `--json` prints."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -29,7 +28,7 @@ class Summary:
     version: int = 1
     model: str = ""
     baseline: str | None = None  # a model's name, or "published"
-    published_by: dict[str, int] = field(default_factory=Counter)  # the records compared, by their model
+    published_by: dict[str, int] = field(default_factory=dict)  # the records compared, by their model
     since: str | None = None
     until: str | None = None
     stretches: list[Stretch] = field(default_factory=list)
@@ -37,7 +36,7 @@ class Summary:
     records: int = 0
     deletions: int = 0
     refused: int = 0
-    skipped: dict[str, int] = field(default_factory=Counter)  # by reason
+    skipped: dict[str, int] = field(default_factory=dict)  # by reason
     notices: list[str] = field(default_factory=list)
     scores: "Scores | None" = None
     scores_of_records: "Scores | None" = None  # beside the published opinions, which can be asked nothing

@@ -30,6 +30,5 @@ class Top(Generic[Item]):
 
     def items(self) -> list[Item]:
         """The highest first."""
-        return [item for _, item in sorted(self._held.values(), key=itemgetter(0), reverse=True)][
-            : self._size
-        ]
+        ranked = sorted(self._held.values(), key=itemgetter(0), reverse=True)
+        return [item for _, item in ranked[: self._size]]

@@ -34,7 +34,7 @@ async def publish(producer: AIOKafkaProducer, topic: str, records: Sequence[Reco
     if not records:
         return
     count = len(await producer.partitions_for(topic))
-    places = (murmur2([key or b"" for key, _ in records]) & 0x7FFFFFFF) % count
+    places = partitions_of([key or b"" for key, _ in records], count)
     keyless = random.randrange(count)
     shares: list[list[Record]] = [[] for _ in range(count)]
     for record, place in zip(records, places.tolist(), strict=True):
@@ -67,6 +67,11 @@ def fill(batch: BatchBuilder, records: Iterable[Record], timestamp: int) -> int:
         count += 1
     batch._relative_offset = count
     return count
+
+
+def partitions_of(keys: Sequence[bytes], count: int) -> NDArray[np.uint32]:
+    """As Kafka's default partitioner chooses among `count`."""
+    return ((murmur2(keys) & 0x7FFFFFFF) % count).astype(np.uint32)
 
 
 def murmur2(keys: Sequence[bytes]) -> NDArray[np.uint32]:
