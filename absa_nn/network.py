@@ -19,8 +19,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from absa_nn.kernels import bags, max_by, product_by_rows, relu_
-from absa_nn.runs import Queries
-from absa_nn.runs import Runs as Runs
+from absa_nn.runs import Queries, Runs
 
 HEADS = 2  # of attention to the words around an aspect or span; each learns how far it reaches
 # The rows of `Network.query_bias`. The aspects' follow.

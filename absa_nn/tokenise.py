@@ -10,9 +10,7 @@ import numpy as np
 
 from absa_nn.normalise import LONGEST_WORD, PLACEHOLDERS, USER, is_plain, normalise
 from absa_nn.ragged import Indices, bounds, covered, where
-from absa_nn.subwords import UNKNOWN as UNKNOWN
-from absa_nn.subwords import WORD_START as WORD_START
-from absa_nn.subwords import Subwords
+from absa_nn.subwords import UNKNOWN, WORD_START, Subwords
 from absa_nn.words import Words
 
 RESERVED = ("<pad>", "<unk>", *(WORD_START + placeholder for placeholder in PLACEHOLDERS))

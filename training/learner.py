@@ -11,7 +11,8 @@ from torch.nn.utils import parametrize
 
 from absa_nn.folder import Domain, ModelFolder, aspect_rows
 from absa_nn.network import FIRST_ASPECT_QUERY, Encoded, Network, Packed
-from absa_nn.tokenise import UNKNOWN, Tokenizer
+from absa_nn.subwords import UNKNOWN
+from absa_nn.tokenise import Tokenizer
 from training.device import fastest_type
 
 _ASPECT_TABLES = {"aspect_weight": 0, "aspect_bias": 0, "aspect_query": 0, "query_bias": FIRST_ASPECT_QUERY}

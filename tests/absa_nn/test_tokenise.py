@@ -9,7 +9,8 @@ from absa_nn import tokenise
 from absa_nn.folder import BUNDLED, TOKENIZER
 from absa_nn.normalise import normalise
 from absa_nn.segment import segment
-from absa_nn.tokenise import WORD_START, Tokenizer
+from absa_nn.subwords import WORD_START
+from absa_nn.tokenise import Tokenizer
 
 
 @pytest.fixture(scope="module")

@@ -158,5 +158,5 @@ def test_the_bundled_model_keeps_its_accuracy_on_semeval_2016(shared):
         evaluate(model, read_corpus(path, semeval_domain(path)), semeval_domain(path)) for path in paths
     ]
     assert len(scores) == 11
-    assert statistics.mean(each.aspect_f1 for each in scores) >= 57.5
-    assert statistics.mean(each.polarity_accuracy for each in scores) >= 82
+    assert statistics.mean(each.aspect_f1 for each in scores) >= 62
+    assert statistics.mean(each.polarity_accuracy for each in scores) >= 85.5

@@ -12,7 +12,8 @@ from transformers import AutoTokenizer
 from absa_nn.characters import Kind, kind_of
 from absa_nn.normalise import PLACEHOLDERS, fold, normalise
 from absa_nn.segment import segment
-from absa_nn.tokenise import RESERVED, WORD_START, Tokenizer
+from absa_nn.subwords import WORD_START
+from absa_nn.tokenise import RESERVED, Tokenizer
 from training.bundled.vectors import MULTILINGUAL_ENCODER, english_words
 
 LEAST_WORD_COUNT = 8  # a word seen this often is a token of its own
