@@ -48,7 +48,7 @@ def write_card(
         f"| Aspect | {' | '.join(polarity.title() for polarity in POLARITIES)} |",
         "|---|--:|--:|--:|",
         *rows,
-        *["", f"Aspects with under {FEW_LABELS} labels are seldom found. It has {rare}."] * (rare > 0),
+        *["", f"{rare} of these have under {FEW_LABELS} labels, and will seldom be found."] * (rare > 0),
     ]
     (folder / CARD).write_text("\n".join(lines) + "\n", "utf-8")
 

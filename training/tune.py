@@ -1,8 +1,10 @@
 """Fine-tunes a model on the user's labelled files."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 
 import torch
@@ -28,7 +30,7 @@ MOST_ASPECTS = 1000  # in a domain. More is a column of free text, mistaken for 
 
 def tune(
     base: ModelFolder, documents: Sequence[Document], domain: str, out: Path, epochs: int | None,
-    device: torch.device,
+    device: torch.device, notify: Callable[[str], None],
 ) -> Scores | None:  # fmt: skip
     """Write the tuned model and its card to `out`, and give the scores on a tenth that was held out."""
     training, validation = split_off(documents)
@@ -36,6 +38,7 @@ def tune(
     if _passages(validation) < LEAST_VALIDATION or not training:
         training, validation = list(documents), []
     domains = _with_labelled_aspects(base.domains, documents, domain)
+    _tell_of_new_aspects(base.domains.get(domain, Domain([])).aspects, documents, domain, notify)
 
     def learn(examples: list[Document], domains: dict[str, Domain], held_out: list[Document]) -> Model:
         steps = max(1, sum(document.length for document in examples) / SCHEDULE.batch_characters)  # an epoch
@@ -66,6 +69,23 @@ def _with_labelled_aspects(
     if (count := len(domains[domain].aspects)) > MOST_ASPECTS:
         raise AbsaError(f"the files name {count} aspects, and a domain can have {MOST_ASPECTS}")
     return domains
+
+
+def _tell_of_new_aspects(
+    known: list[str], documents: Sequence[Document], domain: str, notify: Callable[[str], None]
+) -> None:
+    """So that a slip of the pen is seen before it becomes an aspect."""
+    counts = Counter(
+        label.aspect for d in documents for p in d.passages for label in p.aspects.get(domain, ())
+    )
+    usual = list(known)
+    for aspect, count in counts.most_common():
+        if aspect not in known:
+            alike = [name for name in usual if name.partition("#")[0] == aspect]
+            alike += get_close_matches(aspect, usual, n=1, cutoff=0.9)
+            hint = f". Did you mean {alike[0]}?" if alike else ""
+            notify(f"New aspect of {domain}, labelled {count} times: {aspect}{hint}")
+            usual.append(aspect)
 
 
 def trainable(

@@ -123,6 +123,7 @@ def test_retention_that_overtakes_the_replay_is_reported(site):
         (["--model", "no-such-folder"], "not a model folder"),
         (["--domain", "bikes"], "unknown domain"),
         (["--fail-under", "f1=3"], "knows no measure"),
+        (["--fail-under", "0.8"], "write 80"),
         (["--fail-under", "nan"], "takes a number"),
         (["--fail-under", "agreement=80"], "needs --against"),
         (["--report", "no-such-folder/report.html"], "there is no folder"),
@@ -134,3 +135,12 @@ def test_retention_that_overtakes_the_replay_is_reported(site):
 def test_slip_in_the_command_is_one_line(site, arguments, words):
     [line] = site.run("replay", *arguments, status=1).stderr.splitlines()
     assert words in line
+
+
+def test_records_never_replace_a_file_of_labels(site, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("text,aspect,polarity\n")
+    done = site.run("replay", "--out", labels, status=1)
+    assert ("does not hold opinion records" in done.stderr, labels.read_text()) == (
+        True,
+        "text,aspect,polarity\n",
+    )

@@ -98,6 +98,21 @@ def test_a_few_rows_teach_aspects_and_a_tuned_model_can_be_tuned_again(tmp_path)
     assert r"| A\|\*B\* | 3 | 0 | 3 |" in (tmp_path / "bikes" / CARD).read_text()
 
 
+def test_an_export_keeps_its_domain_a_misspelling_is_shown_and_a_replaced_model_is_kept(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "text,aspect,polarity,domain\nSuch rude porters,servce#general,neg,hotels\n"
+    )
+    arguments = "train", tmp_path / "a.csv", "--out", tmp_path / "mine", "--epochs"
+    assert (
+        "hotels, labelled 1 times: SERVCE#GENERAL. Did you mean SERVICE#GENERAL?"
+        in absa(*arguments, 1).stderr
+    )
+    first = Analyzer.load(tmp_path / "mine").name
+    assert absa(*arguments, 2).exit_code == 0
+    (kept,) = (tmp_path / "mine" / "replaced").iterdir()
+    assert Analyzer.load(kept).name == first != Analyzer.load(tmp_path / "mine").name
+
+
 def test_an_interrupted_run_resumes_to_the_same_model(bikes, tmp_path, monkeypatch):
     def train(out):
         return absa(

@@ -51,7 +51,7 @@ def curve(root: Path, on_validation: bool) -> Iterator[str]:
     for size in SIZES:
         with TemporaryDirectory() as temporary:
             cnn, insight, began = Path(temporary, "cnn"), Path(temporary, "insight"), time.monotonic()
-            tune(ModelFolder.load(BUNDLED), sentences[:size], DOMAIN, cnn, None, device)
+            tune(ModelFolder.load(BUNDLED), sentences[:size], DOMAIN, cnn, None, device, lambda _: None)
             seconds = time.monotonic() - began
             train_insight(sentences[:size], DOMAIN, insight, Settings(), device)
             tuned, paper = load_model(cnn, device), load_model(insight, device)

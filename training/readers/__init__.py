@@ -1,13 +1,16 @@
 """Reads a labelled file, in whichever corpus's format it is."""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from lxml import etree
 
 from absa_nn import AbsaError
+from absa_nn.results import GENERAL
 from training.documents import Corpus
-from training.readers.rows import JSON, TABLES, read_rows
+from training.readers.rows import JSON, TABLES, domains_named, read_rows
 from training.readers.semeval import read_semeval
 from training.readers.tass import read_tass
 from training.readers.triplets import read_triplets
@@ -22,6 +25,19 @@ def read_corpus(path: Path, domain: str) -> Corpus:
         return _read(path, domain)
     except (etree.XMLSyntaxError, ValueError, LookupError) as error:
         raise AbsaError(f"cannot read {path}: {error}") from error
+
+
+def domain_of(paths: Iterable[Path]) -> str:
+    """The domain that the files name, or else the general one."""
+    named: set[str] = set()
+    for path in paths:
+        if path.suffix.lower() in (*JSON, *TABLES):
+            with suppress(AbsaError):  # a public corpus's own layout, or a fault that reading it will report
+                named |= domains_named(path)
+    if len(named) > 1:
+        listed = ", ".join(sorted(named)[:10])
+        raise AbsaError(f"the files hold several domains ({listed}): split them, or join them with --domain")
+    return named.pop() if named else GENERAL
 
 
 def _read(path: Path, domain: str) -> Corpus:

@@ -13,6 +13,7 @@ from absa_nn.results import Polarity
 from training.documents import AspectLabel, Corpus, Document, Passage
 from training.readers.labels import aspect_named, locate, polarity_named
 from training.readers.posts import document_of
+from worker.files.cells import ROUNDED_ID
 from worker.files.columns import ColumnNames, column_key
 from worker.files.json_rows import json_rows
 from worker.files.table import Table
@@ -52,6 +53,11 @@ def read_rows(path: Path, domain: str) -> Corpus:
     return Corpus([document for _, document in labelled_posts(path, domain, notices)], notices=notices)
 
 
+def domains_named(path: Path) -> set[str]:
+    """In the file's `domain` column, which a replay's export has."""
+    return {str(row["domain"]).strip() for _, row in rows_of(path, []) if row.get("domain")}
+
+
 def labelled_posts(path: Path, domain: str, notices: list[str]) -> list[tuple[str | None, Document]]:
     """Each post's id and labels. Rows with one id are one post. Each faulty row adds to `notices`."""
     return posts_of(rows_of(path, notices), domain, notices)
@@ -64,6 +70,7 @@ def posts_of(
     posts: dict[tuple[str | None, str], _Post] = {}
     for line, row in rows:
         name = str(row["id"]) if row.get("id") not in (None, "") else None
+        name = None if name and ROUNDED_ID.fullmatch(name) else name
         said = _Text()
         try:
             if "gold" in row:
@@ -101,6 +108,8 @@ def _add(said: _Text, text: str, row: Row) -> None:
         aspect, polarity, words = (_cell(opinion, name) for name in _COLUMNS)
         if not aspect and (not polarity or polarity_named(polarity) == "neutral"):
             continue
+        if aspect.count("#") > 1:
+            raise AbsaError(f"{aspect[:60]!r} is several aspects: give each a row")
         target = locate(text, words)
         if words and words != "NULL" and not target:
             raise AbsaError(f"the target {words[:40]!r} is not in the text")
@@ -169,7 +178,7 @@ class _LabelColumns(ColumnNames):
 
     def places(self, header: Sequence[str]) -> dict[str, int]:
         usual, keys = super().places(header), [column_key(name[:100]) for name in header]
-        places: dict[str, int] = {name: usual[name] for name in ("id", "text") if name in usual}
+        places: dict[str, int] = {name: usual[name] for name in ("id", "text", "domain") if name in usual}
         for name, spellings in (_COLUMNS | {"text": ("sentence",)}).items():
             if found := [keys.index(spelling) for spelling in spellings if spelling in keys]:
                 places.setdefault(name, found[0])

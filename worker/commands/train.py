@@ -1,3 +1,4 @@
+import shutil
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,8 +33,9 @@ OWN_OPTIONS = {
     help="The default network, or one of the two published systems (docs/papers.md).",
 )  # fmt: skip
 @click.option(
-    "--domain", default=GENERAL, show_default=True, metavar="NAME", help="The files' domain, known or new."
-)
+    "--domain", metavar="NAME",
+    help=f"The files' domain, known or new. [default: the one in their `domain` column, or {GENERAL}]",
+)  # fmt: skip
 @model_option
 @click.option(
     "--test", "test_files", multiple=True, type=click.Path(path_type=Path), metavar="FILE",
@@ -58,7 +60,7 @@ OWN_OPTIONS = {
     help="gti: lemmas and tags, or lemmas only. [default: spacy, if it is installed for Spanish]",
 )  # fmt: skip
 def command(
-    files: tuple[Path, ...], out: Path, arch: str, domain: str, model: Path | None,
+    files: tuple[Path, ...], out: Path, arch: str, domain: str | None, model: Path | None,
     test_files: tuple[Path, ...], epochs: int | None, device: str, assignments: tuple[str, ...],
     vectors: Path | None, search: int, tagger: "TaggerName | None",
 ) -> None:  # fmt: skip
@@ -75,11 +77,14 @@ def command(
     if arch != "cnn":
         require_extra("train")
     from training.device import use_device
+    from training.readers import domain_of
     from training.report import describe
     from training.tune import trainable, tune
 
     notify, chosen = partial(click.echo, err=True), use_device(device)
+    domain = domain or domain_of(files)
     documents = trainable(files, test_files, domain, notify)
+    _keep_replaced(out)
     if arch == "insight":
         from training.papers.insight.train import parse_settings, train_insight
 
@@ -93,11 +98,25 @@ def command(
         from absa_nn.folder import BUNDLED, ModelFolder
 
         base = ModelFolder.load(model or BUNDLED)
-        scores = tune(base, documents, domain, out, epochs, chosen)
+        scores = tune(base, documents, domain, out, epochs, chosen, notify)
     click.echo(
         f"Validation: {describe(scores)}" if scores else "Too little data to hold any out for validation"
     )
     click.echo(f"Saved the model in {out}")
+
+
+def _keep_replaced(out: Path) -> None:
+    """The folder may hold the model that is live."""
+    from absa_nn.folder import FILES, read_folder
+    from training.card import CARD
+
+    if all((out / name).exists() for name in FILES):
+        kept = out / "replaced" / read_folder(out, lambda stored: stored.digest)
+        kept.mkdir(parents=True, exist_ok=True)
+        for name in (*FILES, CARD):
+            if (out / name).exists():
+                shutil.copy2(out / name, kept)
+        click.echo(f"{out} already holds a model, which is kept in {kept}", err=True)
 
 
 def _check_options(arch: str) -> None:

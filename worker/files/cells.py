@@ -17,7 +17,7 @@ from worker.feeds.times import AmbiguousDate, read_time, shows_day_first
 _BLANKS = frozenset({"", "-", "–", "—", "?", "n/a", "#n/a", "na", "nan", "nat", "null", "none", "\\n"})
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean", "count"})
 # What a spreadsheet leaves of a long id, such as 5.70306E+17. Many posts would share it.
-_ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?[Ee]\+\d\d")
+ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?[Ee]\+\d\d")
 _RATING = re.compile(
     r"(?i)([+-]?\d{1,6}(?:\.\d+)?(?:e[+-]0\d)?) ?(?:(?:/|of|out of) ?[\d.]+)? ?(?:stars?|★)?"
 )
@@ -51,7 +51,7 @@ class CellReader:
             return b""  # a row of units or of sums
         if "title" in post:
             post["text"] = titled(post.pop("title"), post["text"])
-        if "id" in post and _ROUNDED_ID.fullmatch(post["id"]):
+        if "id" in post and ROUNDED_ID.fullmatch(post["id"]):
             del post["id"]
         if "rating" in post:
             post["rating"] = _rating(post["rating"])

@@ -28,6 +28,8 @@ def parse_floor(text: str, *, is_compared: bool) -> Floor:
         least = math.nan
     if not -100 <= least <= 100:
         raise AbsaError("--fail-under takes a number up to 100, alone or as in aspect_f1=60")
+    if 0 < least < 1 and measure not in GAINS:
+        raise AbsaError(f"--fail-under is in percent: write {100 * least:g}, not {number}")
     if measure and measure not in (known := (*SCORES, *GAINS, *AGREEMENTS)):
         raise AbsaError(f"--fail-under knows no measure {name!r}: choose from {', '.join(known)}")
     if measure in (*GAINS, *AGREEMENTS) and not is_compared:

@@ -21,6 +21,7 @@ NO_END = 2**63 - 1
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _AGE = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])")
 _OFFSETS = re.compile(r"(?:(\d{1,9})=)?(\d{0,18}):(\d{0,18})")
+_RECORDS_BEGIN = b'{"version":'
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,12 @@ class ReplayOptions:
             raise AbsaError("--unsure takes a file that ends in .csv or .jsonl")
         if self.unsure and self.unsure.exists():
             raise AbsaError(f"{self.unsure} exists, and may hold your corrections: choose another name")
+        if self.out and self.out.is_file():
+            with self.out.open("rb") as file:
+                if not _RECORDS_BEGIN.startswith(file.read(len(_RECORDS_BEGIN))):
+                    raise AbsaError(
+                        f"{self.out} exists, and does not hold opinion records: choose another name"
+                    )
 
 
 def model_folder(name: str, settings: Settings) -> Path | None:

@@ -23,7 +23,10 @@ class Runner:
             sources = [source.model_copy(update={"domain": domain}) for source in sources]
         self.sources = {source.topic: source for source in sources}
         settings = settings.model_copy(update={"inputs": tuple(sources)})
-        self._analyst = Analyst(settings, Pipeline(settings, Analyzer(self.model)))
+        try:
+            self._analyst = Analyst(settings, Pipeline(settings, Analyzer(self.model)))
+        except AbsaError as error:
+            raise AbsaError(f"cannot replay with {self.model.name}: {error}") from error
 
     def process(self, fetched: Fetched, message_limit: int) -> Outcome:
         job = self.sources[fetched.topic], fetched.partition, fetched.messages

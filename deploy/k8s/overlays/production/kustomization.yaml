@@ -10,6 +10,7 @@ components:
   - ../../components/prometheus
 images:
   - {name: absa, newName: registry.example.com/absa, newTag: "1"}
+  - {name: absa-cuda, newName: registry.example.com/absa-cuda, newTag: "1"}  # if you add the gpu component
 configMapGenerator:
   - name: absa-settings
     behavior: replace
