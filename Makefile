@@ -12,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/absa demo
 
 test: lint
-	$(BIN)/pytest --ignore tests/deploy
+	$(BIN)/pytest --ignore tests/deploy --numprocesses 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -49,7 +49,7 @@ def test_each_aspect_gets_its_own_polarity_and_evidence(analyzer):
         "The waiters were very rude.",
         "Los camareros fueron muy antipáticos.",
         "Les serveurs sont très désagréables.",
-        "De bediening was slecht.",
+        "De bediening was onvriendelijk.",
         "Обслуживание ужасное.",
         "Garsonlar çok kaba ve ilgisizdi.",
         "الخدمة سيئة جدا.",

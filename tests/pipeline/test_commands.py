@@ -81,6 +81,7 @@ def sharing(tmp_path):
     pipe, rows = subprocess.PIPE, 2 * SOLO_BYTES // 1000
     with subprocess.Popen(
         [*ABSA, "analyze", "--jobs", "2"],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
         stdin=pipe,
         stdout=pipe,
         stderr=pipe,

@@ -13,6 +13,7 @@ from absa_nn.model import Model
 from absa_nn.network import Network, Sizes
 from absa_nn.tokenise import Tokenizer
 from training.bundled.corpora import Mix, fingerprints_of_tests, gather
+from training.bundled.polish import polish
 from training.bundled.teaching import TEACHER_FILE, load_teacher, teach
 from training.bundled.transfer import transfer_set
 from training.bundled.vectors import pretrained_vectors
@@ -51,7 +52,10 @@ def build(
     guesses = msgspec.msgpack.decode((work / GUESSES).read_bytes(), type=dict[str, list[Document]])
     mix.training |= {f"guessed/{name}": Corpus(posts, GUESSED_SHARE) for name, posts in guesses.items()}
     schedule = replace(SCHEDULE, epochs=epochs or SCHEDULE.epochs)
-    model = train_cnn(mix, work, schedule, "held-out" if left_out else "default", device, out)
+    student = work / f"student-{schedule.epochs}{'-all-data' * all_data}{'-held-out' * bool(left_out)}"
+    if not (student / CONFIG).exists():
+        train_cnn(mix, work, schedule, "held-out" if left_out else "default", device, student)
+    model = polish(ModelFolder.load(student), mix, device, out)
     return {name: evaluate(model, corpus, domain) for name, (corpus, domain) in mix.validation.items()}
 
 

@@ -18,7 +18,7 @@ from training.bundled.corpora import semeval_domain
 from training.device import use_device
 from training.documents import Corpus
 from training.evaluate import evaluate
-from training.holdout import split_off
+from training.holdout import fingerprints, split_off, without
 from training.papers.insight.train import train_insight
 from training.readers import read_corpus
 from training.tune import trainable, tune
@@ -29,10 +29,14 @@ DOMAIN = "courses"
 
 def curve(root: Path, on_validation: bool) -> Iterator[str]:
     device, folder = use_device("auto"), root / "oats/coursera/quads"
-    scored_file = folder / ("dev.txt" if on_validation else "test.txt")
+    # Not OATS's own test split: four in five of its sentences have no label, plain verdicts among them.
+    scored_file = folder / "dev.txt" if on_validation else root / "m-absa/coursera/en/test.txt"
     sentences = trainable([folder / "train.txt"], [scored_file], DOMAIN, lambda _: None)
     random.Random(0).shuffle(sentences)
     scored, bundled = read_corpus(scored_file, DOMAIN), []
+    if not on_validation:
+        tuned_on = fingerprints(read_corpus(folder / "dev.txt", DOMAIN).documents)
+        scored.documents = without(scored.documents, tuned_on)
     for path in sorted(root.glob(f"semeval2016/{'train' if on_validation else 'test'}/*.xml")):
         documents = read_corpus(path, semeval_domain(path)).documents
         bundled.append(

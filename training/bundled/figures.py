@@ -1,6 +1,7 @@
 """Prints the model card's tables: python -m training.bundled.figures --help"""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -160,6 +161,9 @@ def main(corpora: Path, folder: Path | None, work: Path | None, papers: Path | N
         click.echo(table(("Unseen source", "This recipe", "VADER"), unseen(corpora, model)))
         return
     teacher = load_teacher(work, device) if work else None
+    if teacher:  # it picks no thresholds of its own
+        for name, served_as in model.domains.items():
+            teacher.domains[name] = replace(teacher.domains[name], threshold=served_as.threshold)
     for text in contest(corpora, model, teacher):
         click.echo(text)
     click.echo(table(("On the 11 sets", ""), served(corpora, model, papers)))

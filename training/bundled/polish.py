@@ -1,0 +1,51 @@
+"""The last stage: a short, gentle pass over the served domains, which teaches when an aspect has no verdict.
+
+MAMS calls an aspect neutral when a sentence names it and judges something else. SemEval leaves such an aspect
+out. So MAMS teaches the restaurants' polarities here, and nothing of which aspects are there.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from absa_nn.folder import ModelFolder
+from absa_nn.model import Model
+from training.bundled.corpora import Mix
+from training.documents import Corpus, Passage
+from training.learner import CnnLearner, Start
+from training.trainer import Schedule, finish, fit
+
+SCHEDULE = Schedule(
+    epochs=1, batch_characters=12_000, rate=5e-4, token_rate=0.02, weight_decay=0.0, dropout=0.1,
+    token_dropout=0.05, perturbation=0.08,
+)  # fmt: skip
+SHARE, MAMS_SHARE = 0.4, 4.0  # of an ordinary epoch
+
+
+def polish(student: ModelFolder, mix: Mix, device: torch.device, out: Path) -> Model:
+    corpora = [
+        Corpus(
+            [
+                replace(d, passages=tuple(_served(p, student.domains) for p in d.passages))
+                for d in corpus.documents
+            ],
+            corpus.share * (MAMS_SHARE if name == "mams/acsa" else SHARE),
+        )
+        for name, corpus in mix.training.items()
+        if name != "guessed/mams/atsa"  # the same sentences, judged as SemEval would
+    ]
+    identity = torch.eye(student.embeddings.shape[1])
+    start = Start(student.tokenizer, student.embeddings, identity, student.network, student.domains)
+    learner = CnnLearner(start, student.domains, SCHEDULE.dropout, SCHEDULE.token_dropout)
+    fit(learner, corpora, SCHEDULE, device, out)
+    validation = [corpus for corpus, _ in mix.validation.values()]
+    return finish(learner.export(student.name, student.domains), validation, device, out)
+
+
+def _served(passage: Passage, domains: Collection[str]) -> Passage:
+    if labels := passage.aspects.get("mams"):
+        supposed = [label._replace(is_supposed=True) for label in labels]
+        return replace(passage, aspects={"restaurants": supposed}, thoroughness=0.0)
+    return replace(passage, aspects={name: own for name, own in passage.aspects.items() if name in domains})
