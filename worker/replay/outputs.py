@@ -65,12 +65,14 @@ async def to_prefix(settings: Settings, prefix: str) -> AsyncIterator[Output]:
     shards: list[Shard] = []
     numbers = range(settings.store.shards)
     batches = [Batch(settings.store, time.time()) for _ in numbers]
-
     applied = [0 for _ in numbers]
+    applying: dict[int, asyncio.Task[None]] = {}  # Redis takes one batch a shard while we sum the next
 
     async def apply(number: int) -> None:
         batch, batches[number] = batches[number], Batch(settings.store, time.time())
-        await _apply_once(shards[number], batch, applied[number])
+        if number in applying:
+            await applying[number]
+        applying[number] = asyncio.create_task(_apply_once(shards[number], batch, applied[number]))
         applied[number] += 1
 
     async def write(fetched: Fetched, outcome: Outcome) -> None:
@@ -93,11 +95,15 @@ async def to_prefix(settings: Settings, prefix: str) -> AsyncIterator[Output]:
             yield write
             for number in numbers:
                 await apply(number)
+            await asyncio.gather(*applying.values())
             if not all([await store.promote(shard) for shard in shards]):
                 raise Stale
         except Stale:
             raise AbsaError(f"Redis lost data meanwhile, or another replay took {prefix!r} over") from None
         finally:
+            for task in applying.values():
+                task.cancel()
+            await asyncio.gather(*applying.values(), return_exceptions=True)
             with contextlib.suppress(AbsaError):  # the next replay's sweep will do it
                 for number, shard in enumerate(shards):
                     await store.abandon(shard)
