@@ -21,7 +21,7 @@ from worker.stream.lag import measure_lag
 
 log = logging.getLogger(__name__)
 
-APPLY_EVERY_S = 0.1  # at most, short of a full batch: the more posts are summed, the less Redis has to do
+APPLY_EVERY_S = 0.04  # at most, short of a full batch: the more posts are summed, the less Redis has to do
 IDLE_CHECK_S = 1
 TOPIC_CHECK_S = 3
 SWEEP_EVERY_S = 60
