@@ -6,7 +6,7 @@ aspect, and every other domain, gives the answers that it gave.
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import partial
 
 import torch
@@ -34,7 +34,7 @@ class GrowingLearner(CnnLearner):
         network, is_new = _widened(base.network)
         _aim_filters(network, base, documents)
         vectors = functional.pad(base.embeddings, (0, ADDED.embedding))
-        start = Start(base.tokenizer, vectors, torch.eye(vectors.shape[1]), network, base.domains)
+        start = Start.from_folder(replace(base, embeddings=vectors, network=network))
         super().__init__(start, domains, dropout, token_dropout)
         self.projection.requires_grad_(False)
 

@@ -32,6 +32,11 @@ class Start:
     network: Network
     domains: dict[str, Domain]  # those that `network` knows
 
+    @classmethod
+    def from_folder(cls, folder: ModelFolder) -> "Start":
+        identity = torch.eye(folder.embeddings.shape[1])
+        return cls(folder.tokenizer, folder.embeddings, identity, folder.network, folder.domains)
+
 
 class Learner(nn.Module, ABC):
     """A network in training. A subclass says where its embeddings come from."""

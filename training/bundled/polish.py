@@ -36,9 +36,9 @@ def polish(student: ModelFolder, mix: Mix, device: torch.device, out: Path) -> M
         for name, corpus in mix.training.items()
         if name != "guessed/mams/atsa"  # the same sentences, judged as SemEval would
     ]
-    identity = torch.eye(student.embeddings.shape[1])
-    start = Start(student.tokenizer, student.embeddings, identity, student.network, student.domains)
-    learner = CnnLearner(start, student.domains, SCHEDULE.dropout, SCHEDULE.token_dropout)
+    learner = CnnLearner(
+        Start.from_folder(student), student.domains, SCHEDULE.dropout, SCHEDULE.token_dropout
+    )
     fit(learner, corpora, SCHEDULE, device, out)
     validation = [corpus for corpus, _ in mix.validation.values()]
     return finish(learner.export(student.name, student.domains), validation, device, out)
