@@ -1,6 +1,6 @@
 """Trains the bundled model from the public corpora: two teachers, their labels, and then the student."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -44,19 +44,24 @@ def build(
 ) -> dict[str, Scores]:  # fmt: skip
     """Write the model to `out`, and give its scores on each validation set. `work` keeps finished stages."""
     tests = fingerprints_of_tests(root)
-    if others := sorted(set(left_out) - set(STUDENTS_OWN)):
-        work /= "without-" + "-".join(others).replace("/", "_")
+    if others := set(left_out) - set(STUDENTS_OWN):
+        work /= f"stages{_without(others)}"
     prepare(cache(partial(gather, root, tests, {*STUDENTS_OWN, *left_out}, all_data=False)), work, device)
 
     mix = gather(root, tests, left_out, all_data)
     guesses = msgspec.msgpack.decode((work / GUESSES).read_bytes(), type=dict[str, list[Document]])
     mix.training |= {f"guessed/{name}": Corpus(posts, GUESSED_SHARE) for name, posts in guesses.items()}
     schedule = replace(SCHEDULE, epochs=epochs or SCHEDULE.epochs)
-    student = work / f"student-{schedule.epochs}{'-all-data' * all_data}{'-held-out' * bool(left_out)}"
+    student = work / f"student-{schedule.epochs}{'-all-data' * all_data}{_without(left_out)}"
     if not (student / CONFIG).exists():
         train_cnn(mix, work, schedule, "held-out" if left_out else "default", device, student)
     model = polish(ModelFolder.load(student), mix, device, out)
     return {name: evaluate(model, corpus, domain) for name, (corpus, domain) in mix.validation.items()}
+
+
+def _without(left_out: Iterable[str]) -> str:
+    """The end of a kept stage's name, so that none is reused by a run that must not see its sources."""
+    return "".join(f"-without-{name}" for name in sorted(set(left_out))).replace("/", "_")
 
 
 def prepare(mix: Callable[[], Mix], work: Path, device: torch.device) -> None:
