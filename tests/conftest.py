@@ -10,8 +10,8 @@ import pytest
 from hypothesis import settings
 
 from tests import services
-from worker.stack import Kafka, Redis, scratch_folder
-from worker.stack.launch import absa_process, isolated_settings, write_config
+from worker.local.stack import Kafka, Redis, scratch_folder
+from worker.local.stack.launch import absa_process, isolated_settings, write_config
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # torch's idle threads spin, and would starve the services
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

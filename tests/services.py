@@ -12,10 +12,10 @@ import redis
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from worker.stack import Kafka, Redis
-from worker.stack.launch import PYTHON_MODULE, environment
-from worker.stack.process import LOOPBACK, free_ports
-from worker.stack.programs import redis_server
+from worker.local.stack import Kafka, Redis
+from worker.local.stack.launch import PYTHON_MODULE, environment
+from worker.local.stack.process import LOOPBACK, free_ports
+from worker.local.stack.programs import redis_server
 
 ABSA = (*PYTHON_MODULE, "worker")
 USERNAME = "absa"

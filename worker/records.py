@@ -10,7 +10,7 @@ from msgspec.json import Encoder
 
 from absa_nn.columns import Findings
 from absa_nn.ragged import Indices
-from worker.feeds.post import Post
+from worker.ingest.feeds.post import Post
 
 RECORD_VERSION = 1
 

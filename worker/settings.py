@@ -15,13 +15,17 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_va
 from pydantic.fields import FieldInfo
 
 from absa_nn import AbsaError
-from worker.alerts.settings import AlertSettings
-from worker.feeds.settings import InputSettings, LimitSettings
-from worker.section import Section
-from worker.store.settings import StoreSettings
-from worker.stream.settings import KafkaSettings, WorkerSettings
-from worker.watchlist.settings import EntitySettings
-from worker.web.settings import ServeSettings
+from worker.sections import (
+    AlertSettings,
+    EntitySettings,
+    InputSettings,
+    KafkaSettings,
+    LimitSettings,
+    Section,
+    ServeSettings,
+    StoreSettings,
+    WorkerSettings,
+)
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import torch
 from absa_nn import Analyzer, Mention
 from absa_nn.folder import BUNDLED, TOKENIZER
 from absa_nn.tokenise import Tokenizer
-from worker.demo import SAMPLE_POSTS
+from worker.local.demo import SAMPLE_POSTS
 
 
 @pytest.fixture(scope="session")

@@ -10,9 +10,9 @@ import torch
 from absa_nn import Analyzer
 from absa_nn.analyzer import BATCH_BYTES
 from absa_nn.model import Model
+from worker.analysis.pipeline import Pipeline
 from worker.bench.gpu import agreement
-from worker.files.reader import Row
-from worker.pipeline import Pipeline
+from worker.ingest.files.reader import Row
 from worker.settings import Settings
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -99,6 +99,6 @@ def test_a_gpu_that_is_really_short_of_memory_gives_the_same_records(made_up):
 
 
 def test_the_batch_function_and_its_benchmark_import_no_client_of_a_service():
-    code = "import sys, worker.pipeline, worker.bench.gpu; print(*sys.modules)"
+    code = "import sys, worker.analysis.pipeline, worker.bench.gpu; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert {"faust", "aiokafka", "redis", "fastapi", "psutil"}.isdisjoint(modules.split())

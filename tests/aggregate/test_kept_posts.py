@@ -11,8 +11,8 @@ from tests.store.opinions import traffic
 from tests.store.test_counts import counts_at
 from tests.store.test_posts import post
 from worker.aggregate.rebuild import rebuild
+from worker.local.stack.process import LOOPBACK, free_ports
 from worker.settings import Settings
-from worker.stack.process import LOOPBACK, free_ports
 from worker.store.generations import Store
 from worker.store.posts import PostReader
 

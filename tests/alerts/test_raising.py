@@ -15,8 +15,8 @@ from tests.store.test_counts import any_redis, on_a_loop  # noqa: F401
 from worker.alerts import ledger
 from worker.alerts.reader import AlertReader
 from worker.alerts.service import Alerter
-from worker.alerts.settings import AlertSettings
 from worker.bench.alerts import Month, simulate
+from worker.sections import AlertSettings
 
 
 @on_a_loop

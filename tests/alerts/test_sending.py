@@ -15,8 +15,8 @@ from worker.alerts.delivery import Courier
 from worker.alerts.ledger import CLAIM_S, Ledger
 from worker.alerts.message import EXCERPT_LENGTH, excerpt
 from worker.alerts.service import watch_for_alerts
+from worker.local.stack.process import LOOPBACK, free_ports
 from worker.settings import load_settings
-from worker.stack.process import LOOPBACK, free_ports
 from worker.stream.clients import connected
 
 

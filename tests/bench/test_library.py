@@ -2,8 +2,8 @@ import rich
 
 from worker.bench import gpu, library
 from worker.bench.workload import make_workload
-from worker.demo import SAMPLE_POSTS
-from worker.files.options import FileOptions
+from worker.ingest.files.options import FileOptions
+from worker.local.demo import SAMPLE_POSTS
 
 
 def small_workload():

@@ -6,8 +6,8 @@ import subprocess
 from contextlib import contextmanager
 
 from tests.deploy.manifests import program
-from worker.stack import Process
-from worker.stack.process import LOOPBACK, free_ports
+from worker.local.stack import Process
+from worker.local.stack.process import LOOPBACK, free_ports
 
 CUSTOM_KINDS = {
     "keda.sh/v1alpha1": ("ScaledObject", "TriggerAuthentication"),

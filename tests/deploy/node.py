@@ -15,9 +15,9 @@ import urllib.request
 from pathlib import Path
 
 from tests.deploy.manifests import ROOT, find, of_kind, workloads
-from worker.stack import Process
-from worker.stack.launch import environment
-from worker.stack.process import free_ports
+from worker.local.stack import Process
+from worker.local.stack.launch import environment
+from worker.local.stack.process import free_ports
 
 # A kubelet calls a pod's own address, at which a server that is bound to 127.0.0.1 does not answer.
 POD_IP = "127.0.0.2"

@@ -11,7 +11,7 @@ import pytest
 from tests.deploy.manifests import ROOT
 from tests.stream.site import Site, posts, wait_for_log
 from worker.extras import MODULES
-from worker.stack import Process
+from worker.local.stack import Process
 
 IMAGE = os.environ.get("TEST_IMAGE")
 pytestmark = [pytest.mark.skipif(not IMAGE, reason="run by `make image-check`"), pytest.mark.timeout(900)]

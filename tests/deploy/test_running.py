@@ -14,9 +14,9 @@ import yaml
 from tests.deploy.manifests import find, program, render
 from tests.deploy.node import POD_IP, Node
 from tests.services import run_absa
-from worker.stack import Process
-from worker.stack.launch import absa_process
-from worker.stack.process import LOOPBACK, free_ports
+from worker.local.stack import Process
+from worker.local.stack.launch import absa_process
+from worker.local.stack.process import LOOPBACK, free_ports
 
 TOKEN = secrets.token_hex()
 WATCHED = "overlays/prometheus"

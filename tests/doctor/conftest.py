@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from worker.doctor.examine import examine
+from worker.cli.doctor.examine import examine
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from aiokafka.admin import NewTopic
 
 from tests.services import PERSISTENT, run_absa
 from tests.stream.site import Site, post, posts
-from worker.stack import Redis
-from worker.stack.process import LOOPBACK, free_ports
+from worker.local.stack import Redis
+from worker.local.stack.process import LOOPBACK, free_ports
 from worker.store.layout import Keys, root_key
 
 TWEET = {"data": {"id": "1", "text": "Acme lost my bag", "author_id": "7", "lang": "en"}}

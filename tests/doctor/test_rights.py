@@ -18,11 +18,11 @@ from confluent_kafka.admin import (
 
 from tests.services import PASSWORD, PERSISTENT, USERNAME
 from tests.stream.site import Site, posts, wait_for_log
-from worker.doctor.redis import check_redis
+from worker.cli.doctor.redis import check_redis
+from worker.local.stack import Kafka, Redis
+from worker.local.stack.launch import isolated_settings, write_config
+from worker.local.stack.process import LOOPBACK
 from worker.settings import load_settings
-from worker.stack import Kafka, Redis
-from worker.stack.launch import isolated_settings, write_config
-from worker.stack.process import LOOPBACK
 
 DOCS = Path(__file__).parents[2] / "docs"
 LOGIN = {"sasl": "PLAIN", "username": USERNAME, "password": PASSWORD}

@@ -16,7 +16,7 @@ import click
 from tests.faults import faults
 from tests.faults.deployment import deployed
 from tests.faults.faults import KAFKA_MOMENTS, MOMENTS, REDIS_MOMENTS, SESSION_S
-from worker.stack import scratch_folder
+from worker.local.stack import scratch_folder
 
 WORKERS = 3
 SETTINGS = {"worker": {"session_timeout_s": SESSION_S}}

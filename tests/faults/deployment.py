@@ -12,8 +12,8 @@ from tests.faults import traffic
 from tests.faults.checker import PATIENCE_S, Checker, end_offsets, open_reader
 from tests.faults.fleet import Fleet
 from tests.services import run_absa
-from worker.stack import Kafka, Redis
-from worker.stack.launch import write_config
+from worker.local.stack import Kafka, Redis
+from worker.local.stack.launch import write_config
 
 # The default settings' names.
 INPUTS, OUTPUT, DEAD_LETTERS = ("reviews", "tweets"), "opinions", "dead-letters"

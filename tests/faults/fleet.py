@@ -10,8 +10,8 @@ import psutil
 
 from tests.faults.checker import PATIENCE_S
 from worker.bench.contenders import ONE_THREAD
-from worker.stack import Process
-from worker.stack.launch import PYTHON_MODULE, environment
+from worker.local.stack import Process
+from worker.local.stack.launch import PYTHON_MODULE, environment
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -10,8 +10,8 @@ import psutil
 from tests.faults import traffic
 from tests.faults.checker import PATIENCE_S
 from tests.faults.deployment import deployed
-from worker.stack import scratch_folder
-from worker.stack.launch import absa_process
+from worker.local.stack import scratch_folder
+from worker.local.stack.launch import absa_process
 
 STOCK_BROKER = {"group.initial.rebalance.delay.ms": 3000, "group.min.session.timeout.ms": 6000}
 RESTART_TARGET_S = 15

@@ -11,7 +11,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.stream.site import Site, ids, post, posts, wait_for_log
-from worker.stack import Kafka
+from worker.local.stack import Kafka
 
 EAGER_COMPACTION = {
     "cleanup.policy": "compact",

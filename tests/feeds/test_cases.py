@@ -6,11 +6,11 @@ import json
 
 import pytest
 
-from worker.feeds.feed import Feed
-from worker.feeds.formats import FORMATS
-from worker.feeds.post import Deletion, Post
-from worker.feeds.refusal import Refusal
-from worker.feeds.settings import InputSettings, LimitSettings
+from worker.ingest.feeds.errors import InvalidMessage
+from worker.ingest.feeds.feed import Feed
+from worker.ingest.feeds.formats import FORMATS
+from worker.ingest.feeds.post import Deletion, Post
+from worker.sections import InputSettings, LimitSettings
 
 DELETED = {
     "x_v1_delete": "1900000000000000101",
@@ -88,7 +88,7 @@ def test_wrappers_go_around_any_format(cases):
 def test_a_plain_post_is_never_skipped_by_the_wrong_format():
     """A skip would hide a wrong setting, where refusals pause the input."""
     for name in FORMATS:
-        with pytest.raises(Refusal):
+        with pytest.raises(InvalidMessage):
             feed(name).read(b'{"id": "1", "message": "Great pasta"}')
 
 
@@ -128,8 +128,8 @@ def test_any_value_of_the_wrong_type_is_read_or_refused_never_a_crash(cases):
                 holder[key] = junk
                 try:
                     [item] = reader.read(json.dumps(damaged).encode())
-                except Refusal as refusal:
+                except InvalidMessage as refusal:
                     item = refusal
                 outcomes.add(type(item).__name__)
                 assert not isinstance(item, Post) or isinstance(item.text, str)
-    assert outcomes == {"Post", "Deletion", "Skip", "Refusal"}
+    assert outcomes == {"Post", "Deletion", "Skip", "InvalidMessage"}

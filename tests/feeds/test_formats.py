@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from worker.feeds.feed import Feed
-from worker.feeds.formats import FORMATS, WRAPPERS
-from worker.feeds.markup import from_html, from_loose_html, from_markdown
-from worker.feeds.post import Deletion, Skip
-from worker.feeds.refusal import Refusal
-from worker.feeds.settings import InputSettings, LimitSettings
-from worker.feeds.times import read_time
+from worker.ingest.feeds.errors import InvalidMessage
+from worker.ingest.feeds.feed import Feed
+from worker.ingest.feeds.formats import FORMATS
+from worker.ingest.feeds.markup import from_html, from_loose_html, from_markdown
+from worker.ingest.feeds.post import Deletion, Skip
+from worker.ingest.feeds.times import read_time
+from worker.sections import FORMAT_NAMES, WRAPPERS, InputSettings, LimitSettings
 
 
 def read_all(message, format="json", key=None, **settings):
@@ -220,7 +220,7 @@ def test_lang_is_the_primary_subtag(tag, lang):
     ids=lambda value: str(value)[:30],
 )
 def test_bad_input_is_refused_with_its_cause(message, reason):
-    with pytest.raises(Refusal, match=reason):
+    with pytest.raises(InvalidMessage, match=reason):
         read(message)
 
 
@@ -268,7 +268,7 @@ def test_milliseconds_before_2001_are_not_taken_for_seconds():
 def test_any_time_is_utc_or_refused(written):
     try:
         time = read_time(written)
-    except Refusal:
+    except InvalidMessage:
         return
     assert time is None or time.tzinfo is UTC
 
@@ -277,7 +277,7 @@ def test_any_time_is_utc_or_refused(written):
 def test_any_bytes_are_skipped_or_refused(value, format):
     try:
         assert isinstance(read(value, format), Skip)
-    except Refusal as refusal:
+    except InvalidMessage as refusal:
         assert len(str(refusal)) < 200
 
 
@@ -286,7 +286,7 @@ def test_deeply_nested_html_is_not_cut_short():
 
 
 def test_html_with_more_tags_than_any_post_is_refused():
-    with pytest.raises(Refusal, match="HTML tags"):
+    with pytest.raises(InvalidMessage, match="HTML tags"):
         from_html("<b>" * 100_000 + "</i>" * 100_000)
 
 
@@ -312,3 +312,7 @@ def test_markdown_leaves_ordinary_punctuation_alone():
 def test_wrong_settings_name_the_choices(settings, cause):
     with pytest.raises(ValidationError, match=cause):
         InputSettings(topic="posts", **settings)
+
+
+def test_the_settings_offer_exactly_the_formats_that_can_be_read():
+    assert tuple(FORMATS) == FORMAT_NAMES

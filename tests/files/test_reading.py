@@ -10,10 +10,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from absa_nn import AbsaError
-from worker.feeds.settings import LimitSettings
-from worker.files import text
-from worker.files.options import FileOptions
-from worker.files.reader import FileReader
+from worker.ingest.files import text
+from worker.ingest.files.options import FileOptions
+from worker.ingest.files.reader import FileReader
+from worker.sections import LimitSettings
 
 POSTS = [
     {"text": "Good, but; slow", "id": "r1", "created_at": "2024-02-01T00:00:00Z", "rating": 4.5},

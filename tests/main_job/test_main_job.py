@@ -10,9 +10,9 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from lxml import etree
 
 from tests.services import PASSWORD, USERNAME, run_absa
-from worker.demo import SAMPLE_POSTS, SAMPLE_WATCHLIST
+from worker.local.demo import SAMPLE_POSTS, SAMPLE_WATCHLIST
+from worker.local.stack.backlog import open_backlog
 from worker.settings import load_settings
-from worker.stack.backlog import open_backlog
 
 WATCHLIST = tomllib.loads(SAMPLE_WATCHLIST.read_text("utf-8"))
 DOMAINS = {"digitalcameras": "cameras", "mobilephones": "phones"}

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from absa_nn import AbsaError
-from worker.files.reader import Row
-from worker.pipeline import Pipeline
+from worker.analysis.pipeline import Pipeline
+from worker.ingest.files.reader import Row
 from worker.settings import Settings
 
 ENTITIES = {

@@ -6,11 +6,11 @@ import json
 import redis
 
 from tests.stream.site import post
-from worker.demo import SAMPLE_POSTS, SAMPLE_WATCHLIST
-from worker.pipeline import Pipeline
+from worker.analysis.pipeline import Pipeline
+from worker.local.demo import SAMPLE_POSTS, SAMPLE_WATCHLIST
+from worker.local.stack.backlog import open_backlog, wait_for
 from worker.replay.options import under_prefix
 from worker.settings import read_toml
-from worker.stack.backlog import open_backlog, wait_for
 from worker.store.connection import Unavailable
 from worker.store.reader import read_report
 from worker.store.shard import Shard

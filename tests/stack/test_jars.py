@@ -9,7 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from absa_nn import AbsaError
-from worker.stack import programs
+from worker.local.stack import programs
 
 JARS = {f"{artifact}-{version}.jar": artifact.encode() for _, artifact, version in programs.ARTIFACTS}
 

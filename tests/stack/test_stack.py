@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaProducer
 from absa_nn import AbsaError
 from tests.services import PERSISTENT, survivors
 from worker import extras
-from worker.stack import Process, Redis, programs
+from worker.local.stack import Process, Redis, programs
 
 
 async def commit_one_record(broker):

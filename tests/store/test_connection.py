@@ -6,9 +6,9 @@ import redis
 from absa_nn import AbsaError
 from tests.services import PASSWORD, USERNAME, Certificates
 from worker.aggregate import Aggregator
+from worker.local.stack import Redis
+from worker.local.stack.process import LOOPBACK, free_ports
 from worker.settings import Settings
-from worker.stack import Redis
-from worker.stack.process import LOOPBACK, free_ports
 from worker.store.connection import Unavailable
 from worker.store.reader import read_report
 

@@ -11,10 +11,10 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
 from tests.services import run_absa
+from worker.local.stack import Process
+from worker.local.stack.launch import environment
+from worker.local.stack.process import LOOPBACK, free_ports
 from worker.settings import load_settings
-from worker.stack import Process
-from worker.stack.launch import environment
-from worker.stack.process import LOOPBACK, free_ports
 from worker.store.connection import Unavailable
 from worker.store.reader import read_report
 from worker.stream.topics import ensure_topics

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.stream.launcher import FaultyAnalyzer
 from tests.stream.site import post
-from worker.pipeline import Pipeline
+from worker.analysis.pipeline import Pipeline
 from worker.settings import Settings
 from worker.stream.analyst import MAX_FAULTS_IN_A_ROW, Analyst, Stuck
 

@@ -4,7 +4,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from tests.services import run_absa
 from tests.stream.site import ids, post, posts, probe, wait_for_log
-from worker.stack.process import LOOPBACK, free_ports
+from worker.local.stack.process import LOOPBACK, free_ports
 
 
 def test_sigterm_commits_the_batch_in_hand_and_leaves_the_group(make_site):

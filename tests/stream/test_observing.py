@@ -10,9 +10,9 @@ from absa_nn import AbsaError
 from tests.services import run_absa
 from tests.stream.site import post, posts, probe, wait_for_log
 from worker.cpus import usable_cores
+from worker.local.stack.launch import absa_process
+from worker.local.stack.process import LOOPBACK, free_ports
 from worker.logs import JsonFormatter, TextFormatter
-from worker.stack.launch import absa_process
-from worker.stack.process import LOOPBACK, free_ports
 
 PRIVATE = "my-private-words"
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from absa_nn import AbsaError, Mention
-from worker.watchlist.hits import Hits
-from worker.watchlist.settings import EntitySettings
-from worker.watchlist.watchlist import Watchlist
+from worker.analysis.watchlist.hits import Hits
+from worker.analysis.watchlist.watchlist import Watchlist
+from worker.sections import EntitySettings
 
 
 class ByText(Watchlist):

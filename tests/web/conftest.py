@@ -8,9 +8,9 @@ import redis
 from playwright.sync_api import expect, sync_playwright
 
 from tests.web import scene
+from worker.local.stack.launch import absa_process, isolated_settings, write_config
+from worker.local.stack.serving import running_dashboard
 from worker.settings import load_settings
-from worker.stack.launch import absa_process, isolated_settings, write_config
-from worker.stack.serving import running_dashboard
 
 PATIENCE_MS = 90_000
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from worker.sections import StoreSettings
 from worker.store.layout import WIDTHS_S, oldest_starts
-from worker.store.settings import StoreSettings
 from worker.web.errors import BadQuery
 from worker.web.timeline import PRESETS_S, Timeline
 

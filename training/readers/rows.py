@@ -13,11 +13,11 @@ from absa_nn.results import Polarity
 from training.documents import AspectLabel, Corpus, Document, Passage
 from training.readers.labels import aspect_named, locate, polarity_named
 from training.readers.posts import document_of
-from worker.files.cells import ROUNDED_ID
-from worker.files.columns import ColumnNames, column_key
-from worker.files.json_rows import json_rows
-from worker.files.table import Table
-from worker.files.text import Text
+from worker.ingest.files.cells import ROUNDED_ID
+from worker.ingest.files.columns import ColumnNames, column_key
+from worker.ingest.files.json_rows import json_rows
+from worker.ingest.files.table import Table
+from worker.ingest.files.text import Text
 
 TABLES, JSON = (".csv", ".tsv"), (".jsonl", ".ndjson", ".json")
 LONGEST_ROW = 1 << 20  # characters

@@ -13,7 +13,7 @@ from worker import metrics
 from worker.alerts.ledger import Channel, Ledger, raised_at
 from worker.alerts.message import outgoing, slack_form
 from worker.alerts.reader import AlertReader
-from worker.alerts.settings import AlertSettings
+from worker.sections import AlertSettings
 from worker.settings import Settings
 from worker.store.connection import Unavailable
 from worker.store.generations import Store

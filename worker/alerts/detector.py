@@ -16,7 +16,7 @@ from worker.alerts.rule import (
     full_baseline,
     is_jump,
 )
-from worker.alerts.settings import AlertSettings
+from worker.sections import AlertSettings
 from worker.store.generations import Store
 from worker.store.layout import DAY_S, SIGNS, WIDTHS_S, Bucket, Resolution, mention_cell
 

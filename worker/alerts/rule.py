@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from worker.alerts.settings import AlertSettings
+from worker.sections import AlertSettings
 
 Numbers = NDArray[Any]
 

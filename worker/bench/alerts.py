@@ -9,7 +9,7 @@ from rich.table import Table
 from tqdm import tqdm
 
 from worker.alerts.rule import BASELINE_WINDOWS, PAST_DAYS, Baseline, Numbers, full_baseline, is_jump
-from worker.alerts.settings import AlertSettings
+from worker.sections import AlertSettings
 
 SEED = 7  # the defaults were chosen on seed 1
 VOLUMES = (0.1, 0.5, 1, 2, 3, 5, 10, 20, 50, 100, 1000)  # an entity's negative mentions a minute, on average

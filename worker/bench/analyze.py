@@ -12,14 +12,14 @@ from typing import Any
 import orjson
 
 from absa_nn import AbsaError, Analyzer
+from worker.analysis.pipeline import Pipeline
 from worker.bench.machine import describe_machine
 from worker.bench.workload import Workload, invented_names, renamed, watching
 from worker.cpus import usable_cores
-from worker.files.reader import Row
-from worker.pipeline import Pipeline
+from worker.ingest.files.reader import Row
+from worker.local.stack import scratch_folder
+from worker.local.stack.launch import PYTHON_MODULE, environment, write_config
 from worker.settings import Settings
-from worker.stack import scratch_folder
-from worker.stack.launch import PYTHON_MODULE, environment, write_config
 
 PASSES = 24  # the large file is the workload this many times over
 TRIES = 3

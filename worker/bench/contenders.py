@@ -17,11 +17,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from worker.bench.workload import OPENING, Document
 from worker.cpus import thread_variables
+from worker.local.stack import Process, Stack
+from worker.local.stack.backlog import Backlog, open_backlog, wait_for
+from worker.local.stack.launch import PYTHON_MODULE, environment, isolated_settings, write_config
+from worker.local.stack.process import LOOPBACK, free_ports
 from worker.settings import Settings
-from worker.stack import Process, Stack
-from worker.stack.backlog import Backlog, open_backlog, wait_for
-from worker.stack.launch import PYTHON_MODULE, environment, isolated_settings, write_config
-from worker.stack.process import LOOPBACK, free_ports
 from worker.stream.progress import read_progress
 from worker.stream.publish import Record, open_producer, publish
 from worker.stream.topics import ensure_topics

@@ -26,12 +26,12 @@ from absa_nn.papers.insight.settings import Settings as PaperSettings
 from absa_nn.papers.insight.words import Sentences
 from absa_nn.ragged import slices
 from absa_nn.reading import Reading
+from worker.analysis.pipeline import Pipeline
 from worker.bench.library import Call, calls_for
 from worker.bench.machine import describe_machine
 from worker.bench.table import figures
 from worker.bench.workload import Workload
-from worker.files.reader import Row
-from worker.pipeline import Pipeline
+from worker.ingest.files.reader import Row
 from worker.settings import Settings
 
 SECONDS = 3  # for each network

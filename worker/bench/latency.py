@@ -18,9 +18,9 @@ from worker.bench.contenders import WORKER, Runner, as_record, clocks, running
 from worker.bench.machine import describe_machine
 from worker.bench.table import figures
 from worker.bench.workload import Document, Workload, renamed
-from worker.stack import Stack, running_stack
-from worker.stack.backlog import wait_for
-from worker.stack.serving import running_dashboard
+from worker.local.stack import Stack, running_stack
+from worker.local.stack.backlog import wait_for
+from worker.local.stack.serving import running_dashboard
 from worker.stream.publish import publish
 from worker.stream.reading import extent, open_reader
 

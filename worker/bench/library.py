@@ -18,12 +18,12 @@ from absa_nn import Analyzer, Mention, Result
 from absa_nn.folder import BUNDLED, TOKENIZER
 from absa_nn.segment import segment
 from absa_nn.tokenise import Tokenizer
+from worker.analysis.watchlist.watchlist import Watchlist
 from worker.bench.machine import describe_machine
 from worker.bench.table import figures
 from worker.bench.workload import Document, Workload, sample
 from worker.extras import require_extra
 from worker.settings import Settings
-from worker.watchlist.watchlist import Watchlist
 
 LABELS = {
     "analyzer": "Analyzer",

@@ -13,12 +13,18 @@ import psutil
 from absa_nn import AbsaError
 from worker.bench.contenders import as_record
 from worker.bench.workload import Workload, make_workload, renamed
-from worker.demo import SAMPLE_POSTS
-from worker.files.options import FileOptions
+from worker.ingest.files.options import FileOptions
+from worker.local.demo import SAMPLE_POSTS
+from worker.local.stack import exit_on_signals, running_stack
+from worker.local.stack.backlog import open_backlog, wait_for
+from worker.local.stack.launch import (
+    PYTHON_MODULE,
+    absa_process,
+    environment,
+    isolated_settings,
+    write_config,
+)
 from worker.settings import Settings
-from worker.stack import exit_on_signals, running_stack
-from worker.stack.backlog import open_backlog, wait_for
-from worker.stack.launch import PYTHON_MODULE, absa_process, environment, isolated_settings, write_config
 from worker.stream.publish import open_producer, publish
 from worker.stream.topics import ensure_topics
 

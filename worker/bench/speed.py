@@ -13,16 +13,16 @@ import orjson
 from tqdm import tqdm
 
 from absa_nn import AbsaError, Analyzer
+from worker.analysis.pipeline import Pipeline
 from worker.bench.contenders import WORKER, Contender, Cost, is_committed, is_written, running
 from worker.bench.machine import describe_machine
 from worker.bench.table import show
 from worker.bench.workload import OPENING, Workload, sample
-from worker.feeds.settings import InputSettings
-from worker.files.reader import Row
-from worker.pipeline import Pipeline
+from worker.ingest.files.reader import Row
+from worker.local.stack import Stack, running_stack
+from worker.local.stack.programs import KAFKA_VERSION
+from worker.sections import InputSettings
 from worker.settings import Settings
-from worker.stack import Stack, running_stack
-from worker.stack.programs import KAFKA_VERSION
 
 __all__ = ["measure", "show"]
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from absa_nn import AbsaError
-from worker.feeds.feed import Feed
-from worker.feeds.post import Post
-from worker.feeds.refusal import Refusal
-from worker.feeds.settings import InputSettings, LimitSettings
-from worker.files.options import FileOptions
-from worker.files.reader import FileReader
+from worker.ingest.feeds.errors import InvalidMessage
+from worker.ingest.feeds.feed import Feed
+from worker.ingest.feeds.post import Post
+from worker.ingest.files.options import FileOptions
+from worker.ingest.files.reader import FileReader
+from worker.sections import InputSettings, LimitSettings
 
 Document = dict[str, Any]  # a post of the json format
 
@@ -118,7 +118,7 @@ def distinct_posts(file: FileOptions, size: int | None) -> list[Post]:
                     if isinstance(post, Post) and post.text:
                         post.domain = post.domain or source.domain
                         posts[post.text] = post
-            except Refusal as refusal:
+            except InvalidMessage as refusal:
                 reader.report(row.offset, refusal)
             if len(posts) >= (size or MAX_POSTS):
                 break

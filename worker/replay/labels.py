@@ -9,8 +9,8 @@ from absa_nn.results import GENERAL
 from training.documents import Document
 from training.readers.posts import document_of
 from training.readers.rows import JSON, TABLES, Row, posts_of, rows_of
-from worker.feeds.documents import parse
-from worker.feeds.refusal import Refusal
+from worker.ingest.feeds.documents import parse
+from worker.ingest.feeds.errors import InvalidMessage
 from worker.replay.ledger import Record
 from worker.replay.stretch import Notify
 
@@ -76,7 +76,7 @@ class LabelSource:
     def _in_message(self, topic: str, record: Record, message: bytes) -> Gold | None:
         try:
             post = parse(message)
-        except Refusal:  # it is inside a wrapper, so "gold" is no field of ours
+        except InvalidMessage:  # it is inside a wrapper, so "gold" is no field of ours
             return None
         if not isinstance(post, dict) or not isinstance(post.get("gold"), dict):
             return None

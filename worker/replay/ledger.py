@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from absa_nn.results import Polarity, Span
-from worker.pipeline import Outcome
+from worker.analysis.pipeline import Outcome
 from worker.replay.stretch import Fetched
 
 POSTS_AT_ONCE = 500

@@ -8,11 +8,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from absa_nn import AbsaError
-from worker.feeds.refusal import Refusal
-from worker.feeds.settings import InputSettings
-from worker.feeds.times import read_time
+from worker.ingest.feeds.errors import InvalidMessage
+from worker.ingest.feeds.times import read_time
+from worker.sections import InputSettings, StoreSettings
 from worker.settings import Settings, check_topic_name
-from worker.store.settings import StoreSettings
 
 PUBLISHED, LIVE, BUNDLED = "published", "live", "bundled"
 STANDARD_OUTPUT = Path("-")
@@ -138,7 +137,7 @@ def _moment(option: str, text: str | None, now: float) -> int | None:
         return max(0, int((now - float(age[1]) * _UNITS_S[age[2]]) * 1000))
     try:
         moment = read_time(text)
-    except Refusal:
+    except InvalidMessage:
         moment = None
     if moment is None:
         raise AbsaError(

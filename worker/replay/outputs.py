@@ -12,7 +12,7 @@ import msgspec
 
 from absa_nn import AbsaError
 from worker.aggregate.follower import BATCH_SIZE
-from worker.pipeline import Outcome
+from worker.analysis.pipeline import Outcome
 from worker.replay.options import under_prefix
 from worker.replay.stretch import Fetched
 from worker.settings import Settings

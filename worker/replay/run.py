@@ -14,8 +14,8 @@ from tqdm import tqdm
 
 from absa_nn import AbsaError
 from worker.alerts.message import rfc3339
+from worker.analysis.pipeline import Outcome
 from worker.logs import without_quotation
-from worker.pipeline import Outcome
 from worker.replay.labels import LabelSource
 from worker.replay.ledger import Ledger
 from worker.replay.options import PUBLISHED, ReplayOptions, model_folder

@@ -6,9 +6,9 @@ from pathlib import Path
 from absa_nn import AbsaError, Analyzer
 from absa_nn.architectures import load_model
 from absa_nn.model import pick_device
-from worker.feeds.settings import InputSettings
-from worker.pipeline import Outcome, Pipeline
+from worker.analysis.pipeline import Outcome, Pipeline
 from worker.replay.stretch import Fetched
+from worker.sections import InputSettings
 from worker.settings import Settings
 from worker.stream.analyst import Analyst, Stuck, refuse_oversized
 

@@ -10,6 +10,7 @@ from typing import Annotated, Protocol
 
 import msgspec
 
+from worker.sections import StoreSettings
 from worker.store.layout import (
     DAY_S,
     LIFETIME,
@@ -22,7 +23,6 @@ from worker.store.layout import (
     mention_cell,
     oldest_starts,
 )
-from worker.store.settings import StoreSettings
 
 CLOCK_SKEW_S = DAY_S  # a post dated further ahead is in no bucket, since nothing would expire that bucket
 EPOCH = datetime.fromtimestamp(0, UTC)

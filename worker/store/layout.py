@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self, cast
 
-from worker.store.settings import StoreSettings
+from worker.sections import StoreSettings
 
 FORMAT = "v1"
 DAY_S = 86_400

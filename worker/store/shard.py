@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
+from worker.sections import StoreSettings
 from worker.store.batch import Batch, decode_post, subtract
 from worker.store.connection import Connection
 from worker.store.layout import DAY_S, LIFETIME, Bucket, Keys, latest_expired, oldest_starts
-from worker.store.settings import StoreSettings
 
 POSTS, APPLY, TIDY = (
     files(__package__).joinpath(f"{name}.lua").read_text("utf-8") for name in ("posts", "apply", "tidy")

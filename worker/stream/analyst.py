@@ -11,9 +11,9 @@ from aiokafka import TopicPartition
 from aiokafka.record.default_records import DefaultRecord
 
 from worker import metrics
-from worker.feeds.settings import InputSettings
+from worker.analysis.pipeline import Outcome, Pipeline
 from worker.logs import without_quotation
-from worker.pipeline import Outcome, Pipeline
+from worker.sections import InputSettings
 from worker.settings import Settings
 from worker.stream.lean import Message
 from worker.stream.letter import Letter

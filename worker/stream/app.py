@@ -22,8 +22,8 @@ import faust.app
 from worker import metrics
 from worker.aggregate import Aggregator
 from worker.alerts.service import watch_for_alerts
+from worker.analysis.pipeline import Pipeline
 from worker.memory import keep_freed_memory
-from worker.pipeline import Pipeline
 from worker.settings import Settings
 from worker.stream.analyst import Analyst, Stuck, describe
 from worker.stream.clients import Unreachable, check_broker

@@ -15,8 +15,8 @@ from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from absa_nn import AbsaError
+from worker.sections import KafkaSettings
 from worker.settings import Settings
-from worker.stream.settings import KafkaSettings
 
 Client = TypeVar("Client", AIOKafkaConsumer, AIOKafkaProducer, AIOKafkaAdminClient)
 

@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
+from worker.sections import WorkerSettings
 from worker.stream.health import Health
 from worker.stream.lane import Batch, Lane
 from worker.stream.lean import Message
 from worker.stream.reading import UNREADABLE
-from worker.stream.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from fastapi import Request, Response
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from worker.sections import ServeSettings, is_loopback
 from worker.web.errors import refusal
 from worker.web.session import CHALLENGE, Sessions, sign_in_form
-from worker.web.settings import ServeSettings, is_loopback
 
 PROBES = ("/startupz", "/healthz", "/readyz")
 HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?")

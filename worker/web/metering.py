@@ -10,8 +10,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from absa_nn import AbsaError
 from worker import metrics
+from worker.sections import ServeSettings
 from worker.web.queries import Queries
-from worker.web.settings import ServeSettings
 
 UNROUTED = "other"  # refused by the guard, or not found
 CHECK_REDIS_EVERY_S = 5

@@ -17,6 +17,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from absa_nn import AbsaError
 from worker.logs import is_json, start_log
+from worker.sections import ServeSettings, is_loopback
 from worker.settings import Settings
 from worker.store.connection import Unavailable
 from worker.store.reader import Reader
@@ -26,7 +27,6 @@ from worker.web.guard import Guard
 from worker.web.metering import Meter, serving_metrics, watch_redis
 from worker.web.parameters import OverviewQuery
 from worker.web.queries import Queries
-from worker.web.settings import ServeSettings, is_loopback
 from worker.web.timeline import PRESETS_S
 from worker.web.trial import Trial
 

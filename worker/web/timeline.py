@@ -11,8 +11,8 @@ from itertools import count, pairwise, takewhile
 from typing import Literal
 from zoneinfo import ZoneInfo
 
+from worker.sections import StoreSettings
 from worker.store.layout import DAY_S, LIFETIME, WIDTHS_S, Bucket, Resolution, oldest_starts
-from worker.store.settings import StoreSettings
 from worker.web.errors import BadQuery
 
 MINUTE_S, HOUR_S = WIDTHS_S["minute"], WIDTHS_S["hour"]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import orjson
 from fastapi import HTTPException
 
-from worker.feeds.settings import InputSettings
+from worker.sections import InputSettings
 from worker.settings import Settings
 from worker.web.answers import Model
 from worker.web.errors import BadQuery
@@ -18,7 +18,7 @@ from worker.web.parameters import Text
 
 if TYPE_CHECKING:
     from absa_nn import Analyzer
-    from worker.pipeline import Pipeline
+    from worker.analysis.pipeline import Pipeline
 
 Answer = TypeVar("Answer")
 
@@ -42,7 +42,7 @@ class Trial:
         """The record that a worker would publish, watchlist and all."""
 
         def analyze() -> dict[str, Any]:
-            from worker.files.reader import Row
+            from worker.ingest.files.reader import Row
 
             outcome = self._pipeline.process(SOURCE, None, [Row(None, text.model_dump_json().encode(), 0)])
             if outcome.refused:
@@ -71,6 +71,6 @@ class Trial:
 
     @cached_property
     def _pipeline(self) -> "Pipeline":
-        from worker.pipeline import Pipeline
+        from worker.analysis.pipeline import Pipeline
 
         return Pipeline(self._settings, self._analyzer)

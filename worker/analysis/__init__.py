@@ -1,0 +1,1 @@
+"""From messages to opinion records. Nothing here talks to a service."""

@@ -1,0 +1,138 @@
+"""Who a post is about: the watched entities that it names, and the keywords of the user's own aspects."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from absa_nn import AbsaError
+from absa_nn.columns import NOWHERE, Places
+from absa_nn.ragged import bounds, covered
+from worker.analysis.watchlist.folding import fold
+from worker.analysis.watchlist.hashtags import HashtagScanner
+from worker.analysis.watchlist.hits import Hits
+from worker.analysis.watchlist.scanner import Joined, Scanner
+from worker.analysis.watchlist.terms import Kind, Term, Terms, unique_owners
+from worker.sections import EntitySettings
+
+_SIGILS = np.array([ord(sigil) for sigil in "@#＠＃"])
+# Two patterns, since a search for one literal prefix is several times as fast as one for either.
+_LINKS = (re.compile(r"https?://[!-~]+"), re.compile(r"www\.[!-~]+"))
+_MAIL_DOMAIN = re.compile(r"(?<=\w)@[\w-]{1,63}\.[a-z]{2}", re.ASCII)
+_HASH = 0  # the first phrase is "#" itself, so that the same pass finds the hashtags
+
+
+class Watchlist:
+    def __init__(
+        self,
+        entities: Mapping[str, EntitySettings],
+        aspects: Mapping[str, Sequence[str]],
+        max_name_length: int,
+    ) -> None:
+        for name in entities:
+            if not name.strip() or len(name) > max_name_length:
+                raise AbsaError(
+                    f"entities: the name {name!r:.60} must have 1 to {max_name_length} characters"
+                )
+        terms = Terms(entities, aspects)
+        self._scanner = Scanner(["#", *terms.in_text]) if terms.in_text else None
+        self._hashtags = HashtagScanner(list(terms.in_hashtags), first_number=1 + len(terms.in_text))
+        self._meanings = _Meanings([[], *terms.in_text.values(), *terms.in_hashtags.values()])
+
+        # Ids are exact, since some differ only in case. Names and aliases are not.
+        ids = unique_owners("id", ((key, name) for name, entity in entities.items() for key in entity.ids))
+        self._exact = ids | {name: name for name in entities}
+        self._folded = terms.aliases | {fold(name): name for name in entities}
+        self._accounts: dict[str, list[str]] = {}
+        for name, entity in entities.items():
+            for account in entity.accounts:
+                self._accounts.setdefault(_account(account), []).append(name)
+
+    def look_up(self, written: str) -> str | None:
+        """The watched entity with this name, id or alias."""
+        return self._exact.get(written) or (self._folded.get(fold(written)) if self._folded else None)
+
+    def owners(self, author: str, author_id: str | None) -> Sequence[str]:
+        """The entities whose own account this is."""
+        accounts = self._accounts
+        return (accounts and (accounts.get(_account(author)) or accounts.get(author_id or ""))) or ()
+
+    def find(self, texts: Sequence[str]) -> tuple[Places, Places]:
+        """The mentions of entities, which never overlap, and the keywords, both in text order."""
+        if self._scanner is None:
+            return NOWHERE, NOWHERE
+        joined = Joined(texts)
+        hits = self._scanner.scan(joined)
+        hits = self._hashtags.scan(joined.text, hits.ends[hits.labels == _HASH].tolist()).then(hits)
+        hits = _outside_links(hits.where(hits.labels != _HASH), joined)
+        aliases, exclusions, keywords = self._meanings.by_kind(hits.in_text_order())
+        if len(exclusions.labels):
+            aliases = _not_excluded(aliases, exclusions, joined)
+        mentions = _mentions(aliases, joined)
+        if not len(keywords.labels):
+            return self._meanings.named(mentions, joined), NOWHERE
+        keywords = _keywords(keywords, mentions, joined)
+        return self._meanings.named(mentions, joined), self._meanings.named(keywords, joined)
+
+
+class _Meanings:
+    """The terms that each numbered phrase stands for."""
+
+    def __init__(self, by_phrase: Sequence[Sequence[Term]]) -> None:
+        terms = [term for own in by_phrase for term in own]
+        self._edges = bounds(map(len, by_phrase))
+        self._kinds = np.array([term.kind for term in terms])
+        self._names, self._labels = np.unique(
+            np.array([term.name for term in terms], object), return_inverse=True
+        )
+
+    def by_kind(self, hits: Hits) -> Iterable[Hits]:
+        """From hits of phrases to hits of names, for each kind of term in turn."""
+        first, end = self._edges[hits.labels], self._edges[hits.labels + 1]
+        terms = covered(first, end)
+        named = Hits(self._labels[terms], hits.starts.repeat(end - first), hits.ends.repeat(end - first))
+        kinds = self._kinds[terms]
+        return (named.where(kinds == kind.value) for kind in Kind)
+
+    def named(self, hits: Hits, joined: Joined) -> Places:
+        texts = joined.texts_at(hits.starts)
+        shift = joined.starts[texts]
+        return Places(texts, hits.starts - shift, hits.ends - shift, self._names[hits.labels].tolist())
+
+
+def _account(written: str) -> str:
+    return written.strip().removeprefix("@").lower()
+
+
+def _outside_links(hits: Hits, joined: Joined) -> Hits:
+    edges = [edge for links in _LINKS for link in links.finditer(joined.text) for edge in (0, *link.span())]
+    return hits.where(Hits.from_flat(edges).reach(hits.starts) <= hits.starts) if edges else hits
+
+
+def _not_excluded(aliases: Hits, exclusions: Hits, joined: Joined) -> Hits:
+    """An exclusion cancels the mentions that it touches. One that touches none cancels all its entity's."""
+    named, excluded = (hits.apart_by_label(len(joined.text)) for hits in (aliases, exclusions))
+    lone = exclusions.where(~excluded.touches(named))
+    texts = joined.texts_at(lone.starts)
+    whole_texts = Hits(lone.labels, joined.starts[texts], joined.starts[texts + 1])
+    return aliases.where(~named.touches(excluded.then(whole_texts.apart_by_label(len(joined.text)))))
+
+
+def _mentions(aliases: Hits, joined: Joined) -> Hits:
+    """Each takes in the @ or # before it. The domain of a mail address is none."""
+    codes = joined.codes
+    starts = aliases.starts - (codes[aliases.starts - 1, None] == _SIGILS).any(1)
+    kept = (codes[starts] != ord("@")) | (codes[starts - 1] <= ord(" "))
+    kept[~kept] = [not _MAIL_DOMAIN.match(joined.text, start) for start in starts[~kept].tolist()]
+    kept[kept] = aliases.where(kept).first_come()
+    mentions = aliases._replace(starts=starts).where(kept)
+    mentions.starts[1:] = np.maximum(mentions.starts[1:], mentions.ends[:-1])  # the # of "C#" is taken
+    return mentions
+
+
+def _keywords(keywords: Hits, mentions: Hits, joined: Joined) -> Hits:
+    """The King of Burger King is a name, not a keyword. An aspect's keywords do not overlap each other."""
+    keywords = keywords.where(keywords.ends > mentions.reach(keywords.starts))
+    by_aspect = keywords.labels.argsort(kind="stable")
+    kept = keywords.apart_by_label(len(joined.text)).where(by_aspect).first_come()
+    return keywords.where(np.sort(by_aspect[kept]))

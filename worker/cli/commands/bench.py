@@ -1,0 +1,76 @@
+"""`absa bench`"""
+
+import json
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from worker.cli import model_option
+from worker.cpus import limit_threads
+from worker.extras import require_extra
+from worker.ingest.files.options import FileOptions, reading_options
+
+# Each is a module of worker.bench, with measure() and show().
+PARTS_ON_POSTS = ("speed", "latency", "analyze", "library", "gpu")
+PARTS = (*PARTS_ON_POSTS, "queries", "alerts")
+PARTS_WITH_NO_SERVICES = ("library", "gpu")
+
+
+@click.command()
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--part", type=click.Choice(PARTS), default="speed", show_default=True, help="What to measure.")
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
+@click.option(
+    "--posts",
+    type=click.IntRange(1000, 1_000_000),
+    metavar="N",
+    help="How many posts to run. [default: up to 60,000, fewer if they are long]",
+)
+@model_option
+@reading_options
+def command(
+    files: tuple[Path, ...], part: str, as_json: bool, posts: int | None, model: Path | None, **options: Any
+) -> None:
+    """Measure one part of absa.
+
+    \b
+      speed    The worker's CPU time a post beside baselines, its stages and its memory
+      latency  From a post's send to its record, and the CPU time of an idle worker
+      analyze  The command's start, its gain from a second core, and a larger watchlist
+      library  Analyzer beside vaderSentiment and MiniLM, on one text, and by language
+      gpu      The network and the whole path on a GPU
+      queries  The dashboard's queries, with 10,000 entities and 90 days of history
+      alerts   Spikes caught and false alerts, on simulated traffic
+
+    The baselines are the same worker with no transactions, a bare copy in transactions, a stock Faust agent
+    that only forwards, and the straightforward build: stock Faust, the paper's padded networks and one Redis
+    call an opinion. They run on embedded Kafka and Redis. The texts come from FILEs, read as `absa analyze`
+    reads them; with none, the demo's made-up posts are repeated.
+    """
+    needs_posts = part in PARTS_ON_POSTS
+    if not needs_posts and (files or posts or model):
+        raise click.UsageError(f"--part {part} makes its own data, and takes no FILE, --posts or --model")
+    if part != "gpu":
+        limit_threads(1)  # the spinning of idle threads would count as work
+    if part not in PARTS_WITH_NO_SERVICES:
+        require_extra("demo")
+        from worker.local.stack import exit_on_signals
+
+        exit_on_signals()
+    from rich.console import Console
+
+    from worker.bench.workload import make_workload
+    from worker.local.demo import SAMPLE_POSTS
+
+    module = import_module(f"worker.bench.{part}")
+    if needs_posts:
+        workload = make_workload([FileOptions(file, **options) for file in files or SAMPLE_POSTS], posts)
+        run = {"made_up": not files} | module.measure(workload, model)
+    else:
+        run = module.measure()
+    if as_json:
+        click.echo(json.dumps(run))
+    else:
+        Console(highlight=False).print(module.show(run))

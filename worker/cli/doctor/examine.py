@@ -1,0 +1,53 @@
+"""The order of the checks. One that fails hides only those that cannot be made without it."""
+
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from aiokafka.admin import AIOKafkaAdminClient
+
+from absa_nn import AbsaError
+from worker.cli.doctor.finding import Finding
+from worker.cpus import limit_threads
+from worker.settings import Settings, load_settings
+from worker.stream.clients import connected
+
+
+async def examine(config: Path | None) -> AsyncIterator[Finding]:
+    try:
+        settings = load_settings(config)
+    except AbsaError as error:
+        yield Finding("fault", "settings", str(error))
+        return
+    yield Finding("ok", "settings", describe(settings, config))
+    threads = limit_threads(settings.worker.threads)
+
+    # Only now that the thread counts are set.
+    from worker.cli.doctor.inputs import check_input
+    from worker.cli.doctor.kafka import check_groups, check_transactions
+    from worker.cli.doctor.model import check_model
+    from worker.cli.doctor.redis import check_redis
+    from worker.cli.doctor.topics import check_topics
+
+    async for finding in check_redis(settings):
+        yield finding
+    pipeline, finding = check_model(settings, threads)
+    yield finding
+    try:
+        async with connected(AIOKafkaAdminClient, settings) as admin:
+            brokers = len((await admin.describe_cluster())["brokers"])
+            yield Finding("ok", "Kafka", f"{settings.broker} answers; brokers: {brokers}")
+            yield await check_groups(settings, admin)
+            yield await check_transactions(settings)
+            readable, findings = await check_topics(settings, admin, brokers)
+            for finding in findings:
+                yield finding
+            for source in settings.inputs:
+                if source.topic in readable:
+                    yield await check_input(settings, source, pipeline)
+    except AbsaError as error:
+        yield Finding("fault", "Kafka", str(error))
+
+
+def describe(settings: Settings, config: Path | None) -> str:
+    topics = ", ".join(source.topic for source in settings.inputs)
+    return f"{config or 'no file'}; inputs: {topics}; watched entities: {len(settings.entities):,}"

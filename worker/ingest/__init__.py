@@ -1,0 +1,1 @@
+"""Posts as they arrive: in the messages of feeds, and in files."""

@@ -1,0 +1,81 @@
+"""JSON documents: parsing them, and finding values in them."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from worker.ingest.feeds.errors import InvalidMessage, wrong_type
+
+Document = dict[str, Any]
+
+# The first two branches step over an escaped backslash and a whole pair, so that the third is a lone half.
+_SURROGATE = re.compile(rb"(?i)\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})")
+_DOT = re.compile(r"(?<!\\)\.")
+
+
+def parse(data: bytes) -> Any:
+    """orjson refuses nesting deeper than 1,024 levels."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        # Clients that cut a text in UTF-16 leave half an emoji behind. That should not cost the post.
+        data = _SURROGATE.sub(lambda match: rb"\ufffd" if match[1] else match[0], data.removeprefix(BOM_UTF8))
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        raise InvalidMessage(f"not valid JSON: {error.msg}, at character {error.pos + 1}") from None
+
+
+def as_document(field: str, value: object) -> Document:
+    """An object, which envelopes may hold as a string of JSON."""
+    if type(value) is str and value.lstrip().startswith("{"):
+        value = parse(value.encode())
+    if type(value) is not dict:
+        raise wrong_type(field, value, "a JSON object")
+    return value
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """The value at a path of keys and array indexes, or None."""
+    for key in keys:
+        if type(value) is dict:
+            value = value.get(key)
+        elif type(value) is list and key.isdecimal() and int(key) < len(value):
+            value = value[int(key)]
+        else:
+            return None
+    return value
+
+
+def items(value: Any, *keys: str) -> list[Any]:
+    """The array at a path, or an empty one."""
+    found = dig(value, *keys)
+    return found if type(found) is list else []
+
+
+class FieldMapping:
+    """Picks fields out of a document, each from the first of its dotted paths that holds something."""
+
+    def __init__(self, paths: Mapping[str, str | Sequence[str]]) -> None:
+        self._paths = [
+            (field, [_keys(path) for path in ([choices] if isinstance(choices, str) else choices) if path])
+            for field, choices in paths.items()
+        ]
+
+    def __call__(self, document: object) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for field, choices in self._paths:
+            values[field] = None
+            for keys in choices:
+                if (value := dig(document, *keys)) is not None:
+                    values[field] = value
+                    if value != "":
+                        break
+        return values
+
+
+def _keys(path: str) -> list[str]:
+    return [key.replace("\\.", ".") for key in _DOT.split(path)]

@@ -1,0 +1,141 @@
+"""From a message's bytes to its posts: limits, wrappers, format, field mapping, checks."""
+
+from typing import Any
+
+from worker.ingest.feeds.documents import Document, FieldMapping, as_document, parse
+from worker.ingest.feeds.errors import InvalidMessage
+from worker.ingest.feeds.formats import FORMATS
+from worker.ingest.feeds.markup import from_loose_html, string, titled
+from worker.ingest.feeds.post import Deletion, Post, Skip, Values, make_post, read_flag, read_name
+from worker.ingest.feeds.social import CONTROL
+from worker.ingest.feeds.times import read_time
+from worker.ingest.feeds.wrappers import UNAVAILABLE, open_connect, open_debezium, strip_confluent_header
+from worker.sections import InputSettings, LimitSettings
+
+Item = Post | Deletion | Skip
+
+TOMBSTONE = Skip("tombstone")
+NO_TEXT = Skip("rating without text")
+UNCHANGED = Skip("text unchanged")
+
+MAX_PAGE_POSTS = 1000
+MAX_LISTED_NAMES = 100  # rule tags, or earlier versions of a post
+
+
+class Feed:
+    """Reads the messages of one input."""
+
+    def __init__(self, source: InputSettings, limits: LimitSettings) -> None:
+        wrappers = {*source.wrappers, source.format}
+        self._confluent = "confluent_json_schema" in wrappers
+        self._debezium = "debezium" in wrappers
+        self._connect = self._debezium or "kafka_connect" in wrappers  # Debezium runs in Connect
+        self._format = FORMATS.get(source.format)
+        self._mapping = FieldMapping(source.fields) if source.fields else None
+        self._has_title = "title" in source.fields
+        self._html = source.html
+        self._plain = source.is_plain and not source.html and source.day_first is None
+        self._day_first = source.day_first
+        self._tombstones_delete = source.tombstones_delete
+        self._max_bytes = limits.max_message_bytes
+        self._max_text = limits.max_text_length
+        self._max_entity = limits.max_entity_length
+
+    def read(self, value: bytes | None, key: bytes | None = None) -> list[Item]:
+        """One item, or several for an API's list response. InvalidMessage refuses the whole message."""
+        if value is None:
+            return [_deletion(key) if self._tombstones_delete else TOMBSTONE]
+        if len(value) > self._max_bytes:
+            raise InvalidMessage(f"the message is over limits.max_message_bytes ({self._max_bytes:,})")
+        if not value or value.isspace():
+            return [CONTROL]  # a keep-alive
+        document = parse(strip_confluent_header(value) if self._confluent else value)
+        if self._plain and type(document) is dict and "deleted" not in document:
+            return [make_post(document, self._max_text, self._max_entity)]
+
+        if document is not None:
+            document = as_document("the message", document)
+            if self._connect:
+                document = open_connect(document)
+        if document is None:
+            return self.read(None, key)
+        operation = ""
+        if self._debezium:
+            operation, document = open_debezium(document)
+            if document is None:
+                return [CONTROL]
+        page = self._format.page(document) if self._format and self._format.page else None
+        if page is None:
+            return [self._item(document, operation)]
+        return self._page_items(page, operation) or [CONTROL]
+
+    def _page_items(self, page: list[Any], operation: str) -> list[Item]:
+        if len(page) > MAX_PAGE_POSTS:
+            raise InvalidMessage(
+                f"the message lists {len(page):,} posts, over the limit of {MAX_PAGE_POSTS:,}"
+            )
+        found = []
+        length = 0  # reposts share their original's text, so a page can unfold to more than its size
+        for document in page:
+            found.append(item := self._item(as_document("a listed post", document), operation))
+            length += len(item.text) if isinstance(item, Post) else 0
+            if length > self._max_bytes:
+                raise InvalidMessage(
+                    f"the listed texts are over limits.max_message_bytes ({self._max_bytes:,})"
+                )
+        return found
+
+    def _item(self, document: Document, operation: str) -> Item:
+        values = self._format.read(document) if self._format else document
+        if isinstance(values, Skip):
+            return values
+        if self._mapping:
+            mapped = self._mapping(document)
+            if self._format and values.get("deleted"):  # a notice has another shape than the posts
+                mapped = {field: value for field, value in mapped.items() if value is not None}
+            values = values | mapped
+        if operation == "d" or ((flag := values.get("deleted")) is not None and read_flag("deleted", flag)):
+            return _deletion(values.get("id"))
+        if self._format and values.get("rating_only") and not values["text"]:
+            # An edit that takes the words back takes their opinions with it.
+            edited = values.get("id") and (values.get("edited") or operation == "u")
+            return _deletion(values["id"]) if edited else NO_TEXT
+
+        self._apply_settings(values)
+        post = make_post(values, self._max_text, self._max_entity)
+        if self._debezium:
+            if UNAVAILABLE in post.text:
+                return UNCHANGED
+            post.edited = operation != "c"  # a snapshot may repeat rows that have changed since
+        if self._format:
+            post.author_id = read_name("author_id", values.get("author_id"))
+            if hints := values.get("entity_hints"):
+                post.entity_hints = _names("entity", hints)
+            if earlier := values.get("replaces"):
+                post.replaces = _names("an earlier id", earlier)
+        return post
+
+    def _apply_settings(self, values: Values) -> None:
+        if self._has_title:
+            values["text"] = titled(values["title"], values.get("text"))
+        if self._html and values.get("text"):
+            values["text"] = from_loose_html(string(values["text"]))
+        if self._day_first is not None and values.get("created_at") is not None:
+            values["created_at"] = read_time(values["created_at"], self._day_first)
+
+
+def _deletion(post_id: object) -> Deletion:
+    if isinstance(post_id, bytes):
+        try:
+            post_id = post_id.decode()
+        except UnicodeDecodeError:
+            raise InvalidMessage("the id of the post to delete is not UTF-8") from None
+    if (name := read_name("id", post_id)) is None:
+        raise InvalidMessage("the deletion does not give the post's id")
+    return Deletion(name)
+
+
+def _names(field: str, values: list[Any]) -> tuple[str, ...]:
+    if len(values) > MAX_LISTED_NAMES:
+        raise InvalidMessage(f"{field} is given {len(values):,} times, over the limit of {MAX_LISTED_NAMES}")
+    return tuple([name for value in values if (name := read_name(field, value))])

@@ -1,0 +1,147 @@
+"""The review sites' formats: a field mapping each, and what a mapping cannot say."""
+
+from hashlib import blake2b
+from typing import Any
+
+from worker.ingest.feeds.documents import Document, FieldMapping, dig, items
+from worker.ingest.feeds.markup import from_loose_html, string, titled
+from worker.ingest.feeds.post import Values, read_name
+
+_YELP = FieldMapping(
+    {
+        "id": "review_id",
+        "text": "text",
+        "created_at": "date",
+        "entity": "business_id",
+        "author": "user_id",
+        "rating": "stars",
+    }
+)
+_AMAZON_2018 = FieldMapping(
+    {
+        "title": "summary",
+        "text": "reviewText",
+        "created_at": "unixReviewTime",
+        "entity": "asin",
+        "author": "reviewerID",
+        "rating": "overall",
+    }
+)
+_AMAZON_2023 = FieldMapping(
+    {
+        "title": "title",
+        "text": "text",
+        "created_at": ("timestamp", "sort_timestamp"),
+        "entity": ("parent_asin", "asin"),
+        "author": "user_id",
+        "rating": "rating",
+    }
+)
+_GOOGLE_BUSINESS = FieldMapping(
+    {"id": "reviewId", "created_at": "createTime", "author": "reviewer.displayName"}
+)
+_GOOGLE_PLAY_COMMENT = FieldMapping(
+    {"created_at": "lastModified.seconds", "lang": "reviewerLanguage", "rating": "starRating"}
+)
+_APP_STORE = FieldMapping(
+    {
+        "id": "id",
+        "title": "attributes.title",
+        "text": "attributes.body",
+        "created_at": "attributes.createdDate",
+        "author": "attributes.reviewerNickname",
+        "rating": "attributes.rating",
+    }
+)
+_TRUSTPILOT = FieldMapping(
+    {
+        "id": "id",
+        "title": "title",
+        "text": "text",
+        "created_at": "createdAt",
+        "lang": "language",
+        "entity": "businessUnit.id",
+        "author": "consumer.displayName",
+        "rating": "stars",
+    }
+)
+_STARS = {"ONE": 1, "TWO": 2, "THREE": 3, "FOUR": 4, "FIVE": 5}
+_TRANSLATED, _ORIGINAL = "(Translated by Google)", "(Original)"
+
+
+def yelp(review: Document) -> Values:
+    return _finish(_YELP(review), known="business_id" in review)
+
+
+def amazon_2018(review: Document) -> Values:
+    return _amazon(_AMAZON_2018(review), review)
+
+
+def amazon_2023(review: Document) -> Values:
+    return _amazon(_AMAZON_2023(review), review)
+
+
+def _amazon(values: Values, review: Document) -> Values:
+    for field in ("title", "text"):
+        values[field] = values[field] and from_loose_html(string(values[field]))
+    values["entity_hints"] = [review.get("asin")]  # the variant, where the entity is its parent
+    return _finish(values, known=values["entity"] is not None)
+
+
+def google_business(review: Document) -> Values:
+    values = _GOOGLE_BUSINESS(review)
+    before, translated, after = string(review.get("comment")).partition(_TRANSLATED)
+    if translated and not before.strip():
+        translation, _, original = after.partition(_ORIGINAL)
+        before = original or translation
+    values["text"] = before or None
+    values["rating"] = _STARS.get(read_name("starRating", review.get("starRating")) or "")
+    values["edited"] = review.get("updateTime") not in (None, values["created_at"])
+    name = read_name("name", review.get("name")) or ""
+    if location := name.partition("locations/")[2].partition("/")[0]:
+        values["entity"], values["entity_hints"] = f"locations/{location}", [location]
+    return _finish(values, known="starRating" in review)
+
+
+def google_play(review: Document) -> Values:
+    comment = next(filter(None, (dig(each, "userComment") for each in items(review, "comments"))), None)
+    values = _GOOGLE_PLAY_COMMENT(comment)
+    original = string(dig(comment, "originalText"))
+    title, _, body = (original if original.strip() else string(dig(comment, "text"))).partition("\t")
+    values.update(id=review.get("reviewId"), author=review.get("authorName"), title=title or None)
+    values["text"] = body or None
+    return _finish(values, known="comments" in review and "reviewId" in review)
+
+
+def app_store_connect(message: Document) -> Values:
+    review = message.get("data", message)
+    return _finish(_APP_STORE(review), known=dig(review, "type") == "customerReviews")
+
+
+def app_store_page(message: Document) -> list[Any] | None:
+    return reviews if type(reviews := message.get("data")) is list else None
+
+
+def trustpilot(review: Document) -> Values:
+    values = _TRUSTPILOT(review)
+    values["edited"] = bool(review.get("updatedAt"))
+    values["entity_hints"] = [dig(review, "businessUnit", key) for key in ("identifyingName", "displayName")]
+    if review_id := read_name("id", values["id"]):
+        values["url"] = f"https://www.trustpilot.com/reviews/{review_id}"
+    return _finish(values, known="stars" in review)
+
+
+def reviews_page(message: Document) -> list[Any] | None:
+    return reviews if type(reviews := message.get("reviews")) is list else None
+
+
+def _finish(values: Values, *, known: bool) -> Values:
+    """`known` says that the message is of this format, so that one of another is refused, not skipped."""
+    values["text"] = text = titled(values.pop("title", None), values["text"])
+    values["rating_only"] = known and not text
+    if values.get("id") is None and type(values["author"]) is str and type(values.get("entity")) is str:
+        # With no id of its own, a review is known by who said what of which product, and when.
+        time = read_name("created_at", values["created_at"])
+        identity = repr((values["author"], values["entity"], time, text))
+        values["id"] = blake2b(identity.encode(), digest_size=12).hexdigest()
+    return values

@@ -1,0 +1,76 @@
+"""The envelopes that connectors put around a message. Any of them goes around any format."""
+
+from datetime import timedelta
+from typing import Any
+
+from worker.ingest.feeds.documents import Document, as_document, dig, items
+from worker.ingest.feeds.errors import InvalidMessage
+from worker.ingest.feeds.times import EPOCH
+
+CONFLUENT_HEADER_BYTES = 5  # a zero, then the schema's id, which may hold any byte
+# What Debezium sends in place of a large PostgreSQL value that an update left as it was.
+UNAVAILABLE = "__debezium_unavailable_value"
+
+# Other units of time are told apart by size, but a count of days would pass for seconds.
+_DATE_SCHEMAS = ("org.apache.kafka.connect.data.Date", "io.debezium.time.Date")
+_MILLISECOND_SCHEMAS = ("org.apache.kafka.connect.data.Timestamp", "io.debezium.time.Timestamp")
+_TIME_UNITS = (
+    dict.fromkeys(_DATE_SCHEMAS, timedelta(days=1))
+    | dict.fromkeys(_MILLISECOND_SCHEMAS, timedelta(milliseconds=1))
+    | {"io.debezium.time.MicroTimestamp": timedelta(microseconds=1)}
+)
+
+
+def strip_confluent_header(data: bytes) -> bytes:
+    """Newer clients put the schema's id in a Kafka header, and send the JSON bare."""
+    if not data.startswith(b"\0"):
+        return data
+    payload = data[CONFLUENT_HEADER_BYTES:]
+    if not payload.lstrip().startswith((b"{", b"null")):
+        raise InvalidMessage("no JSON object follows the Confluent header: Avro and Protobuf are not read")
+    return payload
+
+
+def open_connect(document: Document) -> Document | None:
+    """The payload, or None for a tombstone. With `schemas.enable=false` there is no envelope to open."""
+    if document.keys() != {"schema", "payload"}:
+        return document
+    if document["payload"] is None:
+        return None
+    payload = as_document("payload", document["payload"])
+    _convert_times(document["schema"], payload)
+    return payload
+
+
+def _convert_times(schema: Any, struct: Document) -> None:
+    pending = [(schema, struct)]
+    while pending:
+        schema, struct = pending.pop()
+        for field in items(schema, "fields"):
+            key, name = dig(field, "field"), dig(field, "name")
+            value = struct.get(key) if type(key) is str else None
+            if type(value) is dict:
+                pending.append((field, value))
+            elif type(value) is int and type(name) is str and name in _TIME_UNITS:
+                try:
+                    struct[key] = (EPOCH + value * _TIME_UNITS[name]).isoformat()
+                except OverflowError:
+                    continue  # such as PostgreSQL's `infinity`: it matters only as the post's time
+
+
+def open_debezium(event: Document) -> tuple[str, Document | None]:
+    """The operation and its row, if it has one."""
+    operation = event.get("op")
+    if operation in ("t", "m") or (operation is None and ("ddl" in event or event.keys() == {"ts_ms"})):
+        return "", None  # a truncation, a logical message, a schema change or a heartbeat
+    if operation == "d":
+        if event.get("before") is None:
+            raise InvalidMessage("the Debezium delete has no `before`, so the post's id is unknown")
+        return "d", as_document("before", event["before"])
+    if operation not in ("c", "u", "r"):
+        raise InvalidMessage("not a Debezium change event: `op` is missing or unknown")
+    row = as_document("after", event.get("after"))
+    for column, value in row.items():
+        if value == UNAVAILABLE:
+            row[column] = dig(event, "before", column) or UNAVAILABLE
+    return operation, row

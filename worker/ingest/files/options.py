@@ -1,0 +1,130 @@
+"""The options that say how to read a file, shared by `analyze` and `send`."""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from absa_nn import AbsaError
+
+if TYPE_CHECKING:
+    from worker.sections import InputSettings
+
+Command = Callable[..., Any]
+
+_TYPES = {".csv": "csv", ".tsv": "csv", ".txt": "text"}
+_UNREADABLE = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".zip", ".pdf", ".docx", ".xml")
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    file: Path | None  # None for standard input
+    type: str | None = None
+    encoding: str = "utf-8-sig"
+    format: str | None = None
+    wrappers: tuple[str, ...] = ()
+    fields: dict[str, str] = field(default_factory=dict)
+    entity: str | None = None
+    domain: str | None = None
+    html: bool = False
+    day_first: bool | None = None
+
+    @property
+    def file_type(self) -> str:
+        if self.type or not self.file:
+            return self.type or "json"
+        suffix = Path(self.file.name.lower().removesuffix(".gz")).suffix
+        if suffix in _UNREADABLE:
+            raise AbsaError(f"{self.file}: {suffix} files are not read; save it as CSV or JSON Lines")
+        return _TYPES.get(suffix, "json")
+
+    def apply_to(self, source: "InputSettings") -> "InputSettings":
+        """The input that reads this file's messages: `source`, changed by the options that were given."""
+        from pydantic import ValidationError
+
+        given = {
+            name: getattr(self, name) for name in ("format", "wrappers", "fields", "entity", "domain", "html")
+        }
+        values = source.model_dump() | {name: value for name, value in given.items() if value}
+        if self.day_first is not None:
+            values["day_first"] = self.day_first
+        try:
+            source = type(source).model_validate(values)
+        except ValidationError as error:
+            raise AbsaError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+        if self.file_type == "json":
+            return source
+        if (self.format or "json") != "json" or self.wrappers:
+            raise AbsaError("--format and --wrapper are for JSON files; --type json reads any file as one")
+        # The rows of tables and texts arrive as plain posts, with their columns and dates read already.
+        return source.model_copy(update={"format": "json", "wrappers": (), "fields": {}, "day_first": None})
+
+
+def _file(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    return None if path == Path("-") else path
+
+
+def _fields(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise AbsaError("--field takes FIELD=COLUMN, such as --field text=Review")
+    return {name: column for name, _, column in (pair.partition("=") for pair in pairs)}
+
+
+def _encoding(context: click.Context, parameter: click.Parameter, name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise AbsaError(f"unknown encoding {name!r}: try utf-16, cp1252 or gb18030") from None
+    return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
+
+
+def file_argument(*, required: bool) -> Callable[[Command], Command]:
+    return click.argument("file", required=required, type=click.Path(path_type=Path), callback=_file)
+
+
+def reading_options(command: Command) -> Command:
+    """An option for each field of FileOptions, but for the file."""
+    options = [
+        click.option("--format", metavar="NAME", help="The feed's format: json, x_v2, mastodon, yelp, ..."),
+        click.option(
+            "--wrapper",
+            "wrappers",
+            metavar="NAME",
+            multiple=True,
+            help="confluent_json_schema, kafka_connect or debezium. Repeat it, outermost first.",
+        ),
+        click.option(
+            "--field",
+            "fields",
+            metavar="FIELD=COLUMN",
+            multiple=True,
+            callback=_fields,
+            help="The column or JSON path of a field: text, title, id, created_at, entity, lang, author, "
+            "url, rating. Repeat it. With no column, the field is left out.",
+        ),
+        click.option("--entity", metavar="NAME", help="The entity of the posts that name none."),
+        click.option("--domain", metavar="NAME", help="The domain of the posts that name none."),
+        click.option("--html", is_flag=True, help="The texts hold HTML tags or entities."),
+        click.option(
+            "--day-first/--month-first", default=None, help="How to read a date such as 01/02/2024."
+        ),
+        click.option(
+            "--type",
+            type=click.Choice(["json", "csv", "text"]),
+            help="The kind of file. [default: by its extension, else json]",
+        ),
+        click.option(
+            "--encoding",
+            metavar="NAME",
+            default="utf-8",
+            show_default=True,
+            callback=_encoding,
+            help="Of the file.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command

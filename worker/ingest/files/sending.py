@@ -1,0 +1,134 @@
+"""Publishes a file's rows, keyed so that the versions of a post stay in order."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from absa_nn import AbsaError
+from worker.ingest.feeds.documents import parse
+from worker.ingest.feeds.errors import InvalidMessage
+from worker.ingest.feeds.feed import Feed, Item
+from worker.ingest.feeds.post import Deletion, Post, Skip, id_of_row
+from worker.ingest.files.cells import encode_post
+from worker.ingest.files.options import FileOptions
+from worker.ingest.files.reader import BATCH_ROWS, FileReader, Row
+from worker.sections import FIELDS, InputSettings
+from worker.settings import Settings
+from worker.stream.publish import FRAMING_BYTES, Record, open_producer, publish
+from worker.stream.topics import ensure_topics, message_limit
+
+_REMEMBERED_EDITS = 100_000
+_LABEL_FIELDS = ("gold", "two_point")
+
+Report = Callable[[int, InvalidMessage], None]
+
+
+async def send_file(
+    settings: Settings, options: FileOptions, topic: str, lang: str | None = None
+) -> tuple[int, int]:
+    """Give the number of messages sent, and of bad rows."""
+    maker = _MessageMaker(settings, options, topic, lang)
+    with FileReader(options, settings.limits) as reader:
+        sent = await _send(settings, topic, reader.batches(), maker, reader.report)
+    return sent, reader.bad_rows
+
+
+async def send_posts(
+    settings: Settings, posts: Sequence[Mapping[str, Any]], topic: str, report: Report
+) -> int:
+    """Posts of the `json` format. A bad one is reported by its place, from 1."""
+    if not all(source.is_plain and not source.html for source in settings.inputs if source.topic == topic):
+        raise AbsaError(f"these go as plain json posts, and {topic} is read otherwise: choose another topic")
+    rows = []
+    for number, post in enumerate(posts, 1):
+        try:
+            rows.append(Row(None, encode_post(post), number))
+        except InvalidMessage as refusal:
+            report(number, refusal)
+    batches = (rows[first : first + BATCH_ROWS] for first in range(0, len(rows), BATCH_ROWS))
+    return await _send(
+        settings, topic, batches, _MessageMaker(settings, FileOptions(None), topic, None), report
+    )
+
+
+async def _send(
+    settings: Settings, topic: str, batches: Iterable[list[Row]], maker: "_MessageMaker", report: Report
+) -> int:
+    if topic in (settings.output_topic, settings.dead_letter_topic):
+        raise AbsaError(f"{topic} is where the worker writes: send posts to an input")
+    await ensure_topics(settings, [topic])
+    limit = await message_limit(settings, [topic]) - FRAMING_BYTES
+    sent = 0
+    async with open_producer(settings) as producer:
+        for batch in batches:
+            records: list[Record] = []
+            for row in batch:
+                try:
+                    messages = maker.messages(row)
+                    if any(len(key or b"") + len(value or b"") > limit for key, value in messages):
+                        raise InvalidMessage(f"it is over the {limit:,} bytes that the topic takes")
+                    records += messages
+                except InvalidMessage as refusal:
+                    report(row.offset, refusal)
+            await publish(producer, topic, records)
+            sent += len(records)
+    return sent
+
+
+class _MessageMaker:
+    """Rows go as they are, unless the options say that the worker would read them otherwise than we do."""
+
+    def __init__(self, settings: Settings, options: FileOptions, topic: str, lang: str | None) -> None:
+        target = next((source for source in settings.inputs if source.topic == topic), None)
+        if target is None:  # some other settings read it, so take the options' word for its format
+            stated = FileOptions(options.file, options.type, format=options.format, wrappers=options.wrappers)
+            target = stated.apply_to(InputSettings(topic="file"))
+        self._source = options.apply_to(target)
+        self._converts = (
+            self._source != target or bool(lang) or (options.domain is not None and target.is_plain)
+        )
+        if self._converts and not target.is_plain:
+            raise AbsaError(
+                f"these rows would be sent as plain json posts, and {topic} is read in another format: "
+                "send them to another topic, or set these options on its input"
+            )
+        if self._converts:  # the worker will do its own part
+            self._source = options.apply_to(InputSettings(topic="file"))
+        self._domain, self._lang = options.domain, lang
+        self._feed = Feed(self._source, settings.limits)
+        self._first_ids: OrderedDict[str, str] = OrderedDict()
+
+    def messages(self, row: Row) -> list[Record]:
+        items = self._feed.read(row.value)
+        if not self._converts:
+            return [(self._key(items[0], row.key), row.value)]
+        return [record for place, item in enumerate(items) for record in self._converted(item, row, place)]
+
+    def _converted(self, item: Item, row: Row, place: int) -> Iterator[Record]:
+        if isinstance(item, Skip):
+            return
+        if isinstance(item, Deletion):
+            yield item.id.encode(), encode_post({"id": item.id, "deleted": True})
+            return
+        for earlier_id in item.replaces:
+            yield from self._converted(Deletion(earlier_id), row, place)
+        item.id = item.id or id_of_row(row.key, place)
+        item.entity = item.entity or self._source.entity
+        item.domain = item.domain or self._domain
+        item.lang = item.lang or self._lang
+        post = {name: value for name in FIELDS if (value := getattr(item, name, None)) is not None}
+        if row.value and row.value.lstrip().startswith(b"{") and b'"gold"' in row.value:
+            post |= {name: value for name, value in parse(row.value).items() if name in _LABEL_FIELDS}
+        yield post["id"].encode(), encode_post(post)
+
+    def _key(self, item: Item, row_key: bytes | None) -> bytes | None:
+        if isinstance(item, Skip):
+            return None
+        if item.id is None:
+            return row_key
+        # On X an edit has a new id. It, and a later deletion of it, must follow the first version.
+        if isinstance(item, Post) and item.replaces:
+            self._first_ids[item.id] = item.replaces[0]
+            if len(self._first_ids) > _REMEMBERED_EDITS:
+                self._first_ids.popitem(last=False)
+        return self._first_ids.get(item.id, item.id).encode()

@@ -1,0 +1,1 @@
+"""absa on one machine: the embedded services, and the demo."""

@@ -1,0 +1,157 @@
+"""The demo from start to end."""
+
+import asyncio
+import os
+import sys
+import time
+import webbrowser
+from collections.abc import Sequence
+from contextlib import ExitStack, aclosing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from absa_nn import AbsaError
+from worker.alerts.message import rfc3339
+from worker.ingest.files.options import FileOptions
+from worker.ingest.files.sending import send_file
+from worker.local.demo import SAMPLE_WATCHLIST
+from worker.local.demo.audience import Audience, watching
+from worker.local.demo.show import (
+    SAMPLE_TOPICS,
+    send_history,
+    show_later_posts,
+    show_live_posts,
+    show_samples_and_alert,
+)
+from worker.local.demo.story import Story
+from worker.local.demo.swap import follow_model
+from worker.local.stack import Process, running_stack
+from worker.local.stack.launch import absa_process, write_config
+from worker.local.stack.process import free_ports
+from worker.local.stack.programs import kafka_jars
+from worker.local.stack.serving import is_ready, running_dashboard
+from worker.sections import CENTURY_DAYS, InputSettings
+from worker.settings import Settings, load_settings
+from worker.store.generations import Store
+from worker.store.layout import DAY_S, Bucket
+from worker.stream.topics import ensure_topics
+from worker.web.timeline import PRESETS_S
+
+PLAIN_WIDTH = 110
+
+
+def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | None, keep: bool) -> None:
+    own = load_settings(config or (None if files else SAMPLE_WATCHLIST))
+    # With no watchlist, posts that name no entity would leave the totals empty.
+    files = [file if own.entities or file.entity else replace(file, entity=stem(file)) for file in files]
+    uploads = {f"file-{number}": file for number, file in enumerate(files, 1)}
+    values = borrowed(own, model, uploads)
+    if files:
+        values["store"] = {"day_buckets_days": CENTURY_DAYS}  # an export may be of any age
+    else:  # the made-up brands, beside any of the user's
+        values["entities"] = borrowed(load_settings(SAMPLE_WATCHLIST), None, {})["entities"] | values.get(
+            "entities", {}
+        )
+    story = None if files else Story()
+
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = PLAIN_WIDTH
+    kafka_jars()  # before the spinner, since a first run shows a progress bar
+    with ExitStack() as on_exit:
+        with console.status("Starting Apache Kafka and Redis"):
+            stack = on_exit.enter_context(running_stack())
+        [port] = free_ports(1)
+        values |= {"broker": stack.kafka.broker, "redis_url": stack.redis.url, "worker": {"port": port}}
+        settings, path = Settings.model_validate(values), write_config(stack.folder / "absa.toml", values)
+        asyncio.run(ensure_topics(settings))
+        worker = on_exit.enter_context(
+            absa_process("worker", "--config", path, log=stack.folder / "worker.log")
+        )
+        bad_rows = sum(asyncio.run(send_file(settings, file, topic))[1] for topic, file in uploads.items())
+        with console.status("Starting a worker"):
+            history = asyncio.run(send_history(settings, story)) if story else 0
+            dashboard = on_exit.enter_context(running_dashboard(path)) if keep else None
+            worker.wait_until(lambda: is_ready(port))
+
+        async def show() -> None:
+            async with watching(settings, console, worker) as audience:
+                console.rule("[bold]absa[/]: posts → Kafka → worker → opinions topic → Redis", style="blue")
+                if story:
+                    console.print(
+                        "These posts are made up, and so are their brands. The opinions are the model's.\n"
+                    )
+                    await audience.pass_over(history, "Analysing a year of made-up history")
+                    await show_samples_and_alert(settings, audience, story)
+                else:
+                    await audience.watch(lambda: False)
+                if left_out := bad_rows + audience.tally.dead_letters:
+                    notice = f"bad rows, left out: {left_out:,}; `absa analyze FILE` explains each"
+                    if not dashboard:
+                        raise AbsaError(notice)
+                    console.print(notice, style="yellow")
+                if dashboard:
+                    server, address = dashboard
+                    invite(audience, server, address + ("" if story else await dates(settings)), path)
+                    posts = (
+                        show_live_posts(settings, audience, story) if story else show_later_posts(audience)
+                    )
+                    await asyncio.gather(posts, follow_model(path, settings, port, audience))
+
+        asyncio.run(show())
+    console.print("To end in the dashboard: [bold]absa demo --keep")
+    if not files:
+        console.print("Now try your own: [bold]absa demo reviews.csv --domain restaurants")
+
+
+async def dates(settings: Settings) -> str:
+    """The page's state for the days of these posts, if its default range would not show them all."""
+    async with aclosing(Store(settings)) as store:
+        buckets = map(Bucket.parse, await store.redis.call("HKEYS", (await store.live(0)).keys.buckets))
+    days = [bucket.start for bucket in buckets if bucket.resolution == "day"]
+    if not days or min(days) > time.time() - PRESETS_S["7d"]:
+        return ""
+    end = max(days) + DAY_S
+    start = max(min(days), end - PRESETS_S["1y"])
+    return f"#/overview?start={rfc3339(start)}&end={rfc3339(end)}"
+
+
+def invite(audience: Audience, server: Process, address: str, config: Path) -> None:
+    audience.processes.append(server)
+    audience.footer = f"The dashboard is at {address}   (Ctrl-C ends the demo)"
+    audience.console.print(
+        "The services stay up until Ctrl-C. In another terminal:\n"
+        f"  absa send FILE --topic reviews --config {config}\n"
+        f"  absa replay --since 7d --report report.html --config {config}\n"
+        f"  absa report --config {config}\n\n"
+        f"The dashboard is at {address}\n",
+        markup=False,
+        soft_wrap=True,
+    )
+    # With no desktop, a text browser would take the terminal over.
+    desktop = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if desktop and sys.stdout.isatty():
+        webbrowser.open(address)
+
+
+def stem(file: FileOptions) -> str:
+    assert file.file is not None
+    return file.file.name.lstrip(".").partition(".")[0]
+
+
+def borrowed(own: Settings, model: Path | None, uploads: dict[str, FileOptions]) -> dict[str, Any]:
+    """The demo's settings. Of the user's, it takes only those of the analysis: never a service's address."""
+    analysis = {"entities", "aspects", "limits", "device"}
+    values = own.model_dump(mode="json", include=analysis, exclude_unset=True)
+    if model := model or own.model:
+        values["model"] = str(model.resolve())
+    inputs = [InputSettings(topic=topic) for topic in SAMPLE_TOPICS]
+    inputs += [file.apply_to(InputSettings(topic=topic)) for topic, file in uploads.items()]
+    values["inputs"] = [source.model_dump(mode="json", exclude_defaults=True) for source in inputs]
+    return values | {
+        "kafka": {"partitions": 1},  # so that posts are shown in their file's order
+        "alerts": {"check_every_s": 1},
+    }

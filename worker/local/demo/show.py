@@ -1,0 +1,79 @@
+"""What the demo shows, once its worker runs."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable
+
+from aiokafka import AIOKafkaProducer
+
+from worker.local.demo import SAMPLE_POSTS
+from worker.local.demo.audience import Audience
+from worker.local.demo.story import Story
+from worker.local.stack.backlog import wait_for
+from worker.settings import Settings
+from worker.stream.publish import open_producer, publish
+
+SAMPLE_TOPICS = ("reviews", "tweets")  # in the order of SAMPLE_POSTS
+STORY_TOPIC = "tweets"
+SECONDS_A_SAMPLE = 0.15  # on a terminal, where someone is reading along
+SECONDS_A_LIVE_POST = 3
+ALERT_SECONDS = 30
+
+
+async def send_history(settings: Settings, story: Story) -> int:
+    async with open_producer(settings) as producer:
+        return await tell(producer, list(story.history(time.time())))
+
+
+async def tell(producer: AIOKafkaProducer, posts: list[bytes]) -> int:
+    await publish(producer, STORY_TOPIC, [(None, post) for post in posts])
+    return len(posts)
+
+
+async def show_samples_and_alert(settings: Settings, audience: Audience, story: Story) -> None:
+    pause = SECONDS_A_SAMPLE if audience.console.is_terminal else 0
+
+    async def send(producer: AIOKafkaProducer) -> None:
+        """A review, then a tweet, and so on. Then the crisis, which the worker must notice by itself."""
+        for posts in zip(*(path.read_bytes().splitlines() for path in SAMPLE_POSTS), strict=True):
+            for topic, post in zip(SAMPLE_TOPICS, posts, strict=True):
+                await publish(producer, topic, [(None, post)])
+                await asyncio.sleep(pause)
+        await tell(producer, story.crisis(time.time()))
+        try:
+            await asyncio.wait_for(wait_for(audience.has_alerts), ALERT_SECONDS)
+        except TimeoutError:
+            audience.console.print("This model found too few complaints for an alert.\n")
+
+    await watch_while(send, settings, audience)
+
+
+async def show_live_posts(settings: Settings, audience: Audience, story: Story) -> None:
+    """Without end."""
+
+    async def send(producer: AIOKafkaProducer) -> None:
+        while True:
+            await asyncio.sleep(SECONDS_A_LIVE_POST * random.uniform(0.3, 1.7))
+            await tell(producer, [story.live(time.time())])
+
+    await watch_while(send, settings, audience)
+
+
+async def watch_while(
+    send: Callable[[AIOKafkaProducer], Awaitable[None]], settings: Settings, audience: Audience
+) -> None:
+    async with open_producer(settings) as producer:
+        sending = asyncio.ensure_future(send(producer))
+        try:
+            await audience.watch(lambda: not sending.done())
+            await sending
+        finally:
+            sending.cancel()
+
+
+async def show_later_posts(audience: Audience) -> None:
+    """Without end."""
+    while True:
+        await wait_for(audience.has_news, *audience.processes)
+        await audience.watch(lambda: False)

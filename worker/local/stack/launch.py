@@ -1,0 +1,47 @@
+"""Running absa's own programs against the embedded services."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from worker.local.stack.process import Process
+
+# -P: a worker.py in the user's current folder must not stand in for our package.
+PYTHON_MODULE = (sys.executable, "-P", "-m")
+
+
+def environment(extra: Mapping[str, object] | None = None) -> dict[str, str]:
+    """Without the user's ABSA_* variables, which could point the program at their real services."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("ABSA_")}
+    return inherited | {name: str(value) for name, value in (extra or {}).items()}
+
+
+def absa_process(*arguments: object, log: Path, env: Mapping[str, object] | None = None) -> Process:
+    command = [*PYTHON_MODULE, "worker", *map(str, arguments)]
+    return Process(f"absa {arguments[0]}", command, log, environment(env))
+
+
+def isolated_settings(name: str, broker: str, redis_url: str, **overrides: Any) -> dict[str, Any]:
+    """Settings whose topics, group and Redis keys all start with `name`. A table in `overrides` is merged."""
+    settings: dict[str, Any] = {
+        "broker": broker,
+        "redis_url": redis_url,
+        "group": name,
+        "output_topic": f"{name}-opinions",
+        "dead_letter_topic": f"{name}-dead-letters",
+        "inputs": [{"topic": f"{name}-posts"}],
+        "store": {"prefix": name},
+        "alerts": {"topic": f"{name}-alerts"},
+    }
+    for key, value in overrides.items():
+        settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
+    return settings
+
+
+def write_config(path: Path, settings: Mapping[str, Any]) -> Path:
+    path.write_text(tomli_w.dumps(settings), "utf-8")
+    return path

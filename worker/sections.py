@@ -1,0 +1,210 @@
+"""The tables of the settings file, with their defaults and checks."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    SecretStr,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
+
+CENTURY_DAYS = 36_500
+
+FORMAT_NAMES = (
+    "x_v1", "x_v2", "mastodon", "bluesky_jetstream", "reddit", "yelp", "amazon_2018", "amazon_2023",
+    "google_business", "google_play", "app_store_connect", "trustpilot",
+)  # fmt: skip
+WRAPPERS = ("confluent_json_schema", "kafka_connect", "debezium")  # in the only order in which they can nest
+
+# What a field mapping may name: the fields of the `json` format, and a title to put before the text.
+FIELDS = (
+    "id", "title", "text", "created_at", "lang", "entity", "domain", "author", "url", "rating", "repost",
+    "edited", "deleted",
+)  # fmt: skip
+
+HostName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,253}$", to_lower=True)]
+
+
+class Section(BaseModel):
+    # Errors must not echo values, since some are secrets.
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class KafkaSettings(Section):
+    tls: bool = False
+    ca_file: Path | None = None  # default: the system's authorities
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    key_password: SecretStr | None = None
+    sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    max_message_bytes: int = Field(default=1_000_000, ge=10_000)  # a topic's lower limit counts instead
+
+    # These apply to the topics that absa creates. One that exists is left as it is.
+    partitions: PositiveInt = 4
+    replication_factor: PositiveInt | None = None  # default: the broker's
+    opinions_retention_days: PositiveInt = 30
+    dead_letters_retention_days: PositiveInt = 14
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        # Half a set-up would otherwise connect in the clear, or as nobody, without a word.
+        if (self.ca_file or self.cert_file) and not self.tls:
+            raise ValueError("ca_file and cert_file need tls = true")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        if len({self.sasl is None, self.username is None, self.password is None}) > 1:
+            raise ValueError("sasl, username and password go together: set all three")
+        return self
+
+
+class WorkerSettings(Section):
+    batch_size: int = Field(default=2000, ge=1, le=30_000)  # messages of one partition
+    batch_wait_ms: int = Field(default=5, ge=0, le=5000)  # how long a batch that is not full waits for more
+    threads: PositiveInt = 1  # torch's, if the CPU limit allows that many
+    session_timeout_s: float = Field(default=6, ge=1, le=300)  # 6 is the least that a stock broker allows
+    stuck_after_s: float = Field(default=120, gt=0)  # liveness fails after this long with no progress
+    host: str = "127.0.0.1"
+    port: int | None = Field(default=None, ge=1, le=65535)  # of the probes and metrics
+
+
+class InputSettings(Section):
+    topic: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+    format: str = "json"  # a wrapper's name stands for `json` inside that wrapper
+    domain: str = "general"
+    wrappers: tuple[str, ...] = ()  # outermost first
+    fields: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)  # dotted paths, tried in turn
+    html: bool = False  # the text holds HTML tags or entities
+    day_first: bool | None = None  # how to read 01/02/2024; if not set, such a date is refused
+    entity: Annotated[str, StringConstraints(min_length=1)] | None = None  # for posts that name none
+    require_entity: bool = False  # drop the posts that have no entity, before the model runs
+    tombstones_delete: bool = False  # a message with no value deletes the post whose id is its key
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its messages are posts of the `json` format as they stand."""
+        return self.format == "json" and not (self.wrappers or self.fields)
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, name: str) -> str:
+        _check_known("format", [name], ["json", *FORMAT_NAMES, *WRAPPERS])
+        return name
+
+    @field_validator("wrappers")
+    @classmethod
+    def _known_wrappers(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        _check_known("wrapper", names, WRAPPERS)
+        if list(names) != [name for name in WRAPPERS if name in names]:
+            raise ValueError(f"list each wrapper once, outermost first: {', '.join(WRAPPERS)}")
+        return names
+
+    @field_validator("fields")
+    @classmethod
+    def _known_fields(cls, paths: dict[str, str | tuple[str, ...]]) -> dict[str, str | tuple[str, ...]]:
+        _check_known("field", paths, FIELDS)
+        return paths
+
+
+class LimitSettings(Section):
+    max_message_bytes: PositiveInt = 2 * 1024 * 1024
+    max_text_length: PositiveInt = 100_000  # in characters; Reddit allows 40,000
+    max_entity_length: PositiveInt = 256
+    max_entities_per_post: PositiveInt = 100
+
+
+def _check_known(kind: str, names: Iterable[str], known: Sequence[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"unknown {kind} {name!r}: choose from {', '.join(known)}")
+
+
+class EntitySettings(Section):
+    aliases: tuple[str, ...] | None = None  # how texts name it; if not given, by its own name
+    exclude: tuple[str, ...] = ()  # phrases that show that something else is meant
+    ids: tuple[str, ...] = ()  # its product and business ids in review feeds
+    accounts: tuple[str, ...] = ()  # its own accounts
+
+
+class StoreSettings(Section):
+    prefix: str = Field(default="absa", pattern=r"^[A-Za-z0-9_.:-]{1,100}$")  # a brace would change the slot
+    shards: int = Field(default=1, ge=1, le=1024)
+
+    # How long the buckets of each width are kept. The days cover a year and the year before it.
+    minute_buckets_days: float = Field(default=2, gt=0, le=CENTURY_DAYS)
+    hour_buckets_days: float = Field(default=35, gt=0, le=CENTURY_DAYS)
+    day_buckets_days: float = Field(default=800, gt=0, le=CENTURY_DAYS)
+
+    # A post can be replaced or deleted until this many more have reached its shard, or for this long.
+    window_posts: int = Field(default=2_000_000, ge=1)
+    window_days: float = Field(default=30, gt=0, le=CENTURY_DAYS)
+
+    # The post store, whose bounds are for each shard. The age runs from a post's analysis.
+    max_posts: int = Field(default=100_000, ge=0)  # 0 switches it off
+    max_post_days: float = Field(default=30, gt=0, le=CENTURY_DAYS)
+
+    # For a rediss:// URL.
+    ca_file: Path | None = None  # trusted besides the system's authorities
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+
+class AlertSettings(Section):
+    enabled: bool = True
+
+    window_minutes: int = Field(default=5, ge=1, le=60)
+    min_negative: int = Field(default=10, ge=1)  # in the window
+    min_ratio: float = Field(default=2.5, gt=1)  # to what the baseline expects
+    min_sigmas: float = Field(default=5.25, ge=0)  # how far beyond chance
+    cooldown_minutes: float = Field(default=60, le=525_600)
+    check_every_s: float = Field(default=10, ge=0.1, le=60)
+
+    examples: int = Field(default=3, ge=0, le=10)
+    topic: str = "alerts"
+    webhook_url: SecretStr | None = None
+    webhook_format: Literal["slack", "json"] = "slack"
+    dashboard_url: str | None = None  # for a link in Slack's message
+
+    @field_validator("webhook_url", "dashboard_url")
+    @classmethod
+    def _is_a_web_address(cls, value: SecretStr | str | None) -> SecretStr | str | None:
+        url = value.get_secret_value() if isinstance(value, SecretStr) else value
+        if url is None:
+            return None
+        with suppress(ValueError):  # its message may quote the secret
+            parts = urlsplit(url)
+            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+                return value
+        raise ValueError("should be an http:// or https:// URL")
+
+    @model_validator(mode="after")
+    def _one_jump_alerts_once(self) -> Self:
+        if not self.cooldown_minutes > self.window_minutes:
+            raise ValueError("cooldown_minutes should be more than window_minutes")
+        return self
+
+
+class ServeSettings(Section):
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=8000, ge=0, le=65535)
+    metrics_port: int | None = Field(default=None, ge=1, le=65535)
+    token: Annotated[SecretStr, Field(min_length=16)] | None = None
+    allowed_hosts: tuple[HostName, ...] = ()  # the names that it is reached by, besides localhost
+    cache_mb: int = Field(default=256, ge=1)  # of buckets, to rank entities from
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"
