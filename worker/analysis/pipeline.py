@@ -37,7 +37,7 @@ class Message(Protocol):
 
 @dataclass
 class Outcome:
-    """What became of a batch. An index is a message's place in the batch."""
+    """The result of a batch. Each index is that of a message in the batch."""
 
     # (index, key, value), in input order. A value of None is a tombstone. A message gives one record, except
     # that an edit under a new id also gives tombstones for the ids that it replaces, and an API's list
@@ -58,7 +58,7 @@ class Outcome:
 
 
 class Pipeline:
-    """Immutable: to take up an edited watchlist, build another around the same analyzer."""
+    """Immutable: to use an edited watchlist, build another with the same analyzer."""
 
     def __init__(self, settings: Settings, analyzer: "Analyzer") -> None:
         for source in settings.inputs:
@@ -68,23 +68,24 @@ class Pipeline:
         self._watchlist = Watchlist(settings.entities, settings.aspects, settings.limits.max_entity_length)
 
     def process(self, source: InputSettings, partition: int | None, messages: Sequence[Message]) -> Outcome:
-        """Pure. Bad input is refused in the outcome; an exception is a fault of ours.
+        """No side effects. Invalid messages are listed in the outcome; an exception means a bug.
 
         The partition is None for messages that did not come from Kafka: their records have no origin.
         """
         outcome, topic = Outcome(), source.topic
-        # Each list below has an item for each post or deletion. One with no domain is not analysed.
+        # The lists below are parallel, with a row for each post or deletion. A row with no domain
+        # skips the model and becomes a tombstone, unless it is in `dropped`.
         with outcome.timing("read"):
             indexes, items = self._read(source, partition, messages, outcome)
             texts = [item.text if type(item) is Post else "" for item in items]
             domains = [(item.domain or source.domain) if type(item) is Post else None for item in items]
         with outcome.timing("watchlist"):
-            cast = EntityMatches(self._watchlist, items, texts, source.entity)
-            dropped = self._refuse_crowded(indexes, cast, outcome)
+            matches = EntityMatches(self._watchlist, items, texts, source.entity)
+            dropped = self._refuse_over_entity_limit(indexes, matches, outcome)
             if source.require_entity:
-                drop_without_entity(items, cast, domains, dropped, outcome)
-            for place in dropped:
-                domains[place] = None
+                drop_without_entity(items, matches, domains, dropped, outcome)
+            for row in dropped:
+                domains[row] = None
         with outcome.timing("records"):
             keys = [record_key(topic, item.id) for item in items]
             values: list[bytes | None] = [None] * len(items)
@@ -96,18 +97,20 @@ class Pipeline:
         for domain in filter(None, dict.fromkeys(domains)):
             with outcome.timing("model"):
                 chosen = [each == domain for each in domains]
-                found = self._analyzer.tabulate(list(compress(texts, chosen)), domain, *cast.of(chosen))
+                found = self._analyzer.tabulate(
+                    list(compress(texts, chosen)), domain, *matches.select(chosen)
+                )
             with outcome.timing("records"):
                 posts = [item for item in compress(items, chosen) if type(item) is Post]
                 records = make_records(posts, compress(origins, chosen), found, domain, self._analyzer.name)
-                for place, record in zip(compress(range(len(items)), chosen), records, strict=True):
-                    if place in cast.owners:
-                        record.leave_out(cast.owners[place])
-                    values[place] = encode(record)
+                for row, record in zip(compress(range(len(items)), chosen), records, strict=True):
+                    if row in matches.owners:
+                        record.leave_out(matches.owners[row])
+                    values[row] = encode(record)
                 outcome.analysed += len(records)
                 outcome.without_opinion += sum([not record.opinions for record in records])
-        rows = zip(indexes, keys, values, strict=True)
-        outcome.records = [row for place, row in enumerate(rows) if place not in dropped]
+        outputs = zip(indexes, keys, values, strict=True)
+        outcome.records = [output for row, output in enumerate(outputs) if row not in dropped]
         return outcome
 
     def _read(
@@ -141,42 +144,44 @@ class Pipeline:
                         continue
                     indexes.append(index)
                     items.append(item)
-            except InvalidMessage as refusal:
+            except InvalidMessage as error:
                 del indexes[before:], items[before:]
-                outcome.refused.append((index, str(refusal)))
+                outcome.refused.append((index, str(error)))
         return indexes, items
 
-    def _refuse_crowded(self, indexes: list[int], cast: EntityMatches, outcome: Outcome) -> set[int]:
-        """Gives the places of all that the refused messages hold."""
+    def _refuse_over_entity_limit(
+        self, indexes: list[int], matches: EntityMatches, outcome: Outcome
+    ) -> set[int]:
+        """Returns the rows to drop: every post and deletion of a refused message."""
         limit = self._limits.max_entities_per_post
-        if not (crowded := {indexes[place] for place in cast.naming_more_than(limit)}):
+        if not (refused := {indexes[row] for row in matches.rows_over_limit(limit)}):
             return set()
         reason = f"the text names more entities than limits.max_entities_per_post ({limit:,})"
-        outcome.refused += [(index, reason) for index in crowded]
+        outcome.refused += [(index, reason) for index in refused]
         outcome.refused.sort(key=itemgetter(0))
-        return {place for place, index in enumerate(indexes) if index in crowded}
+        return {row for row, index in enumerate(indexes) if index in refused}
 
 
 def drop_without_entity(
     items: list[Post | Deletion],
-    cast: EntityMatches,
+    matches: EntityMatches,
     domains: list[str | None],
     dropped: set[int],
     outcome: Outcome,
 ) -> None:
     """A post with no entity is not analysed. It gives a tombstone if an earlier version may have counted."""
-    for place, post in enumerate(items):
-        if type(post) is Post and place not in dropped and not cast.counts_for_someone(place):
-            domains[place] = None
+    for row, post in enumerate(items):
+        if type(post) is Post and row not in dropped and not matches.has_entity(row):
+            domains[row] = None
             if post.edited is False:
-                dropped.add(place)
+                dropped.add(row)
                 if not post.replaces:
                     outcome.skipped["no entity"] += 1
 
 
-def _make_id(message: Message, partition: int | None, place_in_message: int) -> str:
-    """The place keeps identical texts apart, and the content keeps a re-created topic from reusing ids."""
-    if given := id_of_row(message.key, place_in_message):
+def _make_id(message: Message, partition: int | None, index_in_message: int) -> str:
+    """The offset keeps identical texts apart, and the content keeps a re-created topic from reusing ids."""
+    if given := id_of_row(message.key, index_in_message):
         return given
-    place = f"{partition}/{message.offset}/{place_in_message}/".encode()
-    return blake2b(place + (message.value or b""), digest_size=12).hexdigest()
+    position = f"{partition}/{message.offset}/{index_in_message}/".encode()
+    return blake2b(position + (message.value or b""), digest_size=12).hexdigest()
