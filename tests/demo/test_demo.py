@@ -12,7 +12,7 @@ from rich.console import Console
 
 from tests.services import run_absa, survivors
 from worker.local.demo import SAMPLE_POSTS
-from worker.local.demo.story import CRISIS_BRAND
+from worker.local.demo.generator import CRISIS_BRAND
 from worker.local.demo.view import BAR_WIDTH, bar, post_view, totals_view
 from worker.stream.progress import Tally
 

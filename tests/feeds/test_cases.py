@@ -7,8 +7,7 @@ import json
 import pytest
 
 from worker.ingest.feeds.errors import InvalidMessage
-from worker.ingest.feeds.feed import Feed
-from worker.ingest.feeds.formats import FORMATS
+from worker.ingest.feeds.feed import FORMATS, Feed
 from worker.ingest.feeds.post import Deletion, Post
 from worker.sections import InputSettings, LimitSettings
 

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from worker.ingest.feeds.errors import InvalidMessage
-from worker.ingest.feeds.feed import Feed
-from worker.ingest.feeds.formats import FORMATS
+from worker.ingest.feeds.feed import FORMATS, Feed
 from worker.ingest.feeds.markup import from_html, from_loose_html, from_markdown
 from worker.ingest.feeds.post import Deletion, Skip
 from worker.ingest.feeds.times import read_time

@@ -13,9 +13,9 @@ from click.testing import CliRunner
 
 from absa_nn.folder import BUNDLED, read_folder
 from tests.services import ABSA, run_absa
+from worker.analysis.file_analysis import SOLO_BYTES
 from worker.analysis.pipeline import Pipeline
 from worker.cli import main
-from worker.ingest.files.analysing import SOLO_BYTES
 from worker.local.stack.launch import environment
 from worker.settings import load_settings
 from worker.stream.reading import extent, open_reader, read

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from absa_nn import AbsaError, Mention
-from worker.analysis.watchlist.hits import Hits
+from worker.analysis.watchlist.scanner import Hits
 from worker.analysis.watchlist.watchlist import Watchlist
 from worker.sections import EntitySettings
 

@@ -8,8 +8,7 @@ import redis
 from playwright.sync_api import expect, sync_playwright
 
 from tests.web import scene
-from worker.local.stack.launch import absa_process, isolated_settings, write_config
-from worker.local.stack.serving import running_dashboard
+from worker.local.stack.launch import absa_process, isolated_settings, running_dashboard, write_config
 from worker.settings import load_settings
 
 PATIENCE_MS = 90_000

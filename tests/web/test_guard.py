@@ -9,7 +9,7 @@ import pytest
 
 from tests.services import run_absa
 from tests.web.scene import TOKEN, fetch
-from worker.local.stack.serving import running_dashboard
+from worker.local.stack.launch import running_dashboard
 from worker.web.session import COOKIE, Sessions
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}

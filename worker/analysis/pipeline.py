@@ -10,8 +10,7 @@ from itertools import compress
 from operator import itemgetter
 from typing import TYPE_CHECKING, Protocol
 
-from worker.analysis.watchlist.matches import EntityMatches
-from worker.analysis.watchlist.watchlist import Watchlist
+from worker.analysis.watchlist.watchlist import EntityMatches, Watchlist
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.feed import Feed
 from worker.ingest.feeds.post import Deletion, Post, Skip, id_of_row

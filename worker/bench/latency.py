@@ -20,7 +20,7 @@ from worker.bench.table import figures
 from worker.bench.workload import Document, Workload, renamed
 from worker.local.stack import Stack, running_stack
 from worker.local.stack.backlog import wait_for
-from worker.local.stack.serving import running_dashboard
+from worker.local.stack.launch import running_dashboard
 from worker.stream.publish import publish
 from worker.stream.reading import extent, open_reader
 

@@ -19,8 +19,7 @@ from tqdm import tqdm
 from worker.alerts.ledger import Ledger, make_id
 from worker.bench.history import History
 from worker.local.stack import Process, Redis, scratch_folder
-from worker.local.stack.launch import write_config
-from worker.local.stack.serving import running_dashboard
+from worker.local.stack.launch import running_dashboard, write_config
 from worker.settings import Settings
 from worker.store.generations import Store
 from worker.store.layout import DAY_S

@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from ahocorasick_rs import AhoCorasick
 
-from worker.analysis.watchlist.folding import fold, fold_character, joins_words
-from worker.analysis.watchlist.hits import Hits
+from worker.analysis.watchlist.scanner import Hits
+from worker.ingest.folding import fold, fold_character, joins_words
 
 _BODY = re.compile(r"[\w\u0300-\u036f]{1,140}")
 

@@ -6,8 +6,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from absa_nn import AbsaError
-from worker.analysis.watchlist.folding import fold
 from worker.analysis.watchlist.hashtags import squeeze
+from worker.ingest.folding import fold
 from worker.sections import EntitySettings
 
 MAX_PHRASE_LENGTH = 256

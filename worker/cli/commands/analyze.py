@@ -44,8 +44,8 @@ def command(
     limit_threads(1)
     tune_for_batches()
 
+    from worker.analysis.file_analysis import FileAnalysis
     from worker.analysis.pipeline import Pipeline
-    from worker.ingest.files.analysing import FileAnalysis
     from worker.ingest.files.reader import FileReader
     from worker.sections import InputSettings
     from worker.settings import load_settings

@@ -11,8 +11,7 @@ from aiokafka import ConsumerRecord
 from worker.analysis.pipeline import Pipeline
 from worker.cli.doctor.finding import Finding
 from worker.ingest.feeds.errors import InvalidMessage
-from worker.ingest.feeds.feed import Feed
-from worker.ingest.feeds.formats import FORMATS
+from worker.ingest.feeds.feed import FORMATS, Feed
 from worker.ingest.feeds.post import Post
 from worker.logs import without_quotation
 from worker.sections import WRAPPERS, InputSettings

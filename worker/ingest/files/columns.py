@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from worker.analysis.watchlist.folding import fold
+from worker.ingest.folding import fold
 
 # Best first. "review_text", "Review Text" and "reviewText" are all "reviewtext".
 _USUAL_NAMES = {

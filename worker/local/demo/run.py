@@ -19,6 +19,8 @@ from worker.ingest.files.options import FileOptions
 from worker.ingest.files.sending import send_file
 from worker.local.demo import SAMPLE_WATCHLIST
 from worker.local.demo.audience import Audience, watching
+from worker.local.demo.generator import PostGenerator
+from worker.local.demo.model_reload import follow_model
 from worker.local.demo.show import (
     SAMPLE_TOPICS,
     send_history,
@@ -26,13 +28,10 @@ from worker.local.demo.show import (
     show_live_posts,
     show_samples_and_alert,
 )
-from worker.local.demo.story import Story
-from worker.local.demo.swap import follow_model
 from worker.local.stack import Process, running_stack
-from worker.local.stack.launch import absa_process, write_config
+from worker.local.stack.launch import absa_process, is_ready, running_dashboard, write_config
 from worker.local.stack.process import free_ports
 from worker.local.stack.programs import kafka_jars
-from worker.local.stack.serving import is_ready, running_dashboard
 from worker.sections import CENTURY_DAYS, InputSettings
 from worker.settings import Settings, load_settings
 from worker.store.generations import Store
@@ -55,7 +54,7 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
         values["entities"] = borrowed(load_settings(SAMPLE_WATCHLIST), None, {})["entities"] | values.get(
             "entities", {}
         )
-    story = None if files else Story()
+    generator = None if files else PostGenerator()
 
     console = Console(highlight=False)
     if not console.is_terminal:
@@ -73,19 +72,19 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
         )
         bad_rows = sum(asyncio.run(send_file(settings, file, topic))[1] for topic, file in uploads.items())
         with console.status("Starting a worker"):
-            history = asyncio.run(send_history(settings, story)) if story else 0
+            history = asyncio.run(send_history(settings, generator)) if generator else 0
             dashboard = on_exit.enter_context(running_dashboard(path)) if keep else None
             worker.wait_until(lambda: is_ready(port))
 
         async def show() -> None:
             async with watching(settings, console, worker) as audience:
                 console.rule("[bold]absa[/]: posts → Kafka → worker → opinions topic → Redis", style="blue")
-                if story:
+                if generator:
                     console.print(
                         "These posts are made up, and so are their brands. The opinions are the model's.\n"
                     )
                     await audience.pass_over(history, "Analysing a year of made-up history")
-                    await show_samples_and_alert(settings, audience, story)
+                    await show_samples_and_alert(settings, audience, generator)
                 else:
                     await audience.watch(lambda: False)
                 if left_out := bad_rows + audience.tally.dead_letters:
@@ -95,9 +94,11 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
                     console.print(notice, style="yellow")
                 if dashboard:
                     server, address = dashboard
-                    invite(audience, server, address + ("" if story else await dates(settings)), path)
+                    invite(audience, server, address + ("" if generator else await dates(settings)), path)
                     posts = (
-                        show_live_posts(settings, audience, story) if story else show_later_posts(audience)
+                        show_live_posts(settings, audience, generator)
+                        if generator
+                        else show_later_posts(audience)
                     )
                     await asyncio.gather(posts, follow_model(path, settings, port, audience))
 

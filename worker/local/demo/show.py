@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaProducer
 
 from worker.local.demo import SAMPLE_POSTS
 from worker.local.demo.audience import Audience
-from worker.local.demo.story import Story
+from worker.local.demo.generator import PostGenerator
 from worker.local.stack.backlog import wait_for
 from worker.settings import Settings
 from worker.stream.publish import open_producer, publish
@@ -21,9 +21,9 @@ SECONDS_A_LIVE_POST = 3
 ALERT_SECONDS = 30
 
 
-async def send_history(settings: Settings, story: Story) -> int:
+async def send_history(settings: Settings, generator: PostGenerator) -> int:
     async with open_producer(settings) as producer:
-        return await tell(producer, list(story.history(time.time())))
+        return await tell(producer, list(generator.history(time.time())))
 
 
 async def tell(producer: AIOKafkaProducer, posts: list[bytes]) -> int:
@@ -31,7 +31,7 @@ async def tell(producer: AIOKafkaProducer, posts: list[bytes]) -> int:
     return len(posts)
 
 
-async def show_samples_and_alert(settings: Settings, audience: Audience, story: Story) -> None:
+async def show_samples_and_alert(settings: Settings, audience: Audience, generator: PostGenerator) -> None:
     pause = SECONDS_A_SAMPLE if audience.console.is_terminal else 0
 
     async def send(producer: AIOKafkaProducer) -> None:
@@ -40,7 +40,7 @@ async def show_samples_and_alert(settings: Settings, audience: Audience, story: 
             for topic, post in zip(SAMPLE_TOPICS, posts, strict=True):
                 await publish(producer, topic, [(None, post)])
                 await asyncio.sleep(pause)
-        await tell(producer, story.crisis(time.time()))
+        await tell(producer, generator.crisis(time.time()))
         try:
             await asyncio.wait_for(wait_for(audience.has_alerts), ALERT_SECONDS)
         except TimeoutError:
@@ -49,13 +49,13 @@ async def show_samples_and_alert(settings: Settings, audience: Audience, story: 
     await watch_while(send, settings, audience)
 
 
-async def show_live_posts(settings: Settings, audience: Audience, story: Story) -> None:
+async def show_live_posts(settings: Settings, audience: Audience, generator: PostGenerator) -> None:
     """Without end."""
 
     async def send(producer: AIOKafkaProducer) -> None:
         while True:
             await asyncio.sleep(SECONDS_A_LIVE_POST * random.uniform(0.3, 1.7))
-            await tell(producer, [story.live(time.time())])
+            await tell(producer, [generator.live(time.time())])
 
     await watch_while(send, settings, audience)
 

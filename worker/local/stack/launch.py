@@ -2,13 +2,16 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from http import HTTPStatus
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from worker.local.stack.process import Process
+from worker.local.stack.process import LOOPBACK, Process, free_ports
 
 # -P: a worker.py in the user's current folder must not stand in for our package.
 PYTHON_MODULE = (sys.executable, "-P", "-m")
@@ -45,3 +48,21 @@ def isolated_settings(name: str, broker: str, redis_url: str, **overrides: Any) 
 def write_config(path: Path, settings: Mapping[str, Any]) -> Path:
     path.write_text(tomli_w.dumps(settings), "utf-8")
     return path
+
+
+@contextmanager
+def running_dashboard(config: Path) -> Iterator[tuple[Process, str]]:
+    """Gives the process, which is ready, and its address. Its log goes beside the settings."""
+    [port] = free_ports(1)
+    with absa_process(
+        "serve", "--config", config, "--port", port, log=config.with_name("serve.log")
+    ) as server:
+        server.wait_until(lambda: is_ready(port))
+        yield server, f"http://{LOOPBACK}:{port}/"
+
+
+def is_ready(port: int) -> bool:
+    """Of a worker or a dashboard."""
+    with closing(HTTPConnection(LOOPBACK, port, timeout=2)) as connection:
+        connection.request("GET", "/readyz")
+        return connection.getresponse().status == HTTPStatus.OK

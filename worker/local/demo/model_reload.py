@@ -9,7 +9,7 @@ from rich.text import Text
 from absa_nn import AbsaError
 from training.domains import stored_aspects
 from worker.local.demo.audience import Audience
-from worker.local.stack.serving import is_ready
+from worker.local.stack.launch import is_ready
 from worker.settings import Settings, read_toml
 
 POLL_SECONDS = 0.5

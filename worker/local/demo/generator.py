@@ -25,7 +25,7 @@ CRISIS_SHARE = 0.3  # of the live posts
 Brand = dict[str, Any]
 
 
-class Story:
+class PostGenerator:
     """Its posts are in the json format, and the same on each run but for their dates."""
 
     def __init__(self) -> None:
