@@ -7,15 +7,16 @@ from typing import Self
 import numpy as np
 import torch
 
-from absa_nn.architectures import AnyModel, load_model
 from absa_nn.columns import Findings, Places, Posts
-from absa_nn.model import Model, pick_device
-from absa_nn.papers.gti.model import Gti
-from absa_nn.papers.gti.reading import GtiReading
-from absa_nn.papers.insight.model import Insight
-from absa_nn.papers.insight.reading import InsightReading
+from absa_nn.models.base import Model, pick_device
+from absa_nn.models.cnn.inference import Reading, overlapped
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.gti.model import Gti
+from absa_nn.models.gti.reading import GtiReading
+from absa_nn.models.insight.model import Insight
+from absa_nn.models.insight.reading import InsightReading
+from absa_nn.models.registry import load_model
 from absa_nn.ragged import Indices, slices
-from absa_nn.reading import Reading, overlapped
 from absa_nn.results import GENERAL, Mention, Result
 
 # Text a pass of the network: enough to hide its fixed cost on a CPU, and to keep a GPU busy.
@@ -31,7 +32,7 @@ def sizes_of(texts: Sequence[str]) -> Indices:
 class Analyzer:
     """Finds the aspects that texts discuss, and the polarity of each. Use it from one thread at a time."""
 
-    def __init__(self, model: AnyModel) -> None:
+    def __init__(self, model: Model) -> None:
         self._model = model
         self.name = model.name
         self.domains = tuple(model.domains)
@@ -99,7 +100,7 @@ class Analyzer:
 
     def _read(self, batches: Iterator[Posts], domain: str) -> Iterator[Findings]:
         match model := self._model:
-            case Model():
+            case Cnn():
                 return overlapped(Reading(model, domain, posts) for posts in batches)
             case Insight():
                 return (InsightReading(model, posts).findings() for posts in batches)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from absa_nn.model import Model
+from absa_nn.models.cnn.model import Cnn
 from absa_nn.results import POLARITIES
 from training.documents import Document
 from training.evaluate import Scores
@@ -16,7 +16,7 @@ FEW_LABELS = 10
 
 
 def write_card(
-    folder: Path, model: Model, base: str, domain: str, training: Sequence[Document],
+    folder: Path, model: Cnn, base: str, domain: str, training: Sequence[Document],
     validation: Sequence[Document], scores: Scores | None,
 ) -> None:  # fmt: skip
     trained, held_out = ([p for d in documents for p in d.passages] for documents in (training, validation))

@@ -2,7 +2,7 @@
 
 import torch
 
-from absa_nn.model import pick_device
+from absa_nn.models.base import pick_device
 
 
 def use_device(name: str) -> torch.device:

@@ -12,15 +12,15 @@ import torch
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from absa_nn.architectures import AnyModel
-from absa_nn.entities import Probabilities, strongest_view
-from absa_nn.model import Model
-from absa_nn.network import Encoded
-from absa_nn.papers.gti.model import Gti
-from absa_nn.papers.gti.svm import votes
-from absa_nn.papers.insight.model import Insight
+from absa_nn.models.base import Model
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.cnn.network import Encoded
+from absa_nn.models.gti.model import Gti
+from absa_nn.models.gti.svm import votes
+from absa_nn.models.insight.model import Insight
 from absa_nn.ragged import slices
 from absa_nn.results import GENERAL, NEUTRAL, POLARITIES, Polarity
+from absa_nn.text.entities import Probabilities, strongest_view
 from training import scoring
 from training.documents import Corpus, Document
 from training.domains import likeliest_domain
@@ -67,7 +67,7 @@ class Predictions:
         return scoring.aspect_f1(self.gold_aspects, self.found_aspects(threshold))
 
 
-def read_for(model: AnyModel, path: Path, domain: str | None) -> tuple[Corpus, str]:
+def read_for(model: Model, path: Path, domain: str | None) -> tuple[Corpus, str]:
     """A file's labels as `model` names them, and their domain: as given, or the one that knows most."""
     corpus = read_corpus(path, GENERAL)
     if domain is None:
@@ -81,9 +81,9 @@ def read_for(model: AnyModel, path: Path, domain: str | None) -> tuple[Corpus, s
     return corpus, domain
 
 
-def reads_as_general(model: AnyModel, domain: str) -> bool:
+def reads_as_general(model: Model, domain: str) -> bool:
     """Whether a corpus's aspects are mapped onto the general ones. A paper's model knows its corpus's own."""
-    return domain == GENERAL and isinstance(model, Model)
+    return domain == GENERAL and isinstance(model, Cnn)
 
 
 def has_labels(corpus: Corpus) -> bool:
@@ -93,14 +93,14 @@ def has_labels(corpus: Corpus) -> bool:
     )
 
 
-def evaluate(model: AnyModel, corpus: Corpus, domain: str, *, progress: bool = False) -> Scores:
+def evaluate(model: Model, corpus: Corpus, domain: str, *, progress: bool = False) -> Scores:
     """Polarity is scored on the file's targets if it has any, else its aspects, else its whole documents."""
     card = score(model, corpus, domain, progress=progress)
     f1, accuracy = (each.value if each else None for each in (card.aspect_f1, card.polarity_accuracy))
     return Scores(f1, accuracy, card.polarity_macro_f1, card.polarity_mean_recall, card.polarity_decisions)
 
 
-def score(model: AnyModel, corpus: Corpus, domain: str, *, progress: bool = False) -> Card:
+def score(model: Model, corpus: Corpus, domain: str, *, progress: bool = False) -> Card:
     """The same scores, with bootstrap intervals and the confusion matrix."""
     board = Scoreboard()
     for marks in mark(model, corpus, domain, progress=progress):
@@ -108,7 +108,7 @@ def score(model: AnyModel, corpus: Corpus, domain: str, *, progress: bool = Fals
     return board.card()
 
 
-def mark(model: AnyModel, corpus: Corpus, domain: str, *, progress: bool = False) -> list[Marks]:
+def mark(model: Model, corpus: Corpus, domain: str, *, progress: bool = False) -> list[Marks]:
     """The model's answers to each document's labels. `absa evaluate` and `absa replay` both add these up."""
     predictions = predict(model, corpus.documents, domain, progress=progress)
     allowed = np.arange(len(POLARITIES)) != (NEUTRAL if corpus.two_point else -1)
@@ -140,14 +140,14 @@ def mark(model: AnyModel, corpus: Corpus, domain: str, *, progress: bool = False
 
 @torch.inference_mode()
 def predict(
-    model: AnyModel, documents: Sequence[Document], domain: str, *, progress: bool = False
+    model: Model, documents: Sequence[Document], domain: str, *, progress: bool = False
 ) -> Predictions:
     """A model answers only the questions that its architecture can."""
     predictions = Predictions(model.domains[domain].aspects)
     parts = list(slices((document.length for document in documents), BATCH_CHARACTERS))
     for part in tqdm(parts, "Scoring", unit="batch", delay=2, disable=None if progress else True):
         match model:
-            case Model():
+            case Cnn():
                 _ask_cnn(predictions, model, documents[part], domain)
             case Insight():
                 _ask_insight(predictions, model, documents[part], domain)
@@ -183,7 +183,7 @@ def _ask_insight(
     predictions.of_aspects += [(label.polarity, row) for (_, label), row in zip(asked, answers, strict=True)]
 
 
-def _ask_cnn(predictions: Predictions, model: Model, documents: Sequence[Document], domain: str) -> None:
+def _ask_cnn(predictions: Predictions, model: Cnn, documents: Sequence[Document], domain: str) -> None:
     batch = LabelledBatch(documents, model.tokenizer, model.device)
     encoded = model.encode(batch.packed)
     whole = encoded.post_logits.softmax(1).cpu().numpy()
@@ -193,7 +193,7 @@ def _ask_cnn(predictions: Predictions, model: Model, documents: Sequence[Documen
 
 
 def _predict_aspects(
-    predictions: Predictions, model: Model, batch: LabelledBatch, encoded: Encoded, domain: str
+    predictions: Predictions, model: Cnn, batch: LabelledBatch, encoded: Encoded, domain: str
 ) -> None:
     logits = model.network.detect(encoded, model.rows[domain])  # (S, A)
     probabilities = batch.passage_logits(logits).sigmoid().cpu().numpy()
@@ -215,7 +215,7 @@ def _predict_aspects(
 
 
 def _predict_targets(
-    predictions: Predictions, model: Model, batch: LabelledBatch, encoded: Encoded, whole: Probabilities
+    predictions: Predictions, model: Cnn, batch: LabelledBatch, encoded: Encoded, whole: Probabilities
 ) -> None:
     queries, owners = batch.target_queries()
     answers = defaultdict(list)

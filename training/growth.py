@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from absa_nn.folder import Domain, ModelFolder
-from absa_nn.network import FIRST_ASPECT_QUERY, HEADS, Network, Packed, Sizes
-from absa_nn.segment import segment
+from absa_nn.models.cnn.folder import CnnFolder
+from absa_nn.models.cnn.network import FIRST_ASPECT_QUERY, HEADS, Network, Packed, Sizes
+from absa_nn.models.folder import Domain
+from absa_nn.text.segment import segment
 from training.documents import Document
 from training.learner import CnnLearner, Start
 
@@ -27,7 +28,7 @@ GAIN, FLOOR = 3.0, 0.1  # a new filter starts at GAIN * (likeness to its word - 
 
 class GrowingLearner(CnnLearner):
     def __init__(
-        self, base: ModelFolder, domains: dict[str, Domain], documents: Sequence[Document],
+        self, base: CnnFolder, domains: dict[str, Domain], documents: Sequence[Document],
         steps_an_epoch: float, dropout: float, token_dropout: float,
     ) -> None:  # fmt: skip
         passages = [passage for document in documents for passage in document.passages]
@@ -109,7 +110,7 @@ def _widened(old: Network) -> tuple[Network, dict[str, Tensor]]:
 
 
 @torch.no_grad()
-def _aim_filters(network: Network, base: ModelFolder, documents: Sequence[Document]) -> None:
+def _aim_filters(network: Network, base: CnnFolder, documents: Sequence[Document]) -> None:
     """Start each new filter as a detector of one telling word, and so of the words that are like it."""
     passages = [passage for document in documents for passage in document.passages]
     aspects_seen: Counter[str] = Counter()

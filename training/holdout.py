@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from absa_nn.normalise import fold
+from absa_nn.text.normalise import fold
 from training.documents import Document, Passage
 
 # Hashes of the public test sets' texts and their translations, written by training.bundled.list_tests.

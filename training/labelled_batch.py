@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from absa_nn.batch import Batch
-from absa_nn.network import ENTITY_QUERY, KEYWORD_QUERY
+from absa_nn.models.cnn.batch import Batch
+from absa_nn.models.cnn.network import ENTITY_QUERY, KEYWORD_QUERY
 from absa_nn.ragged import Indices
 from absa_nn.results import Mention, Span
-from absa_nn.tokenise import Tokenizer
+from absa_nn.text.tokenise import Tokenizer
 from training.documents import Document, Passage
 
 

@@ -9,10 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import parametrize
 
-from absa_nn.folder import Domain, ModelFolder, aspect_rows
-from absa_nn.network import FIRST_ASPECT_QUERY, Encoded, Network, Packed
-from absa_nn.subwords import UNKNOWN
-from absa_nn.tokenise import Tokenizer
+from absa_nn.models.cnn.folder import CnnFolder, aspect_rows
+from absa_nn.models.cnn.network import FIRST_ASPECT_QUERY, Encoded, Network, Packed
+from absa_nn.models.folder import Domain
+from absa_nn.text.subwords import UNKNOWN
+from absa_nn.text.tokenise import Tokenizer
 from training.device import fastest_type
 
 _ASPECT_TABLES = {"aspect_weight": 0, "aspect_bias": 0, "aspect_query": 0, "query_bias": FIRST_ASPECT_QUERY}
@@ -33,7 +34,7 @@ class Start:
     domains: dict[str, Domain]  # those that `network` knows
 
     @classmethod
-    def from_folder(cls, folder: ModelFolder) -> "Start":
+    def from_folder(cls, folder: CnnFolder) -> "Start":
         identity = torch.eye(folder.embeddings.shape[1])
         return cls(folder.tokenizer, folder.embeddings, identity, folder.network, folder.domains)
 
@@ -106,7 +107,7 @@ class CnnLearner(Learner):
         return projected + self.corrections(distinct), packed._replace(ids=renumbered[1:])
 
     @torch.no_grad()
-    def export(self, name: str, domains: dict[str, Domain]) -> ModelFolder:
+    def export(self, name: str, domains: dict[str, Domain]) -> CnnFolder:
         """A plain model, of these domains only."""
         embeddings = self.vectors.float() @ self.projection * PROJECTION_SCALE + self.corrections.weight
         network = _with_domains(self.network, self.domains, domains, dropout=0.0)
@@ -121,7 +122,7 @@ class CnnLearner(Learner):
             network.convolution.bias[features] = (
                 network.convolution.bias[features] - norm.running_mean
             ) * scale + norm.bias
-        return ModelFolder(name, copy.copy(domains), self.tokenizer, embeddings.cpu(), network)
+        return CnnFolder(name, copy.copy(domains), self.tokenizer, embeddings.cpu(), network)
 
 
 class _SharedParts(nn.Module):

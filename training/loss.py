@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from absa_nn.network import Encoded
+from absa_nn.models.cnn.network import Encoded
+from absa_nn.models.cnn.runs import Runs
 from absa_nn.results import POLARITIES, Polarity, Span
-from absa_nn.runs import Runs
 from training.documents import AspectLabel, Document, Odds, TargetLabel
 from training.labelled_batch import LabelledBatch
 from training.learner import Learner

@@ -13,8 +13,9 @@ import torch
 from torch.nn.utils import parametrize
 from tqdm import tqdm
 
-from absa_nn.folder import Domain, ModelFolder
-from absa_nn.model import Model
+from absa_nn.models.cnn.folder import CnnFolder
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.folder import Domain
 from absa_nn.ragged import slices
 from training.augment import vary
 from training.documents import Corpus, Document
@@ -107,9 +108,9 @@ def fit(
         bar.update(schedule.epochs - bar.n)
 
 
-def finish(folder: ModelFolder, validation: Sequence[Corpus], device: torch.device, out: Path) -> Model:
+def finish(folder: CnnFolder, validation: Sequence[Corpus], device: torch.device, out: Path) -> Cnn:
     """Pick the threshold of each domain that the validation data covers, and save the model."""
-    model = Model(folder, device)
+    model = Cnn(folder, device)
     for name, domain in folder.domains.items():
         labelled = (
             c.documents
@@ -125,7 +126,7 @@ def finish(folder: ModelFolder, validation: Sequence[Corpus], device: torch.devi
             folder.domains[name] = replace(domain, threshold=round(domain.threshold + step, 3))
     folder.save(out)
     (out / CHECKPOINT).unlink(missing_ok=True)
-    return Model(ModelFolder.load(out), device)
+    return Cnn(CnnFolder.load(out), device)
 
 
 def _optimisers(learner: Learner, schedule: Schedule) -> list[torch.optim.Optimizer]:

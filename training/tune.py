@@ -10,8 +10,9 @@ from pathlib import Path
 import torch
 
 from absa_nn import AbsaError
-from absa_nn.folder import Domain, ModelFolder
-from absa_nn.model import Model
+from absa_nn.models.cnn.folder import CnnFolder
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.folder import Domain
 from training.card import write_card
 from training.documents import Corpus, Document
 from training.evaluate import Scores, evaluate
@@ -29,7 +30,7 @@ MOST_ASPECTS = 1000  # in a domain. More is a column of free text, mistaken for 
 
 
 def tune(
-    base: ModelFolder, documents: Sequence[Document], domain: str, out: Path, epochs: int | None,
+    base: CnnFolder, documents: Sequence[Document], domain: str, out: Path, epochs: int | None,
     device: torch.device, notify: Callable[[str], None],
 ) -> Scores | None:  # fmt: skip
     """Write the tuned model and its card to `out`, and give the scores on a tenth that was held out."""
@@ -40,7 +41,7 @@ def tune(
     domains = _with_labelled_aspects(base.domains, documents, domain)
     _tell_of_new_aspects(base.domains.get(domain, Domain([])).aspects, documents, domain, notify)
 
-    def learn(examples: list[Document], domains: dict[str, Domain], held_out: list[Document]) -> Model:
+    def learn(examples: list[Document], domains: dict[str, Domain], held_out: list[Document]) -> Cnn:
         steps = max(1, sum(document.length for document in examples) / SCHEDULE.batch_characters)  # an epoch
         suited = min(MOST_EPOCHS, max(SCHEDULE.epochs, math.ceil(FEWEST_STEPS / steps)))
         torch.manual_seed(SCHEDULE.seed)

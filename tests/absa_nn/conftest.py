@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from absa_nn import Analyzer, Mention
-from absa_nn.folder import BUNDLED, TOKENIZER
-from absa_nn.tokenise import Tokenizer
+from absa_nn.models.folder import BUNDLED, TOKENIZER
+from absa_nn.text.tokenise import Tokenizer
 from worker.local.demo import SAMPLE_POSTS
 
 

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from absa_nn import AbsaError, Mention, asking
+from absa_nn import AbsaError, Mention
 from absa_nn.analyzer import BATCH_BYTES
 from absa_nn.columns import NOWHERE, Findings, Places
+from absa_nn.models.cnn import asking
 
 PHRASES = [
     "the pasta was wonderful", "rude staff", "Acme", "Bolt", "but", ",", ".", "!", "\n", "😡",

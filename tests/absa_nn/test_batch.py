@@ -1,8 +1,8 @@
 import numpy as np
 
 from absa_nn import Mention
-from absa_nn.batch import Batch
-from absa_nn.network import ENTITY_QUERY, KEYWORD_QUERY
+from absa_nn.models.cnn.batch import Batch
+from absa_nn.models.cnn.network import ENTITY_QUERY, KEYWORD_QUERY
 
 TEXTS = ["Hello", "Acme lost my bag. It is sad. Bolt is next. Fine."]
 MENTIONS = [[], [Mention("acme", 0, 4), Mention("bolt", 29, 33)]]

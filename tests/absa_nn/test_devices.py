@@ -9,7 +9,7 @@ import torch
 
 from absa_nn import Analyzer
 from absa_nn.analyzer import BATCH_BYTES
-from absa_nn.model import Model
+from absa_nn.models.cnn.model import Cnn
 from worker.analysis.pipeline import Pipeline
 from worker.bench.gpu import agreement
 from worker.ingest.files.reader import Row
@@ -62,7 +62,7 @@ def test_texts_with_nothing_to_judge_pass_through(on_device):
 @pytest.mark.parametrize("step", ["encode", "least_logit"])  # as a pass starts, and as it is finished
 def test_a_batch_that_runs_out_of_memory_is_split(on_device, device, made_up, monkeypatch, step):
     texts = made_up[0][:60]
-    expected, original, faults = records(on_device, texts), getattr(Model, step), iter([0, 0, 1, 0, 1, 1])
+    expected, original, faults = records(on_device, texts), getattr(Cnn, step), iter([0, 0, 1, 0, 1, 1])
 
     def now_and_then(*arguments):
         if next(faults, 0):
@@ -70,7 +70,7 @@ def test_a_batch_that_runs_out_of_memory_is_split(on_device, device, made_up, mo
         return original(*arguments)
 
     monkeypatch.setitem(BATCH_BYTES, device, 2000)
-    monkeypatch.setattr(Model, step, now_and_then)
+    monkeypatch.setattr(Cnn, step, now_and_then)
     assert records(on_device, texts) == expected
     assert next(faults, None) is None
 
@@ -79,7 +79,7 @@ def test_a_text_that_fits_no_memory_raises(analyzer, monkeypatch):
     def full(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(Model, "encode", full)
+    monkeypatch.setattr(Cnn, "encode", full)
     with pytest.raises(torch.OutOfMemoryError):
         analyzer.analyze(["Lovely staff.", "Awful food.", ""])
 

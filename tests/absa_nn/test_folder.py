@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from absa_nn import AbsaError, Analyzer
-from absa_nn.folder import BUNDLED, CONFIG, FILES, WEIGHTS, ModelFolder
+from absa_nn.models.cnn.folder import CnnFolder
+from absa_nn.models.folder import BUNDLED, CONFIG, FILES, WEIGHTS
 
 
 @pytest.fixture
@@ -19,9 +20,9 @@ def test_the_bundled_model_is_small_and_has_every_domain(analyzer):
 
 
 def test_a_model_saved_again_is_the_same_model(tmp_path):
-    first = ModelFolder.load(BUNDLED)
+    first = CnnFolder.load(BUNDLED)
     first.save(tmp_path)
-    second = ModelFolder.load(tmp_path)
+    second = CnnFolder.load(tmp_path)
     assert sorted(file.name for file in tmp_path.iterdir()) == sorted(FILES)
     assert (second.domains, second.tokenizer.pieces) == (first.domains, first.tokenizer.pieces)
     torch.testing.assert_close(second.embeddings, first.embeddings)

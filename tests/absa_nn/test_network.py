@@ -8,14 +8,15 @@ from lxml import etree
 from torch.nn import functional
 
 from absa_nn import Analyzer
-from absa_nn.folder import BUNDLED, ModelFolder
-from absa_nn.kernels import product_by_rows
-from absa_nn.model import Model
-from absa_nn.network import FIRST_ASPECT_QUERY, HEADS, Packed
+from absa_nn.models.cnn.folder import CnnFolder
+from absa_nn.models.cnn.kernels import product_by_rows
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.cnn.network import FIRST_ASPECT_QUERY, HEADS, Packed
+from absa_nn.models.folder import BUNDLED
 from worker.bench.gpu import agreement
 
 
-class InFloat32(Model):
+class InFloat32(Cnn):
     """The network as it is trained: no half precision, and ordinary matrix products."""
 
     def __init__(self, folder):
@@ -25,7 +26,7 @@ class InFloat32(Model):
 
 @pytest.fixture(scope="module")
 def folder():
-    return ModelFolder.load(BUNDLED)
+    return CnnFolder.load(BUNDLED)
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from absa_nn import Mention
 from absa_nn.columns import Places
-from absa_nn.normalise import ENTITY, URL
-from absa_nn.segment import segment
+from absa_nn.text.normalise import ENTITY, URL
+from absa_nn.text.segment import segment
 
 AWKWARD = st.text("ab A.!?\n'\"@#:)(¿好。😡\u200d\ufe0f🇪я؟\x00\ud800", max_size=30)
 

@@ -5,12 +5,12 @@ import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from absa_nn import tokenise
-from absa_nn.folder import BUNDLED, TOKENIZER
-from absa_nn.normalise import normalise
-from absa_nn.segment import segment
-from absa_nn.subwords import WORD_START
-from absa_nn.tokenise import Tokenizer
+from absa_nn.models.folder import BUNDLED, TOKENIZER
+from absa_nn.text import tokenise
+from absa_nn.text.normalise import normalise
+from absa_nn.text.segment import segment
+from absa_nn.text.subwords import WORD_START
+from absa_nn.text.tokenise import Tokenizer
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
-from absa_nn.folder import BUNDLED, read_folder
+from absa_nn.models.folder import BUNDLED, read_folder
 from tests.services import ABSA, run_absa
 from worker.analysis.file_analysis import SOLO_BYTES
 from worker.analysis.pipeline import Pipeline

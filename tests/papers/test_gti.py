@@ -7,10 +7,10 @@ from scipy.sparse import csr_matrix
 from sklearn.svm import SVC
 
 from absa_nn import AbsaError, Analyzer, Mention
-from absa_nn.folder import CONFIG
-from absa_nn.papers.gti import taggers
-from absa_nn.papers.gti.features import GROUPS, Contexts, topic
-from absa_nn.papers.gti.svm import votes
+from absa_nn.models.folder import CONFIG
+from absa_nn.models.gti import taggers
+from absa_nn.models.gti.features import GROUPS, Contexts, topic
+from absa_nn.models.gti.svm import votes
 from tests.papers.made_up import absa, write_reviews, write_tweets
 from training.papers.gti.train import fit_duels
 from training.readers import read_corpus

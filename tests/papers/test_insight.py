@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from absa_nn import Analyzer, Mention
-from absa_nn.architectures import load_model
-from absa_nn.folder import CONFIG, TOKENIZER, WEIGHTS, read_folder
-from absa_nn.papers.insight.folder import InsightFolder
+from absa_nn.models.folder import CONFIG, TOKENIZER, WEIGHTS, read_folder
+from absa_nn.models.insight.folder import InsightFolder
+from absa_nn.models.registry import load_model
 from tests.papers.made_up import SMALL, absa, write_reviews, write_tweets
 from training.papers.insight import fit
 

@@ -5,10 +5,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-from absa_nn.papers.insight.network import Classifier
-from absa_nn.papers.insight.packed import Predictor
-from absa_nn.papers.insight.settings import Settings
-from absa_nn.papers.insight.words import PADDING, Sentences, Vocabulary
+from absa_nn.models.insight.network import Classifier
+from absa_nn.models.insight.packed import Predictor
+from absa_nn.models.insight.settings import Settings
+from absa_nn.models.insight.words import PADDING, Sentences, Vocabulary
 from training.documents import AspectLabel
 from training.papers.insight.steps import DECAY, EPSILON, PackedSteps, PaddedSteps
 from training.papers.insight.tasks import aspect_classes, aspect_targets

@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from absa_nn.papers.insight.mmseg import Mmseg
-from absa_nn.papers.insight.words import tokenise_whole
+from absa_nn.models.insight.words import tokenise_whole
+from absa_nn.text.mmseg import Mmseg
 
 
 def cut(run, words, **frequencies):

@@ -4,11 +4,11 @@ from statistics import fmean
 import pytest
 import torch
 
-from absa_nn.architectures import load_model
-from absa_nn.folder import WEIGHTS
-from absa_nn.papers.gti import taggers
-from absa_nn.papers.gti.features import GROUPS
-from absa_nn.papers.insight.settings import Settings
+from absa_nn.models.folder import WEIGHTS
+from absa_nn.models.gti import taggers
+from absa_nn.models.gti.features import GROUPS
+from absa_nn.models.insight.settings import Settings
+from absa_nn.models.registry import load_model
 from absa_nn.results import GENERAL
 from tests.papers.made_up import absa, write_reviews, write_tweets
 from training.evaluate import evaluate

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from absa_nn import AbsaError, Analyzer, Mention
-from absa_nn.folder import CONFIG, FILES
+from absa_nn.models.folder import CONFIG, FILES
 from tests.papers.made_up import absa, write_reviews
 from worker.settings import load_settings
 from worker.store.reader import read_report

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 from click.testing import CliRunner
 
-from absa_nn.folder import BUNDLED
+from absa_nn.models.folder import BUNDLED
 from tests.stream.site import Site
 from worker.cli import main
 from worker.replay import runner

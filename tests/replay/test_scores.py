@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 
-from absa_nn.architectures import load_model
+from absa_nn.models.registry import load_model
 from training.evaluate import evaluate, read_for
 
 PRAISE, BLAME = "The food was delicious.", "The waiter was very rude."

@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from absa_nn import Analyzer
-from absa_nn.folder import BUNDLED, ModelFolder
-from absa_nn.model import Model
-from absa_nn.network import Packed
+from absa_nn.models.cnn.folder import CnnFolder
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.cnn.network import Packed
+from absa_nn.models.folder import BUNDLED
 from absa_nn.results import Opinion
 from training.bundled import measures
 from training.bundled.chunks import LONGEST_CHUNK, laid_out
@@ -21,7 +22,7 @@ from training.holdout import fingerprint
 
 @pytest.fixture(scope="module")
 def model():
-    return Model(ModelFolder.load(BUNDLED), torch.device("cpu"))
+    return Cnn(CnnFolder.load(BUNDLED), torch.device("cpu"))
 
 
 def test_every_made_up_opinion_is_read():

@@ -8,8 +8,9 @@ import torch
 from click.testing import CliRunner
 
 from absa_nn import Analyzer
-from absa_nn.folder import BUNDLED, FILES, WEIGHTS, ModelFolder
-from absa_nn.model import Model
+from absa_nn.models.cnn.folder import CnnFolder
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.folder import BUNDLED, FILES, WEIGHTS
 from absa_nn.results import Mention
 from training import trainer, tune
 from training.bundled.corpora import semeval_domain
@@ -158,7 +159,7 @@ def test_a_task_that_the_file_lacks_is_null(tmp_path):
 def test_the_scorer_sees_the_aspects_that_are_served(bikes):
     documents, model = (
         read_corpus(bikes, "general").documents,
-        Model(ModelFolder.load(BUNDLED), torch.device("cpu")),
+        Cnn(CnnFolder.load(BUNDLED), torch.device("cpu")),
     )
     served = Analyzer(model).analyze([document.passages[0].text for document in documents], "laptops")
     predictions = predict(model, read_corpus(bikes, "laptops").documents, "laptops")
@@ -167,7 +168,7 @@ def test_the_scorer_sees_the_aspects_that_are_served(bikes):
 
 
 def test_the_bundled_model_keeps_its_accuracy_on_semeval_2016(shared):
-    model = Model(ModelFolder.load(BUNDLED), torch.device("cpu"))
+    model = Cnn(CnnFolder.load(BUNDLED), torch.device("cpu"))
     paths = list(shared.glob("data/semeval2016/test/*.xml"))
     scores = [
         evaluate(model, read_corpus(path, semeval_domain(path)), semeval_domain(path)) for path in paths

@@ -8,10 +8,11 @@ from pathlib import Path
 import msgspec
 import torch
 
-from absa_nn.folder import CONFIG, Domain, ModelFolder
-from absa_nn.model import Model
-from absa_nn.network import Network, Sizes
-from absa_nn.tokenise import Tokenizer
+from absa_nn.models.cnn.folder import CnnFolder
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.cnn.network import Network, Sizes
+from absa_nn.models.folder import CONFIG, Domain
+from absa_nn.text.tokenise import Tokenizer
 from training.bundled.corpora import Mix, fingerprints_of_tests, gather
 from training.bundled.polish import polish
 from training.bundled.teaching import TEACHER_FILE, load_teacher, teach
@@ -55,7 +56,7 @@ def build(
     student = work / f"student-{schedule.epochs}{'-all-data' * all_data}{_without(left_out)}"
     if not (student / CONFIG).exists():
         train_cnn(mix, work, schedule, "held-out" if left_out else "default", device, student)
-    model = polish(ModelFolder.load(student), mix, device, out)
+    model = polish(CnnFolder.load(student), mix, device, out)
     return {name: evaluate(model, corpus, domain) for name, (corpus, domain) in mix.validation.items()}
 
 
@@ -77,11 +78,11 @@ def prepare(mix: Callable[[], Mix], work: Path, device: torch.device) -> None:
     if not (work / TEACHER_FILE).exists():
         teach(mix(), device, work)
     if not (work / GUESSES).exists():
-        panel = {load_teacher(work, device): 0.7, Model(ModelFolder.load(work / FIRST_CNN), device): 0.3}
+        panel = {load_teacher(work, device): 0.7, Cnn(CnnFolder.load(work / FIRST_CNN), device): 0.3}
         (work / GUESSES).write_bytes(msgspec.msgpack.encode(transfer_set(mix(), panel)))
 
 
-def train_cnn(mix: Mix, work: Path, schedule: Schedule, name: str, device: torch.device, out: Path) -> Model:
+def train_cnn(mix: Mix, work: Path, schedule: Schedule, name: str, device: torch.device, out: Path) -> Cnn:
     pieces, vectors = torch.load(work / VECTORS, weights_only=True)
     torch.manual_seed(schedule.seed)
     projection = torch.randn(vectors.shape[1], SIZES.embedding) * 0.3 / vectors.shape[1] ** 0.5

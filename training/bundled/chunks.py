@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from absa_nn.network import Packed
+from absa_nn.models.cnn.network import Packed
 from absa_nn.ragged import Indices, slices
 
 LONGEST_CHUNK = 110  # tokens that attend to each other

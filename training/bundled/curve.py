@@ -11,9 +11,11 @@ from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
-from absa_nn.architectures import AnyModel, load_model
-from absa_nn.folder import BUNDLED, ModelFolder
-from absa_nn.papers.insight.settings import Settings
+from absa_nn.models.base import Model
+from absa_nn.models.cnn.folder import CnnFolder
+from absa_nn.models.folder import BUNDLED
+from absa_nn.models.insight.settings import Settings
+from absa_nn.models.registry import load_model
 from training.bundled.corpora import semeval_domain
 from training.device import use_device
 from training.documents import Corpus
@@ -43,7 +45,7 @@ def curve(root: Path, on_validation: bool) -> Iterator[str]:
             (Corpus(split_off(documents)[1] if on_validation else documents), semeval_domain(path))
         )
 
-    def figures(model: AnyModel, sets: list[tuple[Corpus, str]]) -> str:
+    def figures(model: Model, sets: list[tuple[Corpus, str]]) -> str:
         scores = [evaluate(model, corpus, domain) for corpus, domain in sets]
         f1, accuracy = (
             fmean(getattr(s, name) for s in scores) for name in ("aspect_f1", "polarity_accuracy")
@@ -55,7 +57,7 @@ def curve(root: Path, on_validation: bool) -> Iterator[str]:
     for size in SIZES:
         with TemporaryDirectory() as temporary:
             cnn, insight, began = Path(temporary, "cnn"), Path(temporary, "insight"), time.monotonic()
-            tune(ModelFolder.load(BUNDLED), sentences[:size], DOMAIN, cnn, None, device, lambda _: None)
+            tune(CnnFolder.load(BUNDLED), sentences[:size], DOMAIN, cnn, None, device, lambda _: None)
             seconds = time.monotonic() - began
             train_insight(sentences[:size], DOMAIN, insight, Settings(), device)
             tuned, paper = load_model(cnn, device), load_model(insight, device)

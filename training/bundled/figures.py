@@ -9,7 +9,8 @@ import click
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
 from absa_nn import Analyzer
-from absa_nn.architectures import AnyModel, load_model
+from absa_nn.models.base import Model
+from absa_nn.models.registry import load_model
 from absa_nn.results import GENERAL
 from training import scoring
 from training.bootstrap import Estimate
@@ -53,7 +54,7 @@ def review_sets(root: Path) -> Iterator[tuple[Corpus, str]]:
         yield read_corpus(root / pair.file("test"), domain), domain
 
 
-def contest(root: Path, model: AnyModel, teacher: AnyModel | None) -> Iterator[str]:
+def contest(root: Path, model: Model, teacher: Model | None) -> Iterator[str]:
     cards = [score(model, *each) for each in review_sets(root)]
     taught = [evaluate(teacher, *each) if teacher else None for each in review_sets(root)]
     for measure, title in MEASURES.items():
@@ -74,8 +75,8 @@ def contest(root: Path, model: AnyModel, teacher: AnyModel | None) -> Iterator[s
         yield table((title, "INSIGHT-1", "Winner", "Our teacher", "This model"), rows)
 
 
-def mentions(root: Path, model: AnyModel, teacher: AnyModel | None) -> Iterator[Row]:
-    def figure(scorer: AnyModel | None, path: Path, domain: str, measure: str) -> float | None:
+def mentions(root: Path, model: Model, teacher: Model | None) -> Iterator[Row]:
+    def figure(scorer: Model | None, path: Path, domain: str, measure: str) -> float | None:
         return getattr(evaluate(scorer, *read_for(scorer, path, domain)), measure) if scorer else None
 
     for name, file, domain, measure in TARGETED:
@@ -92,7 +93,7 @@ def mentions(root: Path, model: AnyModel, teacher: AnyModel | None) -> Iterator[
     yield "XLM-T, mean", *(fmean(column) if column else None for column in columns)
 
 
-def translated(root: Path, model: AnyModel) -> Iterator[Row]:
+def translated(root: Path, model: Model) -> Iterator[Row]:
     for language in ("en", "de", "pt", "ja"):
         files = [
             (root / f"m-absa/{folder}/{language}/test.txt", folder) for folder in ("restaurant", "hotel")
@@ -101,7 +102,7 @@ def translated(root: Path, model: AnyModel) -> Iterator[Row]:
         yield language, *(f"{each.aspect_f1:.1f} / {each.polarity_accuracy:.1f}" for each in scored)
 
 
-def served(root: Path, model: AnyModel, papers: Path | None) -> Iterator[Row]:
+def served(root: Path, model: Model, papers: Path | None) -> Iterator[Row]:
     found = [match for each in review_sets(root) for match in matches(Analyzer(model), *each)]
     yield "Expected calibration error, from 0 to 1", f"{calibration_error(found):.3f}"
     yield "Evidence overlaps the gold target", evidence_overlap(found)
@@ -126,7 +127,7 @@ def _mixed(corpus: Corpus, domain: str) -> Corpus:
     )
 
 
-def unseen(root: Path, model: AnyModel) -> Iterator[Row]:
+def unseen(root: Path, model: Model) -> Iterator[Row]:
     airline, _ = read_for(model, root / "airline-tweets/Tweets.csv", GENERAL)
     scores = evaluate(model, airline, GENERAL)
     yield "Airline tweets, macro-F1 of the polarity", scores.polarity_macro_f1, vader_macro_f1(airline)

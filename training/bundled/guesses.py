@@ -8,7 +8,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from absa_nn.model import Model
+from absa_nn.models.cnn.model import Cnn
 from absa_nn.ragged import slices
 from absa_nn.results import POLARITIES, Polarity
 from training.documents import AspectLabel, Document, Odds, Passage
@@ -16,7 +16,7 @@ from training.labelled_batch import LabelledBatch
 
 BATCH_CHARACTERS = 5000
 LEAST_PRESENCE = 0.02  # a less likely aspect is labelled as absent
-Panel = dict[Model, float]  # each model's weight
+Panel = dict[Cnn, float]  # each model's weight
 
 
 @torch.inference_mode()
@@ -29,7 +29,7 @@ def guessed(panel: Panel, documents: Sequence[Document], domains: Sequence[str])
 class _Answers:
     """One model's reading of L passages."""
 
-    def __init__(self, model: Model, documents: Sequence[Document]) -> None:
+    def __init__(self, model: Cnn, documents: Sequence[Document]) -> None:
         self._model, self._network = model, model.network
         self._batch = LabelledBatch(documents, model.tokenizer, model.device)
         self._encoded = model.encode(self._batch.packed)

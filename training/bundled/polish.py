@@ -10,8 +10,8 @@ from pathlib import Path
 
 import torch
 
-from absa_nn.folder import ModelFolder
-from absa_nn.model import Model
+from absa_nn.models.cnn.folder import CnnFolder
+from absa_nn.models.cnn.model import Cnn
 from training.bundled.corpora import Mix
 from training.documents import Corpus, Passage
 from training.learner import CnnLearner, Start
@@ -24,7 +24,7 @@ SCHEDULE = Schedule(
 SHARE, MAMS_SHARE = 0.4, 4.0  # of an ordinary epoch
 
 
-def polish(student: ModelFolder, mix: Mix, device: torch.device, out: Path) -> Model:
+def polish(student: CnnFolder, mix: Mix, device: torch.device, out: Path) -> Cnn:
     corpora = [
         Corpus(
             [

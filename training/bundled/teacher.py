@@ -11,13 +11,14 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import AutoModel, AutoTokenizer
 
-from absa_nn.characters import Kind, kind_of
-from absa_nn.folder import Domain
-from absa_nn.model import Model, Served
-from absa_nn.network import Encoded, Network, Packed, Sizes
-from absa_nn.normalise import ENTITY, LONGEST_WORD, URL
+from absa_nn.models.base import Model
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.cnn.network import Encoded, Network, Packed, Sizes
+from absa_nn.models.folder import Domain
 from absa_nn.ragged import bounds
-from absa_nn.tokenise import Tokenizer, Tokens
+from absa_nn.text.characters import Kind, kind_of
+from absa_nn.text.normalise import ENTITY, LONGEST_WORD, URL
+from absa_nn.text.tokenise import Tokenizer, Tokens
 from training.bundled.chunks import laid_out
 from training.device import fastest_type
 from training.learner import Learner
@@ -78,11 +79,11 @@ class Teacher(Learner):
         return padded, packed._replace(ids=torch.arange(1, len(places) + 1, device=device))
 
 
-class ServedTeacher(Model):
+class ServedTeacher(Cnn):
     """A trained teacher, which is scored and asked as a CNN is."""
 
     def __init__(self, teacher: Teacher, device: torch.device) -> None:
-        Served.__init__(self, "teacher", "", dict(teacher.domains), device)
+        Model.__init__(self, "teacher", "", dict(teacher.domains), device)
         self._teacher = teacher.to(device).eval().requires_grad_(False)
         teacher.transformer.to(fastest_type(device))
         self.rows, self.tokenizer, self.network = teacher.rows, teacher.tokenizer, teacher.network

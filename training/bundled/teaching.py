@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from absa_nn.folder import Domain
+from absa_nn.models.folder import Domain
 from training.bundled.corpora import Mix
 from training.bundled.teacher import ServedTeacher, Teacher
 from training.trainer import CHECKPOINT, Schedule, domains_of, fit

@@ -8,7 +8,7 @@ from torch import Tensor
 from tqdm import tqdm
 from transformers import AutoModel, AutoTokenizer
 
-from absa_nn.subwords import WORD_START
+from absa_nn.text.subwords import WORD_START
 from training.device import fastest_type
 
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"  # aligns the languages

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Sequence
 import orjson
 from transformers import AutoTokenizer
 
-from absa_nn.characters import Kind, kind_of
-from absa_nn.normalise import PLACEHOLDERS, fold, normalise
-from absa_nn.segment import segment
-from absa_nn.subwords import WORD_START
-from absa_nn.tokenise import RESERVED, Tokenizer
+from absa_nn.text.characters import Kind, kind_of
+from absa_nn.text.normalise import PLACEHOLDERS, fold, normalise
+from absa_nn.text.segment import segment
+from absa_nn.text.subwords import WORD_START
+from absa_nn.text.tokenise import RESERVED, Tokenizer
 from training.bundled.vectors import MULTILINGUAL_ENCODER, english_words
 
 LEAST_WORD_COUNT = 8  # a word seen this often is a token of its own

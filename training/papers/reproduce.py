@@ -8,8 +8,9 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from absa_nn.architectures import AnyModel, load_model
-from absa_nn.papers.gti.taggers import TaggerName
+from absa_nn.models.base import Model
+from absa_nn.models.gti.taggers import TaggerName
+from absa_nn.models.registry import load_model
 from absa_nn.results import GENERAL
 from training.evaluate import Scores, evaluate
 from training.papers.gti.train import best_tagger
@@ -39,7 +40,7 @@ class Results:
 
 
 def reproduce(
-    corpora: Path, out: Path, systems: Collection[str], vectors: Path | None, default: AnyModel,
+    corpora: Path, out: Path, systems: Collection[str], vectors: Path | None, default: Model,
     device: torch.device, notify: Callable[[str], None],
 ) -> Results:  # fmt: skip
     pairs = PAIRS if "insight" in systems else ()
@@ -82,7 +83,7 @@ def _ablation(corpora: Path, out: Path, notify: Callable[[str], None]) -> dict[t
     return runs
 
 
-def _score(model: AnyModel, test: Path, domain: str) -> Scores:
+def _score(model: Model, test: Path, domain: str) -> Scores:
     model.check_domain(domain)
     return evaluate(model, read_corpus(test, domain), domain)
 

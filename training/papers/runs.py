@@ -7,8 +7,8 @@ from pathlib import Path
 
 import torch
 
-from absa_nn.papers.gti.taggers import TaggerName
-from absa_nn.papers.insight.settings import Settings
+from absa_nn.models.gti.taggers import TaggerName
+from absa_nn.models.insight.settings import Settings
 from absa_nn.results import GENERAL
 from training.bundled.corpora import semeval_domain
 from training.documents import Document

@@ -17,15 +17,16 @@ from rich.text import Text
 
 from absa_nn import AbsaError, Analyzer, Result
 from absa_nn.analyzer import BATCH_BYTES, sizes_of
-from absa_nn.architectures import load_model
-from absa_nn.asking import Answers
 from absa_nn.columns import Posts
-from absa_nn.model import Model, pick_device
-from absa_nn.papers.insight.network import Classifier
-from absa_nn.papers.insight.settings import Settings as PaperSettings
-from absa_nn.papers.insight.words import Sentences
+from absa_nn.models.base import pick_device
+from absa_nn.models.cnn.asking import Answers
+from absa_nn.models.cnn.inference import Reading
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.insight.network import Classifier
+from absa_nn.models.insight.settings import Settings as PaperSettings
+from absa_nn.models.insight.words import Sentences
+from absa_nn.models.registry import load_model
 from absa_nn.ragged import slices
-from absa_nn.reading import Reading
 from worker.analysis.pipeline import Pipeline
 from worker.bench.library import Call, calls_for
 from worker.bench.machine import describe_machine
@@ -43,7 +44,7 @@ def measure(workload: Workload, model: Path | None) -> dict[str, Any]:
     torch.set_num_threads(1)
     device, settings = pick_device("auto"), Settings.model_validate(workload.settings(model))
     served = load_model(model, device)
-    if not isinstance(served, Model):
+    if not isinstance(served, Cnn):
         raise AbsaError("--part gpu measures the default architecture, and this model has another")
     analyzer = Analyzer(served)
     whole_path = time_batch_function(Pipeline(settings, analyzer), settings, workload)  # while words are new
@@ -83,7 +84,7 @@ def time_batch_function(pipeline: Pipeline, settings: Settings, workload: Worklo
 
 
 @torch.inference_mode()
-def time_networks(model: Model, call: Call) -> tuple[float, float]:
+def time_networks(model: Cnn, call: Call) -> tuple[float, float]:
     """Sentences a second, from token ids on the host to results on the host: ours, and the padded ones."""
     posts = Posts.of(call.texts, call.subjects, call.mentions, None)
     parts = slices(sizes_of(call.texts), BATCH_BYTES[model.device.type])
@@ -95,7 +96,7 @@ def time_networks(model: Model, call: Call) -> tuple[float, float]:
     )
 
 
-def time_padded(model: Model, reading: Reading, answers: Answers, aspects: int) -> float:
+def time_padded(model: Cnn, reading: Reading, answers: Answers, aspects: int) -> float:
     """INSIGHT-1's two networks, with random weights, asked for as many opinions as ours found."""
     device, question = model.device, reading.question
     precision = torch.float16 if device.type == "cuda" else torch.float32  # the faster, on each

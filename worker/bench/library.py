@@ -15,9 +15,9 @@ from rich.console import Group
 from rich.text import Text
 
 from absa_nn import Analyzer, Mention, Result
-from absa_nn.folder import BUNDLED, TOKENIZER
-from absa_nn.segment import segment
-from absa_nn.tokenise import Tokenizer
+from absa_nn.models.folder import BUNDLED, TOKENIZER
+from absa_nn.text.segment import segment
+from absa_nn.text.tokenise import Tokenizer
 from worker.analysis.watchlist.watchlist import Watchlist
 from worker.bench.machine import describe_machine
 from worker.bench.table import figures

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from absa_nn import AbsaError, Analyzer
-from absa_nn.architectures import load_model
-from absa_nn.model import pick_device
+from absa_nn.models.base import pick_device
+from absa_nn.models.registry import load_model
 from worker.analysis.pipeline import Outcome, Pipeline
 from worker.replay.stretch import Fetched
 from worker.sections import InputSettings

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from absa_nn.architectures import AnyModel
+from absa_nn.models.base import Model
 from absa_nn.results import GENERAL
-from absa_nn.segment import segment
+from absa_nn.text.segment import segment
 from training.documents import Document, Passage
 from training.evaluate import predict
 from worker.replay.ledger import Opinion, Record
@@ -26,7 +26,7 @@ Row = tuple[str, str, str, str, str, float | str, str]
 class LeastSure:
     """A file is trained on as one domain, so it holds one: the given one, or else the one with most posts."""
 
-    def __init__(self, model: AnyModel, count: int, domain: str | None) -> None:
+    def __init__(self, model: Model, count: int, domain: str | None) -> None:
         self._model, self._domain = model, domain
         self._tops: defaultdict[str, Top[Record]] = defaultdict(lambda: Top(count))
         self._posts: Counter[str] = Counter()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from absa_nn.papers.gti.features import Context, Contexts, topic
+from absa_nn.models.gti.features import Context, Contexts, topic
 from absa_nn.results import Mention
 from training.documents import Passage, TargetLabel
 

@@ -12,15 +12,15 @@ from sklearn.svm import SVC
 from tqdm import tqdm
 
 from absa_nn import AbsaError
-from absa_nn.folder import Domain
-from absa_nn.normalise import fold
-from absa_nn.papers.gti.features import GROUPS, Contexts
-from absa_nn.papers.gti.model import GtiFolder, Settings
-from absa_nn.papers.gti.svm import DUELS, Floats, Svm, votes
-from absa_nn.papers.gti.taggers import HOW_TO_GET, TaggerName, is_installed, load_tagger
+from absa_nn.models.folder import Domain
+from absa_nn.models.gti.features import GROUPS, Contexts
+from absa_nn.models.gti.model import GtiFolder, Settings
+from absa_nn.models.gti.svm import DUELS, Floats, Svm, votes
+from absa_nn.models.gti.taggers import HOW_TO_GET, TaggerName, is_installed, load_tagger
 from absa_nn.ragged import Indices
 from absa_nn.results import POLARITIES
-from absa_nn.segment import segment
+from absa_nn.text.normalise import fold
+from absa_nn.text.segment import segment
 from training.documents import Document
 from training.evaluate import Scores
 from training.general import OVERALL

@@ -9,9 +9,9 @@ import torch
 from msgspec.structs import replace
 from tqdm import tqdm
 
-from absa_nn.papers.insight.network import Classifier
-from absa_nn.papers.insight.packed import Predictor
-from absa_nn.papers.insight.settings import Settings
+from absa_nn.models.insight.network import Classifier
+from absa_nn.models.insight.packed import Predictor
+from absa_nn.models.insight.settings import Settings
 from training.papers.insight.steps import PackedSteps, PaddedSteps
 from training.papers.insight.tasks import Task
 from training.papers.insight.vectors import Vectors

@@ -1,6 +1,6 @@
 """One step of Adadelta: on the padded network, or by a shortcut that gives the same weights.
 
-Shapes are those of `absa_nn.papers.insight.packed`.
+Shapes are those of `absa_nn.models.insight.packed`.
 """
 
 from collections.abc import Iterable
@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from absa_nn.papers.insight.network import Classifier
-from absa_nn.papers.insight.packed import Filters
-from absa_nn.papers.insight.words import PADDING, Sentences
+from absa_nn.models.insight.network import Classifier
+from absa_nn.models.insight.packed import Filters
+from absa_nn.models.insight.words import PADDING, Sentences
 from absa_nn.ragged import Indices, bounds
 
 DECAY, EPSILON = 0.95, 1e-6  # Zeiler's (2012)

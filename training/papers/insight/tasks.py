@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from absa_nn.papers.insight.network import Classifier
-from absa_nn.papers.insight.packed import Predictor
-from absa_nn.papers.insight.settings import Settings
-from absa_nn.papers.insight.words import Sentences, Vocabulary
+from absa_nn.models.insight.network import Classifier
+from absa_nn.models.insight.packed import Predictor
+from absa_nn.models.insight.settings import Settings
+from absa_nn.models.insight.words import Sentences, Vocabulary
 from absa_nn.results import POLARITIES
 from training import scoring
 from training.documents import AspectLabel

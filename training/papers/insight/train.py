@@ -9,14 +9,14 @@ import torch
 from msgspec.structs import replace
 
 from absa_nn import AbsaError
-from absa_nn.characters import Kind, codes_of, kinds_of
-from absa_nn.folder import Domain
-from absa_nn.papers.insight.folder import InsightFolder
-from absa_nn.papers.insight.mmseg import Mmseg
-from absa_nn.papers.insight.model import Insight
-from absa_nn.papers.insight.packed import Predictor
-from absa_nn.papers.insight.settings import Settings
-from absa_nn.papers.insight.words import Sentences, Vocabulary, aspect_tokens, tokenise_whole
+from absa_nn.models.folder import Domain
+from absa_nn.models.insight.folder import InsightFolder
+from absa_nn.models.insight.model import Insight
+from absa_nn.models.insight.packed import Predictor
+from absa_nn.models.insight.settings import Settings
+from absa_nn.models.insight.words import Sentences, Vocabulary, aspect_tokens, tokenise_whole
+from absa_nn.text.characters import Kind, codes_of, kinds_of
+from absa_nn.text.mmseg import Mmseg
 from training.documents import Corpus, Document
 from training.evaluate import Scores, evaluate
 from training.holdout import split_off

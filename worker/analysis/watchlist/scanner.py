@@ -13,8 +13,8 @@ import numpy as np
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 from numpy.typing import NDArray
 
-from absa_nn.characters import codes_of
 from absa_nn.ragged import Indices, bounds, rows_of
+from absa_nn.text.characters import codes_of
 from worker.ingest.folding import fold_character, joins_words
 
 Mask = NDArray[np.bool_]

@@ -13,8 +13,8 @@ from pathlib import Path
 import torch
 from redis.asyncio import Redis
 
-from absa_nn.papers.insight.network import Classifier
-from absa_nn.papers.insight.settings import Settings as PaperSettings
+from absa_nn.models.insight.network import Classifier
+from absa_nn.models.insight.settings import Settings as PaperSettings
 from absa_nn.results import POLARITIES
 from worker.bench.baselines.stock import Post, run_agent
 from worker.settings import Settings, load_settings

@@ -26,7 +26,7 @@ def command(file: Path, domain: str | None, model: Path | None, as_json: bool, d
     """
     import orjson
 
-    from absa_nn.architectures import load_model
+    from absa_nn.models.registry import load_model
     from training.device import use_device
     from training.evaluate import evaluate, has_labels, read_for
     from training.report import describe

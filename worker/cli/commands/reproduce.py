@@ -37,7 +37,7 @@ def command(
     require_extra("train")
     from tqdm import tqdm
 
-    from absa_nn.architectures import load_model
+    from absa_nn.models.registry import load_model
     from training.device import use_device
     from training.papers.plot import plot
     from training.papers.reproduce import reproduce

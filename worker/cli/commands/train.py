@@ -12,7 +12,7 @@ from worker.cli import device_option, epochs_option, model_option, out_option
 from worker.extras import require_extra
 
 if TYPE_CHECKING:
-    from absa_nn.papers.gti.taggers import TaggerName
+    from absa_nn.models.gti.taggers import TaggerName
 
 # The options that only some architectures take.
 OWN_OPTIONS = {
@@ -95,9 +95,10 @@ def command(
 
         scores = train_gti(documents, domain, out, tagger or best_tagger(notify))
     else:
-        from absa_nn.folder import BUNDLED, ModelFolder
+        from absa_nn.models.cnn.folder import CnnFolder
+        from absa_nn.models.folder import BUNDLED
 
-        base = ModelFolder.load(model or BUNDLED)
+        base = CnnFolder.load(model or BUNDLED)
         scores = tune(base, documents, domain, out, epochs, chosen, notify)
     click.echo(
         f"Validation: {describe(scores)}" if scores else "Too little data to hold any out for validation"
@@ -107,7 +108,7 @@ def command(
 
 def _keep_replaced(out: Path) -> None:
     """The folder may hold the model that is live."""
-    from absa_nn.folder import FILES, read_folder
+    from absa_nn.models.folder import FILES, read_folder
     from training.card import CARD
 
     if all((out / name).exists() for name in FILES):

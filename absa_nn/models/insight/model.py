@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from absa_nn.model import Served
-from absa_nn.papers.insight.folder import InsightFolder
-from absa_nn.papers.insight.packed import Predictor
-from absa_nn.papers.insight.words import Sentences, tokenise_whole
+from absa_nn.models.base import Model
+from absa_nn.models.insight.folder import InsightFolder
+from absa_nn.models.insight.packed import Predictor
+from absa_nn.models.insight.words import Sentences, tokenise_whole
 from absa_nn.ragged import Indices
 
 
-class Insight(Served):
+class Insight(Model):
     def __init__(self, folder: InsightFolder, device: torch.device) -> None:
         super().__init__(folder.name, folder.digest, folder.domains, device)
         (self.domain,) = folder.domains.values()

@@ -8,8 +8,8 @@ from typing import overload
 import numpy as np
 from numpy.typing import NDArray
 
-from absa_nn.normalise import ENTITY, LONGEST_WORD, URL
 from absa_nn.ragged import Indices, where
+from absa_nn.text.normalise import ENTITY, LONGEST_WORD, URL
 
 STAND_INS = ("", URL, ENTITY)
 

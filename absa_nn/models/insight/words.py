@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from absa_nn.characters import Kind
-from absa_nn.papers.insight.mmseg import Mmseg
 from absa_nn.ragged import Indices, bounds, covered
-from absa_nn.segment import Segments, segment
+from absa_nn.text.characters import Kind
+from absa_nn.text.mmseg import Mmseg
+from absa_nn.text.segment import Segments, segment
 
 PADDING, UNKNOWN, FIRST_WORD = range(3)  # rows of an embedding table
 

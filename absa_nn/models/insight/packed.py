@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from absa_nn.papers.insight.network import Classifier
-from absa_nn.papers.insight.words import PADDING, Sentences
+from absa_nn.models.insight.network import Classifier
+from absa_nn.models.insight.words import PADDING, Sentences
 from absa_nn.ragged import Indices, bounds, covered
 
 PADDED_BATCH = 64  # sentences a pass, where the padded network has to run

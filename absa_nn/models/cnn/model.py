@@ -5,41 +5,17 @@ import math
 import numpy as np
 import torch
 
-from absa_nn.errors import AbsaError
-from absa_nn.folder import Domain, ModelFolder, aspect_rows
-from absa_nn.network import Encoded, Packed, Table
+from absa_nn.models.base import Model
+from absa_nn.models.cnn.folder import CnnFolder, aspect_rows
+from absa_nn.models.cnn.network import Encoded, Packed, Table
 
 FOLDED_AT_ONCE = 512  # tokens: their float32 rows stay in the CPU's cache
 
 
-def pick_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, number = name.partition(":")
-    if name != "cpu" and not (kind == "cuda" and (number or "0").isdecimal()):
-        raise AbsaError(f"unknown device {name!r}: use auto, cpu, cuda or cuda:N")
-    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
-        raise AbsaError(f"the device is set to {name!r}, but there is no such GPU")
-    return torch.device(name)
-
-
-class Served:
-    """What every architecture tells of itself."""
-
-    def __init__(self, name: str, digest: str, domains: dict[str, Domain], device: torch.device) -> None:
-        self.name = f"{name}@{digest}"
-        self.domains = domains
-        self.device = device
-
-    def check_domain(self, domain: str) -> None:
-        if domain not in self.domains:
-            raise AbsaError(f"unknown domain {domain[:80]!r}: this model has {', '.join(self.domains)}")
-
-
-class Model(Served):
+class Cnn(Model):
     """The default architecture, on its device, with its convolution folded."""
 
-    def __init__(self, folder: ModelFolder, device: torch.device) -> None:
+    def __init__(self, folder: CnnFolder, device: torch.device) -> None:
         super().__init__(folder.name, folder.digest, folder.domains, device)
         self.rows = aspect_rows(folder.domains)
         self.tokenizer = folder.tokenizer
@@ -55,7 +31,7 @@ class Model(Served):
 
 
 @torch.no_grad()
-def _half_table(folder: ModelFolder) -> Table:
+def _half_table(folder: CnnFolder) -> Table:
     """Folded piece by piece, so that the float32 table, twice as large, never exists."""
     fold, window = folder.network.fold, folder.network.sizes.window
     shapes = [(len(folder.embeddings) * window, rows.shape[1]) for rows in fold(folder.embeddings[:1])]

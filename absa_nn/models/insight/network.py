@@ -8,8 +8,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from absa_nn.papers.insight.settings import Settings
-from absa_nn.papers.insight.words import PADDING
+from absa_nn.models.insight.settings import Settings
+from absa_nn.models.insight.words import PADDING
 from absa_nn.results import POLARITIES
 
 EMBEDDING_RANGE = 0.25  # the paper only says "randomly"; this is the range of Kim (2014), whom it follows

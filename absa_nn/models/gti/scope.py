@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from absa_nn.normalise import fold
-from absa_nn.scope import are_joined, clause_length
-from absa_nn.segment import Segments
+from absa_nn.text.normalise import fold
+from absa_nn.text.scope import are_joined, clause_length
+from absa_nn.text.segment import Segments
 
 
 @dataclass

@@ -8,10 +8,10 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from absa_nn.normalise import LONGEST_WORD, PLACEHOLDERS, USER, is_plain, normalise
 from absa_nn.ragged import Indices, bounds, covered, where
-from absa_nn.subwords import UNKNOWN, WORD_START, Subwords
-from absa_nn.words import Words
+from absa_nn.text.normalise import LONGEST_WORD, PLACEHOLDERS, USER, is_plain, normalise
+from absa_nn.text.subwords import UNKNOWN, WORD_START, Subwords
+from absa_nn.text.words import Words
 
 RESERVED = ("<pad>", "<unk>", *(WORD_START + placeholder for placeholder in PLACEHOLDERS))
 CACHED_WORDS = 2**19  # a power of two; 16 bytes each

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from absa_nn.columns import Places
-from absa_nn.normalise import fold, normalise
-from absa_nn.papers.gti.scope import Scope, scopes_of
-from absa_nn.papers.gti.taggers import Tagger
+from absa_nn.models.gti.scope import Scope, scopes_of
+from absa_nn.models.gti.taggers import Tagger
 from absa_nn.ragged import bounds
 from absa_nn.results import Mention
-from absa_nn.segment import places_of, segment
+from absa_nn.text.normalise import fold, normalise
+from absa_nn.text.segment import places_of, segment
 
 GROUPS = ("words", "ngrams", "lemmas", "tags", "aspects", "negations")
 NGRAM_LENGTHS = (1, 2)

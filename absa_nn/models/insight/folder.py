@@ -8,11 +8,11 @@ import msgspec
 import orjson
 from torch import nn
 
-from absa_nn.folder import Domain, Stored
-from absa_nn.papers.insight.mmseg import Mmseg
-from absa_nn.papers.insight.network import Classifier
-from absa_nn.papers.insight.settings import Settings
-from absa_nn.papers.insight.words import Vocabulary
+from absa_nn.models.folder import Domain, Stored
+from absa_nn.models.insight.network import Classifier
+from absa_nn.models.insight.settings import Settings
+from absa_nn.models.insight.words import Vocabulary
+from absa_nn.text.mmseg import Mmseg
 
 ARCHITECTURE = "insight"
 

@@ -4,22 +4,22 @@ from pathlib import Path
 
 import torch
 
-from absa_nn.folder import ARCHITECTURE, BUNDLED, ModelFolder, Stored, read_folder
-from absa_nn.model import Model
-from absa_nn.papers.gti import model as gti
-from absa_nn.papers.insight import folder as insight
-from absa_nn.papers.insight.model import Insight
+from absa_nn.models.base import Model
+from absa_nn.models.cnn.folder import ARCHITECTURE, CnnFolder
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.folder import BUNDLED, Stored, read_folder
+from absa_nn.models.gti import model as gti
+from absa_nn.models.insight import folder as insight
+from absa_nn.models.insight.model import Insight
 
-AnyModel = Model | Insight | gti.Gti
 
-
-def load_model(folder: Path | None, device: torch.device) -> AnyModel:
+def load_model(folder: Path | None, device: torch.device) -> Model:
     """The default is the bundled model."""
 
-    def ready(stored: Stored) -> AnyModel:
+    def ready(stored: Stored) -> Model:
         architecture = stored.config["architecture"]
         if architecture == ARCHITECTURE:
-            return Model(ModelFolder.parse(stored), device)
+            return Cnn(CnnFolder.parse(stored), device)
         if architecture == insight.ARCHITECTURE:
             return Insight(insight.InsightFolder.parse(stored), device)
         if architecture == gti.ARCHITECTURE:

@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from absa_nn.asking import Answers, Asking, Question
-from absa_nn.batch import Batch
-from absa_nn.characters import WORDLIKE, Kind, any_of
 from absa_nn.columns import Findings, Posts
-from absa_nn.entities import Entities, Probabilities
-from absa_nn.model import Model
-from absa_nn.network import ENTITY_QUERY, KEYWORD_QUERY
+from absa_nn.models.cnn.asking import Answers, Asking, Question
+from absa_nn.models.cnn.batch import Batch
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.cnn.network import ENTITY_QUERY, KEYWORD_QUERY
 from absa_nn.ragged import Indices, bounds, numbered, rows_of, where
 from absa_nn.results import GENERAL, NEUTRAL, POLARITIES
-from absa_nn.scope import Scopes
-from absa_nn.segment import Segments, places_of
+from absa_nn.text.characters import WORDLIKE, Kind, any_of
+from absa_nn.text.entities import Entities, Probabilities
+from absa_nn.text.scope import Scopes
+from absa_nn.text.segment import Segments, places_of
 
 FARTHEST_WORD = 8  # a judging word further than this from the aspect's is left out of the evidence
 STANDS = np.inf  # the certainty of an opinion that is never taken for a mere remark
@@ -43,7 +43,7 @@ class Opinions(NamedTuple):
 class Reading:
     """The host's work on one batch, before and after the network's."""
 
-    def __init__(self, model: Model, domain: str, posts: Posts) -> None:
+    def __init__(self, model: Cnn, domain: str, posts: Posts) -> None:
         self._model, self._domain = model, domain
         self._batch = batch = Batch(posts.texts, posts.mentions, model.tokenizer)
         self._entities = Entities(posts.subjects, posts.mentions)

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from absa_nn.columns import Places
-from absa_nn.entities import Entities
-from absa_nn.normalise import fold
 from absa_nn.ragged import Indices, bounds, covered, numbered, rows_of, where
 from absa_nn.results import NEUTRAL, POLARITIES
-from absa_nn.segment import Segments
+from absa_nn.text.entities import Entities
+from absa_nn.text.normalise import fold
+from absa_nn.text.segment import Segments
 
 _MOST_JOINING = 2  # words, as in "A, and B"
 _JOINING = frozenset(", ， 、 & / + and or nor y e o ni et ou en of und ve и или و 和 与 跟 及".split())

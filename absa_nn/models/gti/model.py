@@ -9,11 +9,11 @@ import msgspec
 import orjson
 import torch
 
-from absa_nn.folder import Domain, Stored
-from absa_nn.model import Served
-from absa_nn.papers.gti.features import Contexts
-from absa_nn.papers.gti.svm import Svm
-from absa_nn.papers.gti.taggers import TaggerName, load_tagger
+from absa_nn.models.base import Model
+from absa_nn.models.folder import Domain, Stored
+from absa_nn.models.gti.features import Contexts
+from absa_nn.models.gti.svm import Svm
+from absa_nn.models.gti.taggers import TaggerName, load_tagger
 from absa_nn.results import Mention
 
 ARCHITECTURE = "gti"
@@ -57,7 +57,7 @@ class GtiFolder:
         return cls(config["name"], domains, settings, tokenizer["lexicon"], svm, stored.digest)
 
 
-class Gti(Served):
+class Gti(Model):
     """It runs on the CPU, whatever device there is."""
 
     def __init__(self, folder: GtiFolder) -> None:

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from absa_nn.columns import Places
-from absa_nn.network import KEYWORD_QUERY, Packed
+from absa_nn.models.cnn.network import KEYWORD_QUERY, Packed
 from absa_nn.ragged import Indices, rows_of, where
 from absa_nn.results import Mention
-from absa_nn.scope import Scopes
-from absa_nn.segment import segment
-from absa_nn.tokenise import Tokenizer
+from absa_nn.text.scope import Scopes
+from absa_nn.text.segment import segment
+from absa_nn.text.tokenise import Tokenizer
 
 SPAN_REACH = 64  # tokens read on each side of a span. The bound keeps time linear in a text's length.
 

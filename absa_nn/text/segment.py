@@ -7,11 +7,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from absa_nn.characters import ALPHABETIC, BLANK, JOINED, WORDLIKE, Kind, Kinds, any_of, codes_of, kinds_of
 from absa_nn.columns import NOWHERE, Places
-from absa_nn.normalise import ENTITY, URL
 from absa_nn.ragged import Indices, bounds, covered, rows_of, where
-from absa_nn.words import STAND_INS, Words
+from absa_nn.text.characters import (
+    ALPHABETIC,
+    BLANK,
+    JOINED,
+    WORDLIKE,
+    Kind,
+    Kinds,
+    any_of,
+    codes_of,
+    kinds_of,
+)
+from absa_nn.text.normalise import ENTITY, URL
+from absa_nn.text.words import STAND_INS, Words
 
 # Two patterns, since a search for one literal prefix is several times as fast as one for either.
 _URL_TAIL = r"[!#-;=?-~]*[A-Za-z0-9/#=_-]"

@@ -6,14 +6,14 @@ The paper gives a sentence's aspects and their polarities. The rest of a result 
 import numpy as np
 
 from absa_nn.columns import Findings, Posts
-from absa_nn.entities import Entities
-from absa_nn.papers.insight.model import Insight
-from absa_nn.papers.insight.words import Sentences, tokenise
+from absa_nn.models.cnn.inference import Opinions, tabulated
+from absa_nn.models.insight.model import Insight
+from absa_nn.models.insight.words import Sentences, tokenise
 from absa_nn.ragged import Indices, covered, rows_of
-from absa_nn.reading import Opinions, tabulated
 from absa_nn.results import NEUTRAL
-from absa_nn.scope import Scopes
-from absa_nn.segment import places_of, segment
+from absa_nn.text.entities import Entities
+from absa_nn.text.scope import Scopes
+from absa_nn.text.segment import places_of, segment
 
 
 class InsightReading:

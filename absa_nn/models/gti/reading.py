@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from absa_nn.columns import Findings, Posts
-from absa_nn.entities import strongest_view
-from absa_nn.papers.gti.features import topic
-from absa_nn.papers.gti.model import Gti
-from absa_nn.papers.gti.svm import Floats, confidences, votes
+from absa_nn.models.gti.features import topic
+from absa_nn.models.gti.model import Gti
+from absa_nn.models.gti.svm import Floats, confidences, votes
 from absa_nn.results import NEUTRAL, POLARITIES, Mention, Opinion, Result, Span
+from absa_nn.text.entities import strongest_view
 
 
 class GtiReading:

@@ -8,13 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from absa_nn.batch import SPAN_REACH
-from absa_nn.entities import Probabilities
-from absa_nn.model import Model
-from absa_nn.network import Packed
+from absa_nn.models.cnn.batch import SPAN_REACH
+from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.cnn.network import Packed
+from absa_nn.models.cnn.runs import Queries, Runs
 from absa_nn.ragged import Indices
 from absa_nn.results import GENERAL, NEUTRAL
-from absa_nn.runs import Queries, Runs
+from absa_nn.text.entities import Probabilities
 
 # What the queries may read in one go: a text can be all mentions, or one long sentence with many aspects.
 TOKENS_AT_ONCE = {"cpu": 300_000, "cuda": 8_000_000}
@@ -46,7 +46,7 @@ class Answers(NamedTuple):
 class Asking:
     """Making one starts the work on each token, and does not wait for a GPU. `answers` does."""
 
-    def __init__(self, model: Model, domain: str, question: Question) -> None:
+    def __init__(self, model: Cnn, domain: str, question: Question) -> None:
         self._model, self._domain = model, domain
         longest = int((question.sentence_starts[1:] - question.sentence_starts[:-1]).max(initial=1))
         budget = TOKENS_AT_ONCE[model.device.type]

@@ -18,8 +18,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from absa_nn.kernels import bags, max_by, product_by_rows, relu_
-from absa_nn.runs import Queries, Runs
+from absa_nn.models.cnn.kernels import bags, max_by, product_by_rows, relu_
+from absa_nn.models.cnn.runs import Queries, Runs
 
 HEADS = 2  # of attention to the words around an aspect or span; each learns how far it reaches
 # The rows of `Network.query_bias`. The aspects' follow.

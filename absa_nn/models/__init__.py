@@ -1,0 +1,1 @@
+"""The architectures. Each implements `base.Cnn`, and is listed in `registry`."""

@@ -1,0 +1,67 @@
+"""A model as a folder of plain files: config.json, model.safetensors and tokenizer.json."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import orjson
+import safetensors.torch
+from torch import Tensor
+
+from absa_nn.errors import AbsaError
+
+FORMAT_VERSION = 1
+BUNDLED = Path(__file__).parents[1] / "default"
+FILES = CONFIG, WEIGHTS, TOKENIZER = ("config.json", "model.safetensors", "tokenizer.json")
+
+_FAULTS = ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError, msgspec.DecodeError
+
+Parsed = TypeVar("Parsed")
+
+
+@dataclass
+class Stored:
+    """What the three files hold, whatever the architecture."""
+
+    config: dict[str, Any]
+    weights: dict[str, Tensor]
+    tokenizer: bytes
+    digest: str = ""  # of the files, once they are read
+
+    def write(self, folder: Path) -> None:
+        weights = {name: weight.cpu().contiguous() for name, weight in self.weights.items()}
+        config = {"version": FORMAT_VERSION, **self.config}
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / WEIGHTS).write_bytes(safetensors.torch.save(weights))
+        (folder / TOKENIZER).write_bytes(self.tokenizer)
+        (folder / CONFIG).write_bytes(
+            orjson.dumps(config, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+        )
+
+
+def read_folder(folder: Path, parse: Callable[[Stored], Parsed]) -> Parsed:
+    """Any fault in the files, or in what `parse` finds in them, is one clear error."""
+    for file in FILES:
+        if not (folder / file).is_file():
+            raise AbsaError(f"{folder} is not a model folder: it has no {file}")
+    try:
+        config_file, weights_file, tokenizer_file = ((folder / file).read_bytes() for file in FILES)
+        config = orjson.loads(config_file)
+        if config["version"] != FORMAT_VERSION:
+            raise ValueError(
+                f"it is in format {config['version']}, and this release reads {FORMAT_VERSION}: upgrade absa"
+            )
+        digest = hashlib.sha256(config_file + weights_file + tokenizer_file).hexdigest()[:6]
+        return parse(Stored(config, safetensors.torch.load(weights_file), tokenizer_file, digest))
+    except _FAULTS as error:
+        cause = " ".join(str(error).split())[:200]
+        raise AbsaError(f"cannot read the model in {folder}: {cause}") from error
+
+
+@dataclass(frozen=True)
+class Domain:
+    aspects: list[str]
+    threshold: float = 0.5  # the probability from which an aspect is reported

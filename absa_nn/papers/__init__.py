@@ -1,1 +1,0 @@
-"""The two published systems that the default model descends from, as published."""
