@@ -1,20 +1,12 @@
-"""Opinion records, written from a batch's findings a column at a time."""
+"""The opinion record."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from itertools import pairwise
-from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.json import Encoder
 
-from absa_nn.columns import Findings
-from absa_nn.ragged import Indices
-from worker.ingest.feeds.post import Post
-
 RECORD_VERSION = 1
-
-Item = TypeVar("Item")
 
 encode = Encoder().encode
 
@@ -66,26 +58,3 @@ class Record(Struct, gc=False, omit_defaults=True):
 def record_key(topic: str, post_id: str | None) -> bytes:
     """A topic's name cannot hold a slash, so no two posts share a key."""
     return f"{topic}/{post_id}".encode()
-
-
-def make_records(
-    posts: Sequence[Post], origins: Iterable[Origin | None], found: Findings, domain: str, model: str
-) -> list[Record]:
-    entities = _by_post(map(Entity, found.entity_names, found.entity_polarities), found.entity_bounds)
-    columns = (found.opinion_entities, found.aspects, found.opinion_polarities, found.confidences)
-    spans = (found.sentences.tolist(), found.evidence.tolist())
-    opinions = _by_post(map(Opinion, *columns, *spans), found.opinion_bounds)
-    return [
-        Record(
-            RECORD_VERSION, post.id, post.created_at, post.lang, domain, post.text, polarity, own_entities,
-            own_opinions, model, origin, post.author, post.url, post.rating, post.repost,
-        )
-        for post, origin, polarity, own_entities, own_opinions in zip(
-            posts, origins, found.polarities, entities, opinions, strict=True
-        )
-    ]  # fmt: skip
-
-
-def _by_post(items: Iterable[Item], bounds: Indices) -> list[list[Item]]:
-    listed = list(items)
-    return [listed[start:end] for start, end in pairwise(bounds.tolist())]

@@ -10,12 +10,13 @@ from itertools import compress
 from operator import itemgetter
 from typing import TYPE_CHECKING, Protocol
 
+from worker.analysis.records import make_records
 from worker.analysis.watchlist.watchlist import EntityMatches, Watchlist
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.feed import Feed
 from worker.ingest.feeds.post import Deletion, Post, Skip, id_of_row
 from worker.ingest.feeds.times import from_kafka_timestamp
-from worker.records import Origin, encode, make_records, record_key
+from worker.records import Origin, encode, record_key
 from worker.sections import InputSettings
 from worker.settings import Settings
 
