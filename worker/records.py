@@ -1,29 +1,37 @@
-"""The opinion record."""
+"""The opinion record: its schema, its key, and which version of a post wins.
 
-from collections.abc import Sequence
+This is a stored format: a field may be added, and none may change.
+"""
+
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
+from typing import Annotated, Any, get_args, get_origin
 
-from msgspec import Struct
-from msgspec.json import Encoder
+from msgspec import NODEFAULT, DecodeError, Meta, Struct, defstruct
+from msgspec.json import Decoder, Encoder
+from msgspec.structs import fields
+
+from absa_nn.results import Polarity, Span
 
 RECORD_VERSION = 1
+DECODE_ERRORS = (DecodeError, UnicodeDecodeError, RecursionError)  # what a foreign record can raise
 
 encode = Encoder().encode
 
 
 # These hold no cycle, so the garbage collector need not follow them.
-class Entity(Struct, gc=False):
+class Entity(Struct, gc=False, frozen=True):
     name: str
-    polarity: str
+    polarity: Polarity
 
 
 class Opinion(Struct, gc=False):
     entity: str | None
     aspect: str
-    polarity: str
+    polarity: Polarity
     confidence: float
-    sentence: list[int]
-    evidence: list[int]
+    sentence: Span
+    evidence: Span
 
 
 class Origin(Struct, gc=False):
@@ -33,13 +41,15 @@ class Origin(Struct, gc=False):
 
 
 class Record(Struct, gc=False, omit_defaults=True):
-    version: int
-    id: str | None
-    created_at: datetime | None
+    """An opinion record, as on the opinions topic. Spans count code points."""
+
+    version: Annotated[int, Meta(ge=1, le=RECORD_VERSION)]
+    id: str
+    created_at: Annotated[datetime, Meta(tz=True)] | None
     lang: str | None
     domain: str
     text: str
-    polarity: str
+    polarity: Polarity
     entities: list[Entity]
     opinions: list[Opinion]
     model: str
@@ -58,3 +68,33 @@ class Record(Struct, gc=False, omit_defaults=True):
 def record_key(topic: str, post_id: str | None) -> bytes:
     """A topic's name cannot hold a slash, so no two posts share a key."""
     return f"{topic}/{post_id}".encode()
+
+
+def is_later_version(timestamp: int, partition: int, seen_timestamp: int, seen_partition: int) -> bool:
+    """Whether the version of a post that was just read replaces the one that was read before it.
+
+    A partition is read in order. Adding partitions moves a key, and then only Kafka's timestamp can tell.
+    Of equal timestamps, the higher partition wins, whichever was read first.
+    """
+    return partition == seen_partition or (timestamp, partition) > (seen_timestamp, seen_partition)
+
+
+def partial_decoder(*names: str, optional: Collection[str] = ()) -> Callable[[bytes], Record]:
+    """Decodes these fields alone, and skips the rest of a record without building or checking it.
+
+    The result has no other attribute. "opinions.aspect" picks a field of each item of a list.
+    An optional field is None where it is missing.
+    """
+    return Decoder(_subset(Record, [*names, *optional], optional)).decode
+
+
+def _subset(schema: Any, names: Sequence[str], optional: Collection[str] = ()) -> Any:
+    if get_origin(schema) is list:
+        return list[_subset(get_args(schema)[0], names)]  # type: ignore[misc]
+    chosen = []
+    for field in fields(schema):
+        inner = [name.partition(".")[2] for name in names if name.startswith(f"{field.name}.")]
+        if inner or field.name in names:
+            annotation = _subset(field.type, inner) if inner else field.type
+            chosen.append((field.name, annotation, None if field.name in optional else NODEFAULT))
+    return defstruct(schema.__name__, chosen, kw_only=True, gc=False)

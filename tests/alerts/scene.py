@@ -9,10 +9,10 @@ from contextlib import aclosing, asynccontextmanager, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.store.opinions import Record, opinion_record
-from worker.alerts.reader import AlertReader
 from worker.alerts.service import Alerter
+from worker.alerts.store import AlertStore
 from worker.settings import Settings
-from worker.store.batch import Batch
+from worker.store.batch import CountBatch
 from worker.store.generations import Store
 
 
@@ -25,7 +25,7 @@ class Scene:
 
     async def apply(self, records):
         for number in range(shards := self.settings.store.shards):
-            batch = Batch(self.settings.store, time.time())
+            batch = CountBatch(self.settings.store, time.time())
             batch.add(number, [Record(*each, int(time.time() * 1000)) for each in records[number::shards]])
             await (await self.store.live(number)).apply(batch, {}, {"x": "1"})
 
@@ -50,7 +50,7 @@ class Scene:
         return await self.alerts()
 
     async def alerts(self):
-        return (await AlertReader(self.store).find(limit=200)).items
+        return (await AlertStore(self.store).find(limit=200)).items
 
 
 @asynccontextmanager

@@ -12,9 +12,8 @@ import redis
 from tests.alerts.scene import scene_at
 from tests.store.opinions import opinion_record
 from tests.store.test_counts import any_redis, on_a_loop  # noqa: F401
-from worker.alerts import ledger
-from worker.alerts.reader import AlertReader
 from worker.alerts.service import Alerter
+from worker.alerts.store import AlertStore
 from worker.bench.alerts import Month, simulate
 from worker.sections import AlertSettings
 
@@ -138,7 +137,7 @@ async def test_alerts_are_paged_filtered_and_bounded(private_redis, monkeypatch)
             await scene.post(entity, [200], 1)
             await scene.spike(entity)
         await scene.check()
-        reader = AlertReader(scene.store)
+        reader = AlertStore(scene.store)
         first = await reader.find(limit=3)
         second = await reader.find(limit=3, cursor=first.next)
         assert sorted(alert["entity"] for alert in first.items + second.items) == sorted(entities)
@@ -148,7 +147,7 @@ async def test_alerts_are_paged_filtered_and_bounded(private_redis, monkeypatch)
             (await reader.find(end=scene.now)).items == (await reader.find(start=scene.now + 1)).items == []
         )
 
-        monkeypatch.setattr(ledger, "KEPT_ALERTS", 2)
+        monkeypatch.setattr("worker.alerts.store.KEPT_ALERTS", 2)
         assert len(await scene.check()) == 2
         assert await scene.check(91 * 1440) == []
     with redis.from_url(private_redis.url) as server:
@@ -185,7 +184,7 @@ async def test_alerts_of_format_v1_still_open(redis_url):
         await call("ZADD", f"{base}:listing", 0, f"*{alert_id}", 0, whose + alert_id)
         await call("HSET", f"{base}:delivery", f"{alert_id}:webhook", "sent")
         expected = [stored | {"examples": [], "delivery": {"webhook": "sent"}}]
-        assert await scene.alerts() == (await AlertReader(scene.store).find("acme")).items == expected
+        assert await scene.alerts() == (await AlertStore(scene.store).find("acme")).items == expected
 
 
 def test_simulated_spikes_are_caught_with_few_false_alerts():
@@ -224,7 +223,7 @@ async def test_rights_in_the_docs_are_enough(private_redis):
         await (await scene.store.live(0)).check_server()
         await scene.calm("acme")
         await scene.spike("acme")
-        [alert], book = await scene.check(), ledger.Ledger(scene.store)
+        [alert], book = await scene.check(), AlertStore(scene.store)
         assert await book.lease("a", 1) and await book.claim("kafka", scene.now) == alert["id"]
         await book.settle("kafka", alert["id"], "sent")
         await scene.store.sweep(0, scene.now + 91 * 86_400)

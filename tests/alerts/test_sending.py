@@ -12,9 +12,9 @@ from tests.alerts.scene import scene_at, webhook
 from tests.store.test_counts import on_a_loop
 from worker.alerts import delivery
 from worker.alerts.delivery import Courier
-from worker.alerts.ledger import CLAIM_S, Ledger
 from worker.alerts.message import EXCERPT_LENGTH, excerpt
 from worker.alerts.service import watch_for_alerts
+from worker.alerts.store import CLAIM_S, AlertStore
 from worker.local.stack.process import LOOPBACK, free_ports
 from worker.settings import load_settings
 from worker.stream.clients import connected
@@ -135,10 +135,10 @@ async def test_outage_is_retried_for_a_day(redis_url, channel, caplog, monkeypat
 @on_a_loop
 async def test_alert_claimed_by_a_replica_that_died_comes_due_again(redis_url):
     async with scene_at(redis_url) as scene:
-        alert, ledger, now = await raise_one(scene), Ledger(scene.store), time.time()
-        claims = [await ledger.claim("kafka", now + later) for later in (0, 1, CLAIM_S + 1)]
+        alert, alerts, now = await raise_one(scene), AlertStore(scene.store), time.time()
+        claims = [await alerts.claim("kafka", now + later) for later in (0, 1, CLAIM_S + 1)]
         assert claims == [alert["id"], None, alert["id"]]
-        assert [await ledger.lease(*each) for each in [("a", 0), ("b", 60), ("a", 60)]] == [True, True, False]
+        assert [await alerts.lease(*each) for each in [("a", 0), ("b", 60), ("a", 60)]] == [True, True, False]
 
 
 @on_a_loop

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from absa_nn import AbsaError
 from tests.store.opinions import POLARITIES, Record, by_entity, opinion_record, recount, surviving, tally
 from worker.settings import Settings
-from worker.store.batch import Batch
+from worker.store.batch import CountBatch
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
 from worker.store.reader import FIELDS_AT_ONCE, Reader
@@ -37,7 +37,7 @@ class Counts:
 
     def batch(self, records):
         """records: (key, value), or (key, value, partition, timestamp)."""
-        batch = Batch(self.store.settings, time.time())
+        batch = CountBatch(self.store.settings, time.time())
         for key, value, *place in records:
             partition, timestamp = place or (0, 0)
             batch.add(partition, [Record(key, value, timestamp)])

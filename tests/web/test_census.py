@@ -10,7 +10,7 @@ import redis
 from tests.store.opinions import POLARITIES, Record, opinion_record
 from tests.web.scene import DAY, run
 from worker.settings import load_settings
-from worker.store.batch import Batch
+from worker.store.batch import CountBatch
 from worker.store.census import Census
 from worker.store.layout import LIFETIME, Bucket
 from worker.store.reader import Reader
@@ -22,7 +22,7 @@ WEEKS = [[Bucket("day", TODAY - (7 * week + day) * DAY) for day in range(1, 8)] 
 
 async def apply(shard, settings, posts):
     """posts: key -> (entity, aspect, polarity, days ago), or None to delete it."""
-    batch = Batch(settings.store, time.time())
+    batch = CountBatch(settings.store, time.time())
     for key, post in posts.items():
         value = post and opinion_record([(post[0], post[2])], [post[:3]], TODAY - post[3] * DAY)
         batch.add(0, [Record(key.encode(), value, int(time.time() * 1000))])

@@ -12,7 +12,7 @@ from aiokafka import ConsumerRebalanceListener, TopicPartition, errors
 from worker import metrics
 from worker.aggregate.follower import BATCH_SIZE, RECORDS_A_FETCH, Follower, following
 from worker.settings import Settings
-from worker.store.batch import Record
+from worker.store.batch import Message
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
 from worker.store.shard import Stale, problems
@@ -180,7 +180,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             if not fetched:
                 return
 
-    async def _fetch(self, wait: float) -> dict[TopicPartition, list[Record]]:
+    async def _fetch(self, wait: float) -> dict[TopicPartition, list[Message]]:
         fetched = {}
         with contextlib.suppress(TimeoutError):
             # getmany's own timeout does not cover a rebalance, which may last as long as an outage.

@@ -13,7 +13,7 @@ from worker import metrics
 from worker.aggregate.reconcile import reconcile
 from worker.aggregate.topic import Topic, describe
 from worker.settings import Settings
-from worker.store.batch import Batch, Record
+from worker.store.batch import CountBatch, Message
 from worker.store.layout import offset_field
 from worker.store.shard import Shard, problems
 from worker.stream.clients import client_options, connected
@@ -32,7 +32,7 @@ class Lane:
     """The partitions that we count into one shard."""
 
     shard: Shard
-    batch: Batch
+    batch: CountBatch
     stored: dict[int, int] = field(default_factory=dict)  # the offsets in Redis
     fetched: dict[int, int] = field(default_factory=dict)  # the offsets once the batch is applied
 
@@ -103,7 +103,7 @@ class Follower:
                 self.consumer.seek(self.place(partition), offset)
         return list(doubts.values())
 
-    def add(self, partition: int, records: Sequence[Record], position: int) -> None:
+    def add(self, partition: int, records: Sequence[Message], position: int) -> None:
         """`position` is the consumer's, which also passes transactions' markers and aborted records."""
         lane = self._lanes[partition % self._settings.shards]
         began = time.thread_time()
@@ -133,5 +133,5 @@ class Follower:
                 )
             lane.stored, lane.batch = dict(lane.fetched), self._empty()
 
-    def _empty(self) -> Batch:
-        return Batch(self._settings, time.time())
+    def _empty(self) -> CountBatch:
+        return CountBatch(self._settings, time.time())

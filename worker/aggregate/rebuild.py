@@ -13,7 +13,7 @@ from absa_nn import AbsaError
 from worker.aggregate.follower import BATCH_SIZE, RECORDS_A_FETCH, Follower, following
 from worker.aggregate.reconcile import history_at_stake
 from worker.settings import Settings
-from worker.store.batch import Record
+from worker.store.batch import Message
 from worker.store.generations import Store
 from worker.store.shard import Shard, Stale
 
@@ -97,7 +97,7 @@ async def read_to(follower: Follower, ends: Mapping[int, int], progress: "tqdm[N
     After partitions were added, a post's versions may lie in two of them. Read like this, they come as
     close together as they first did, and so meet in the window.
     """
-    waiting: list[tuple[int, int, Sequence[Record], int]] = []  # the next piece of each partition
+    waiting: list[tuple[int, int, Sequence[Message], int]] = []  # the next piece of each partition
 
     async def queue_next(partition: int) -> None:
         if follower.offsets[partition] < ends[partition]:
@@ -116,7 +116,7 @@ async def read_to(follower: Follower, ends: Mapping[int, int], progress: "tqdm[N
     await follower.apply()
 
 
-async def next_piece(follower: Follower, partition: int) -> tuple[Sequence[Record], int]:
+async def next_piece(follower: Follower, partition: int) -> tuple[Sequence[Message], int]:
     place = follower.place(partition)
     fetched = await follower.consumer.getmany(place, timeout_ms=PATIENCE_MS, max_records=RECORDS_A_FETCH)
     if not fetched:

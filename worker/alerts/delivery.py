@@ -10,9 +10,8 @@ import orjson
 
 from absa_nn import AbsaError
 from worker import metrics
-from worker.alerts.ledger import Channel, Ledger, raised_at
 from worker.alerts.message import outgoing, slack_form
-from worker.alerts.reader import AlertReader
+from worker.alerts.store import AlertStore, Channel, raised_at
 from worker.sections import AlertSettings
 from worker.settings import Settings
 from worker.store.connection import Unavailable
@@ -43,14 +42,13 @@ class Courier:
     def __init__(self, settings: Settings, store: Store, channel: Channel) -> None:
         self._settings = settings
         self._channel = channel
-        self._ledger = Ledger(store)
-        self._reader = AlertReader(store)
+        self._alerts = AlertStore(store)
         self._failures = metrics.ALERT_FAILURES.labels(channel)
 
     async def deliver_due(self) -> None:
         """Until none is due, or one fails: the next would fare no better."""
-        ledger, channel = self._ledger, self._channel
-        while alert_id := await ledger.claim(channel, time.time()):
+        alerts, channel = self._alerts, self._channel
+        while alert_id := await alerts.claim(channel, time.time()):
             age = time.time() - raised_at(alert_id)
             try:
                 await self._attempt(alert_id, age)
@@ -61,13 +59,13 @@ class Courier:
                         "Alert %s is not yet sent (%s), and will be tried again: %s", alert_id, channel, fault
                     )
                     # Waiting as long again as it has waited doubles the gaps, with no count to store.
-                    await ledger.postpone(
+                    await alerts.postpone(
                         channel, alert_id, time.time() + min(max(age, fault.wait_s), LONGEST_WAIT_S)
                     )
                     await asyncio.sleep(fault.wait_s)
                     return
                 log.error("Alert %s will not be sent (%s): %s", alert_id, channel, fault)
-                await ledger.settle(channel, alert_id, "failed")
+                await alerts.settle(channel, alert_id, "failed")
             else:
                 await self._mark_sent(alert_id)
             await asyncio.sleep(PAUSE_S[channel])
@@ -76,7 +74,7 @@ class Courier:
         if age > GIVE_UP_AFTER_S:
             raise NotSent("it has waited for a day", final=True)
         # Read for each attempt, so that a post forgotten meanwhile is not quoted.
-        for alert in map(outgoing, await self._reader.get([alert_id])):
+        for alert in map(outgoing, await self._alerts.get([alert_id])):
             try:
                 async with asyncio.timeout(ATTEMPT_S):
                     if self._channel == "kafka":
@@ -90,7 +88,7 @@ class Courier:
         """Through an outage of Redis, or the alert would be sent again."""
         while True:
             try:
-                return await self._ledger.settle(self._channel, alert_id, "sent")
+                return await self._alerts.settle(self._channel, alert_id, "sent")
             except Unavailable:
                 await asyncio.sleep(1)
 

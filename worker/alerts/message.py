@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 
 from worker.alerts.detector import Jump
-from worker.alerts.ledger import make_id
+from worker.alerts.store import make_id
 from worker.store.posts import Item
 
 ALERT_VERSION = 1

@@ -12,8 +12,8 @@ from absa_nn import AbsaError
 from worker import metrics
 from worker.alerts.delivery import Courier
 from worker.alerts.detector import Detector, Jump, window_start
-from worker.alerts.ledger import CHANNELS, Channel, Ledger
 from worker.alerts.message import make_alert
+from worker.alerts.store import CHANNELS, AlertStore, Channel
 from worker.settings import Settings
 from worker.store.generations import Store
 from worker.store.posts import Item, PostReader
@@ -37,7 +37,7 @@ class Alerter:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._rule = settings.alerts
         self._name = secrets.token_hex(8)
-        self._ledger = Ledger(store)
+        self._alerts = AlertStore(store)
         self._detector = Detector(store, settings.alerts)
         self._posts = PostReader(store)
         channels = CHANNELS if settings.alerts.webhook_url else CHANNELS[:1]
@@ -62,15 +62,15 @@ class Alerter:
         """Raise an alert for each entity that has jumped. Safe to run on many replicas at once."""
         rule, start = self._rule, window_start(now, self._rule)
         by_entity: defaultdict[str, list[Jump]] = defaultdict(list)
-        for jump in await self._detector.find(now, ignored=await self._ledger.cooling(now)):
+        for jump in await self._detector.find(now, ignored=await self._alerts.cooling(now)):
             by_entity[jump.entity].append(jump)
         for jumps in by_entity.values():
             alert = make_alert(jumps, start, now)
             alert["examples"] = await self._examples(alert, start, now)
-            if await self._ledger.add(alert, now + rule.cooldown_minutes * 60, list(self._couriers)):
+            if await self._alerts.add(alert, now + rule.cooldown_minutes * 60, list(self._couriers)):
                 metrics.ALERTS_RAISED.inc()
                 log.info("Raised alert %s, for %r", alert["id"], alert["entity"])
-        await self._ledger.prune(now)
+        await self._alerts.prune(now)
 
     async def _examples(self, alert: Item, start: float, now: float) -> list[str]:
         """The keys of the newest posts that differ: a jump is often one post, reposted."""
@@ -86,7 +86,7 @@ class Alerter:
             await asyncio.sleep(self._rule.check_every_s)
 
     async def _take_turn(self) -> None:
-        if await self._ledger.lease(self._name, LEASE_CHECKS * self._rule.check_every_s):
+        if await self._alerts.lease(self._name, LEASE_CHECKS * self._rule.check_every_s):
             await self.check(time.time())
             for channel, courier in self._couriers.items():  # apart, so that a slow one holds nothing up
                 if channel not in self._sending or self._sending[channel].done():

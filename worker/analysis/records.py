@@ -21,8 +21,8 @@ def make_records(
     opinions = _by_post(map(Opinion, *columns, *spans), found.opinion_bounds)
     return [
         Record(
-            RECORD_VERSION, post.id, post.created_at, post.lang, domain, post.text, polarity, own_entities,
-            own_opinions, model, origin, post.author, post.url, post.rating, post.repost,
+            RECORD_VERSION, post.id or "", post.created_at, post.lang, domain, post.text, polarity,
+            own_entities, own_opinions, model, origin, post.author, post.url, post.rating, post.repost,
         )
         for post, origin, polarity, own_entities, own_opinions in zip(
             posts, origins, found.polarities, entities, opinions, strict=True

@@ -9,7 +9,7 @@ import orjson
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from worker.store.batch import Batch
+from worker.store.batch import CountBatch
 from worker.store.generations import Store
 from worker.store.layout import DAY_S, LIFETIME, SIGNS, WIDTHS_S, Bucket, aspect_cell, oldest_starts
 from worker.store.reader import cells_of
@@ -87,7 +87,7 @@ class History:
                 "opinions": [opinion],
             }
             records.append(Record(f"posts/{self._posts}".encode(), orjson.dumps(record), int(now * 1000)))
-        batch = Batch(self._store.settings, now)
+        batch = CountBatch(self._store.settings, now)
         batch.add(0, records)
         await self._shard.apply(batch, {}, {"offset:made-up:0": str(self._posts)})
 

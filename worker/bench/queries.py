@@ -16,7 +16,7 @@ from rich import box
 from rich.table import Table
 from tqdm import tqdm
 
-from worker.alerts.ledger import Ledger, make_id
+from worker.alerts.store import AlertStore, make_id
 from worker.bench.history import History
 from worker.local.stack import Process, Redis, scratch_folder
 from worker.local.stack.launch import running_dashboard, write_config
@@ -95,7 +95,7 @@ async def fill(store: Store, history: History, size: Size) -> dict[str, int]:
     for number, entity in enumerate(history.names[:ALERTS]):
         examples = [f"posts/{3 * number + each}" for each in (1, 2, 3)]
         alert = {"id": make_id(entity, time.time()), "entity": entity, "examples": examples}
-        await Ledger(store).add(alert, 0, ["kafka"])
+        await AlertStore(store).add(alert, 0, ["kafka"])
     return {
         "counts_bytes_an_entity": round((counted - empty) / size.entities),
         "counts_mb": round((counted - empty) / 1e6),

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from absa_nn.results import POLARITIES, Polarity
 from training.bootstrap import Difference, difference
-from worker.replay.ledger import Entity, Opinion, Post, Record
+from worker.records import Entity, Opinion, Record
+from worker.replay.database import Post
 from worker.replay.top import Top
 
 SIGNS: dict[Polarity, int] = {"negative": -1, "neutral": 0, "positive": 1}

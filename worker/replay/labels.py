@@ -11,7 +11,7 @@ from training.readers.posts import document_of
 from training.readers.rows import JSON, TABLES, Row, posts_of, rows_of
 from worker.ingest.feeds.documents import parse
 from worker.ingest.feeds.errors import InvalidMessage
-from worker.replay.ledger import Record
+from worker.records import Record
 from worker.replay.stretch import Notify
 
 FAULTS_SHOWN = 10

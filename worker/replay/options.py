@@ -61,7 +61,7 @@ class ReplayOptions:
     unsure_count: int
 
     @property
-    def judges_every_post(self) -> bool:
+    def needs_every_post(self) -> bool:
         """Otherwise only posts with a `gold` field need keeping until the end."""
         return bool(self.against or self.labels or self.report or self.unsure)
 

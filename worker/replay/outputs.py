@@ -16,7 +16,7 @@ from worker.analysis.pipeline import Outcome
 from worker.replay.options import under_prefix
 from worker.replay.stretch import Fetched
 from worker.settings import Settings
-from worker.store.batch import Batch, Record
+from worker.store.batch import CountBatch, Message
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
 from worker.store.layout import root_key
@@ -64,12 +64,12 @@ async def to_prefix(settings: Settings, prefix: str) -> AsyncIterator[Output]:
     """Counted beside what an earlier replay left there, which it replaces only once it is complete."""
     shards: list[Shard] = []
     numbers = range(settings.store.shards)
-    batches = [Batch(settings.store, time.time()) for _ in numbers]
+    batches = [CountBatch(settings.store, time.time()) for _ in numbers]
     applied = [0 for _ in numbers]
     applying: dict[int, asyncio.Task[None]] = {}  # Redis takes one batch a shard while we sum the next
 
     async def apply(number: int) -> None:
-        batch, batches[number] = batches[number], Batch(settings.store, time.time())
+        batch, batches[number] = batches[number], CountBatch(settings.store, time.time())
         if number in applying:
             await applying[number]
         applying[number] = asyncio.create_task(_apply_once(shards[number], batch, applied[number]))
@@ -78,7 +78,7 @@ async def to_prefix(settings: Settings, prefix: str) -> AsyncIterator[Output]:
     async def write(fetched: Fetched, outcome: Outcome) -> None:
         if not outcome.records:
             return
-        shares: defaultdict[int, list[Record]] = defaultdict(list)
+        shares: defaultdict[int, list[Message]] = defaultdict(list)
         places = murmur2([key for _, key, _ in outcome.records]) % len(numbers)  # a post's versions must meet
         for (index, key, value), number in zip(outcome.records, places.tolist(), strict=True):
             shares[number].append(_Counted(key, value, fetched.messages[index].timestamp))
@@ -110,7 +110,7 @@ async def to_prefix(settings: Settings, prefix: str) -> AsyncIterator[Output]:
                     await store.sweep(number, time.time())
 
 
-async def _apply_once(shard: Shard, batch: Batch, earlier: int) -> None:
+async def _apply_once(shard: Shard, batch: CountBatch, earlier: int) -> None:
     """Batches are numbered as a worker's have offsets, so a retry doubles none and a loss shows."""
     expected, changes = {"batches": str(earlier or "")}, {"batches": str(earlier + 1)}
     deadline = time.monotonic() + OUTAGE_S

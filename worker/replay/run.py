@@ -16,8 +16,8 @@ from absa_nn import AbsaError
 from worker.alerts.message import rfc3339
 from worker.analysis.pipeline import Outcome
 from worker.logs import without_quotation
+from worker.replay.database import ReplayDatabase
 from worker.replay.labels import LabelSource
-from worker.replay.ledger import Ledger
 from worker.replay.options import PUBLISHED, ReplayOptions, model_folder
 from worker.replay.outputs import Output, to_file, to_prefix, to_topic
 from worker.replay.progress import progress
@@ -31,7 +31,7 @@ from worker.replay.stretch import (
     read_stretch,
     size,
 )
-from worker.replay.summary import Stretch, Summary
+from worker.replay.summary import PartitionRange, Summary
 from worker.settings import Settings
 from worker.store.table import plain
 from worker.stream.topics import message_limit
@@ -51,15 +51,15 @@ class Replay:
         self.runners: list[Runner] = []  # the model and, if there is a second one, the baseline
         self.forgotten: dict[bytes, int] = {}
         self.limit = settings.kafka.max_message_bytes
-        self.ledger = Ledger(keeps_unlabelled=options.judges_every_post)
+        self.database = ReplayDatabase(keeps_unlabelled=options.needs_every_post)
 
     def run(self) -> Summary:
         try:
-            with closing(self.ledger):
+            with closing(self.database):
                 asyncio.run(self.read())
-                from worker.replay.judging import judge
+                from worker.replay.evaluation import evaluate
 
-                judge(self.ledger, self.runners, self.labels, self.options, self.summary)
+                evaluate(self.database, self.runners, self.labels, self.options, self.summary)
         except sqlite3.OperationalError as error:
             raise AbsaError(f"cannot keep the posts in a temporary file: {error}; check TMPDIR") from error
         return self.summary
@@ -102,7 +102,7 @@ class Replay:
         for source in sources or self.sources:
             stretches |= await fix_stretches(reader, source.topic, bounds, self.notify)
         summary.stretches = [
-            Stretch(place.topic, place.partition, offsets.start, offsets.stop)
+            PartitionRange(place.topic, place.partition, offsets.start, offsets.stop)
             for place, offsets in stretches.items()
         ]
         summary.since, summary.until = (
@@ -170,7 +170,7 @@ class Replay:
             ]
             outcome.skipped += Counter(forgotten=len(outcome.records) - len(kept))
             outcome.records = kept
-        self.ledger.add(fetched, outcomes)
+        self.database.add(fetched, outcomes)
         return outcomes[0]
 
     def count(self, fetched: Fetched, outcome: Outcome) -> None:
@@ -187,10 +187,10 @@ class Replay:
 
     async def pair_with_published(self, reader: AIOKafkaConsumer) -> None:
         """Read only now, so that the worker has had all the time it could to reach the range's end."""
-        if (earliest := self.ledger.earliest_time()) is None:
+        if (earliest := self.database.earliest_time()) is None:
             return
         stretches = await published_since(reader, self.settings.output_topic, earliest)
         with progress("Reading the published opinions", size(stretches)) as bar:
             async for fetched in read_published(reader, stretches):
-                self.ledger.add_published(fetched)
+                self.database.add_published(fetched)
                 bar.update(len(fetched.messages))

@@ -9,8 +9,9 @@ from training.documents import Corpus, Document
 from training.evaluate import mark, reads_as_general
 from training.general import with_general
 from training.scoreboard import Card, Gain, Marks, Scoreboard
+from worker.records import Record
+from worker.replay.database import Post
 from worker.replay.labels import Gold
-from worker.replay.ledger import Post, Record
 from worker.replay.runner import Runner
 
 MOST_GROUPS = 1000  # of a kind: the largest. Each takes some milliseconds to resample.

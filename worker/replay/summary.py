@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class PartitionRange:
     topic: str
     partition: int
     start: int
@@ -31,7 +31,7 @@ class Summary:
     published_by: dict[str, int] = field(default_factory=dict)  # the records compared, by their model
     since: str | None = None
     until: str | None = None
-    stretches: list[Stretch] = field(default_factory=list)
+    stretches: list[PartitionRange] = field(default_factory=list)
     messages: int = 0
     records: int = 0
     deletions: int = 0

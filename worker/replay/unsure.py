@@ -14,7 +14,7 @@ from absa_nn.results import GENERAL
 from absa_nn.text.segment import segment
 from training.documents import Document, Passage
 from training.evaluate import predict
-from worker.replay.ledger import Opinion, Record
+from worker.records import Opinion, Record
 from worker.replay.summary import Export
 from worker.replay.top import Top
 from worker.web.exports import cell

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from itertools import chain
-from typing import Annotated, Protocol
+from typing import Protocol
 
 import msgspec
 
+from worker.records import DECODE_ERRORS, is_later_version, partial_decoder
 from worker.sections import StoreSettings
 from worker.store.layout import (
     DAY_S,
@@ -17,7 +18,6 @@ from worker.store.layout import (
     SIGNS,
     WIDTHS_S,
     Bucket,
-    Polarity,
     aspect_cell,
     latest_expired,
     mention_cell,
@@ -28,32 +28,12 @@ CLOCK_SKEW_S = DAY_S  # a post dated further ahead is in no bucket, since nothin
 EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-class Record(Protocol):
+class Message(Protocol):
     """The part of a Kafka message that is counted."""
 
     key: bytes | None
     value: bytes | None
     timestamp: int
-
-
-class Mention(msgspec.Struct, gc=False):
-    name: str
-    polarity: Polarity
-
-
-class Opinion(msgspec.Struct, gc=False):
-    entity: str | None
-    aspect: str
-    polarity: Polarity
-
-
-class Counted(msgspec.Struct, gc=False):
-    """The fields of an opinion record that count. The decoder skips the rest without building it."""
-
-    version: Annotated[int, msgspec.Meta(ge=1, le=1)]
-    entities: list[Mention]
-    opinions: list[Opinion]
-    created_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
 
 class Post(msgspec.Struct, array_like=True, gc=False):
@@ -66,10 +46,7 @@ class Post(msgspec.Struct, array_like=True, gc=False):
     aspects: tuple[str, ...]
 
     def replaces(self, seen: "Post") -> bool:
-        # A partition is read in order. Adding partitions moves a key, and then only the time can tell.
-        if self.partition == seen.partition:
-            return True
-        return (self.timestamp, self.partition) > (seen.timestamp, seen.partition)
+        return is_later_version(self.timestamp, self.partition, seen.timestamp, seen.partition)
 
 
 class Kept(msgspec.Struct, array_like=True, gc=False):
@@ -83,16 +60,18 @@ class Kept(msgspec.Struct, array_like=True, gc=False):
     end: int
 
 
-DELETED = Counted(1, [], [])
+decode_record = partial_decoder(
+    "version", "entities", "opinions.entity", "opinions.aspect", "opinions.polarity", optional=["created_at"]
+)
+DELETED = decode_record(b'{"version": 1, "entities": [], "opinions": []}')
 
-decode_record = msgspec.json.Decoder(Counted).decode
 decode_post = msgspec.json.Decoder(Post).decode
 encode_posts = msgspec.json.Encoder().encode_lines
 
 Sums = dict[str, tuple[dict[str, int], dict[str, int]]]  # period -> mention cells, aspect cells
 
 
-class Batch:
+class CountBatch:
     """The latest version of each post among some records."""
 
     def __init__(self, settings: StoreSettings, now: float) -> None:
@@ -112,7 +91,7 @@ class Batch:
         """Posts, cells and kB of kept records: what applying the batch costs."""
         return self._items + self._bytes // 1024
 
-    def add(self, partition: int, records: Sequence[Record]) -> None:
+    def add(self, partition: int, records: Sequence[Message]) -> None:
         posts, (earliest, latest), items, end = self.posts, self._dated, len(records), self._bytes
         kept, keep, expired, now_ms = self.kept, self.records.append, self._expired, self._now_ms
         for record in records:
@@ -120,7 +99,7 @@ class Batch:
             try:
                 key = (record.key or b"").decode()
                 counted = DELETED if value is None else decode_record(value)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            except DECODE_ERRORS:
                 key = ""
             if not key:
                 self.unreadable += 1

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self, cast
 
+from absa_nn.results import Polarity
 from worker.sections import StoreSettings
 
 FORMAT = "v1"
 DAY_S = 86_400
 
-Polarity = Literal["positive", "neutral", "negative"]
 SIGNS: dict[Polarity, str] = {"positive": "+", "neutral": "=", "negative": "-"}
 POLARITIES = {sign: polarity for polarity, sign in SIGNS.items()}
 

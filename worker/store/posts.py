@@ -11,11 +11,11 @@ from typing import Any
 
 import orjson
 
+from absa_nn.results import Polarity
 from worker.store.generations import Store
 from worker.store.layout import (
     SIGNS,
     Keys,
-    Polarity,
     aspect_cell,
     latest_expired,
     mention_cell,

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import TypedDict, TypeVar
 
+from absa_nn.results import Polarity
 from worker.settings import Settings
 from worker.store.generations import Store
 from worker.store.layout import (
     LIFETIME,
     SIGNS,
     Bucket,
-    Polarity,
     Resolution,
     aspect_cell,
     goal_field,

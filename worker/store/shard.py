@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from worker.sections import StoreSettings
-from worker.store.batch import Batch, decode_post, subtract
+from worker.store.batch import CountBatch, decode_post, subtract
 from worker.store.connection import Connection
 from worker.store.layout import DAY_S, LIFETIME, Bucket, Keys, latest_expired, oldest_starts
 
@@ -55,7 +55,7 @@ class Shard:
         state: dict[str, str] = await self._redis.call("HGETALL", self.keys.state)
         return state
 
-    async def apply(self, batch: Batch, expected: Mapping[str, str], changes: Mapping[str, str]) -> None:
+    async def apply(self, batch: CountBatch, expected: Mapping[str, str], changes: Mapping[str, str]) -> None:
         """Count the batch and set `changes` in the state, in one atomic step.
 
         Raises Stale, having changed nothing, unless the state holds `expected` ("" for a missing field).

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 import tzdata  # noqa: F401  # slim systems lack the zones, or old names that browsers send (Asia/Calcutta)
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from absa_nn.results import Polarity
 from worker.sections import StoreSettings
-from worker.store.layout import Polarity
 from worker.web.timeline import PRESETS_S, Preset, Span, Step, Timeline
 
 MAX_COMPARED = 8

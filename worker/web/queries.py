@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from fastapi import HTTPException
 
-from worker.alerts.reader import AlertReader
+from worker.alerts.store import AlertStore
 from worker.settings import Settings
 from worker.store.census import Census
 from worker.store.layout import LIFETIME, Resolution
@@ -57,7 +57,7 @@ class Queries:
         self.reader = Reader(settings)
         self._census = Census(self.reader, settings.serve.cache_mb * 2**20)
         self._posts = PostReader(self.reader.store)
-        self._alerts = AlertReader(self.reader.store)
+        self._alerts = AlertStore(self.reader.store)
 
     async def aclose(self) -> None:
         await self.reader.aclose()

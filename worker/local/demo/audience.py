@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.progress import Progress
 from rich.text import Text
 
-from worker.alerts.reader import AlertReader
+from worker.alerts.store import AlertStore
 from worker.local.demo.view import alert_view, post_view, totals_view
 from worker.local.stack import Process
 from worker.local.stack.backlog import Backlog, open_backlog
@@ -38,7 +38,7 @@ async def watching(settings: Settings, console: Console, worker: Process) -> Asy
         aclosing(Store(settings)) as store,
     ):
         consumer.assign(backlog.outputs)
-        yield Audience(console, [worker], consumer, backlog, totals, AlertReader(store))
+        yield Audience(console, [worker], consumer, backlog, totals, AlertStore(store))
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Audience:
     consumer: AIOKafkaConsumer
     backlog: Backlog
     totals: Reader
-    alerts: AlertReader
+    alerts: AlertStore
     footer: str = ""
     seen: int = 0
     alerts_seen: set[str] = field(default_factory=set)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from worker.replay.comparison import Comparison, Entities
+from worker.replay.database import ReplayDatabase
 from worker.replay.labels import LabelSource
-from worker.replay.ledger import Ledger
 from worker.replay.options import PUBLISHED, ReplayOptions
 from worker.replay.progress import progress
 from worker.replay.runner import Runner
@@ -13,8 +13,12 @@ from worker.replay.scores import Scorer
 from worker.replay.summary import Summary
 
 
-def judge(
-    ledger: Ledger, runners: Sequence[Runner], labels: LabelSource, options: ReplayOptions, summary: Summary
+def evaluate(
+    database: ReplayDatabase,
+    runners: Sequence[Runner],
+    labels: LabelSource,
+    options: ReplayOptions,
+    summary: Summary,
 ) -> None:
     """Fills in the rest of the summary."""
     has_published = options.against == PUBLISHED
@@ -26,8 +30,8 @@ def judge(
         from worker.replay.unsure import LeastSure  # it brings the web's modules with it
 
         least_sure = LeastSure(runners[0].model, options.unsure_count, options.domain)
-    with progress("Judging", ledger.count()) as bar:
-        for posts in ledger.batches():
+    with progress("Judging", database.count()) as bar:
+        for posts in database.batches():
             labelled, unlabelled = [], []
             for post in posts:
                 # A worker that lags, or a record that has expired, is no fault of the model's.
@@ -49,7 +53,7 @@ def judge(
     summary.scores, summary.scores_of_records = scorer.of_models.result(), scorer.of_records.result()
     if options.against:
         summary.comparison = comparison.result()
-    if options.judges_every_post:
+    if options.needs_every_post:
         summary.entities = entities.result(is_compared=bool(options.against))
     if least_sure and options.unsure:
         summary.unsure = least_sure.write(options.unsure)

@@ -1,17 +1,15 @@
 """The latest version of each replayed post, with both sides' records, on disk so that memory stays flat.
 
 The published records lie in other partitions and another order than their messages, and a post may be edited,
-repeated or deleted anywhere in the stretch. So nothing can be judged until all has been read.
+repeated or deleted anywhere in the range. So nothing can be evaluated until all has been read.
 """
 
 import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import msgspec
-
-from absa_nn.results import Polarity, Span
 from worker.analysis.pipeline import Outcome
+from worker.records import DECODE_ERRORS, Record, is_later_version, partial_decoder
 from worker.replay.stretch import Fetched
 
 POSTS_AT_ONCE = 500
@@ -25,11 +23,10 @@ CREATE TABLE posts (
 );
 CREATE TABLE published (post INTEGER PRIMARY KEY, record BLOB);
 """
-# A partition is read in order. Between partitions, only the time can tell which version is the later.
 _ADD = """
 INSERT INTO posts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (key) DO UPDATE
 SET partition = ?2, offset = ?3, timestamp = ?4, record = ?5, baseline = ?6, message = ?7
-WHERE partition = ?2 OR timestamp <= ?4
+WHERE is_later_version(?4, ?2, timestamp, partition)
 """
 _ADD_PUBLISHED = """
 INSERT OR REPLACE INTO published
@@ -42,38 +39,6 @@ WHERE posts.record IS NOT NULL OR baseline IS NOT NULL ORDER BY posts.rowid
 """
 
 
-class Entity(msgspec.Struct, frozen=True, gc=False):
-    name: str
-    polarity: Polarity
-
-
-class Opinion(msgspec.Struct, frozen=True, gc=False):
-    entity: str | None
-    aspect: str
-    polarity: Polarity
-    confidence: float
-    sentence: Span
-
-
-class Origin(msgspec.Struct, gc=False):
-    partition: int
-    offset: int
-
-
-class Record(msgspec.Struct, gc=False):
-    """The fields of an opinion record that a replay judges."""
-
-    id: str
-    lang: str | None
-    domain: str
-    text: str
-    polarity: Polarity
-    entities: list[Entity]
-    opinions: list[Opinion]
-    model: str
-    origin: Origin
-
-
 class Post(NamedTuple):
     topic: str
     record: Record | None  # None where only the baseline has one
@@ -81,21 +46,25 @@ class Post(NamedTuple):
     message: bytes | None  # kept only if it may hold labels
 
 
-_decode = msgspec.json.Decoder(Record).decode
+_decode = partial_decoder(
+    *("id", "lang", "domain", "text", "polarity", "entities", "model", "origin"),
+    *(f"opinions.{name}" for name in ("entity", "aspect", "polarity", "confidence", "sentence")),
+)
 
 
-class Ledger:
+class ReplayDatabase:
     """Use it from one thread at a time."""
 
     def __init__(self, *, keeps_unlabelled: bool) -> None:
         # With no name, SQLite makes a file in TMPDIR and unlinks it at once: no text outlives the process.
-        self._database = sqlite3.connect("", check_same_thread=False)
-        self._database.executescript(_SCHEMA)
+        self._sqlite = sqlite3.connect("", check_same_thread=False)
+        self._sqlite.create_function("is_later_version", 4, is_later_version)
+        self._sqlite.executescript(_SCHEMA)
         self._keeps_unlabelled = keeps_unlabelled
         self._is_in_use = keeps_unlabelled
 
     def close(self) -> None:
-        self._database.close()
+        self._sqlite.close()
 
     def add(self, fetched: Fetched, outcomes: Sequence[Outcome]) -> None:
         """The outcomes are the model's and, if there is a second model, the baseline's."""
@@ -114,7 +83,7 @@ class Ledger:
             message = messages[index]
             gold = message.value if index in labelled else None
             rows.append((key, partition, message.offset, message.timestamp, record, baseline, gold))
-        self._database.executemany(_ADD, rows)
+        self._sqlite.executemany(_ADD, rows)
 
     def add_published(self, fetched: Fetched) -> None:
         """Each becomes the baseline of the very message that it was made from, if that was replayed."""
@@ -122,22 +91,23 @@ class Ledger:
         for record in fetched.messages:
             try:
                 origin = _decode(record.value or b"").origin
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            except DECODE_ERRORS:
                 continue  # a tombstone, or no opinion record
-            rows.append((record.value, record.key, origin.partition, origin.offset))
-        self._database.executemany(_ADD_PUBLISHED, rows)
+            if origin:
+                rows.append((record.value, record.key, origin.partition, origin.offset))
+        self._sqlite.executemany(_ADD_PUBLISHED, rows)
 
     def earliest_time(self) -> int | None:
-        earliest: int | None = self._database.execute("SELECT min(timestamp) FROM posts").fetchone()[0]
+        earliest: int | None = self._sqlite.execute("SELECT min(timestamp) FROM posts").fetchone()[0]
         return earliest
 
     def count(self) -> int:
         query = "SELECT count(*) FROM posts WHERE record IS NOT NULL OR baseline IS NOT NULL"
-        return int(self._database.execute(query).fetchone()[0])
+        return int(self._sqlite.execute(query).fetchone()[0])
 
     def batches(self) -> Iterator[list[Post]]:
         """The posts that are not deleted, in the order in which they first came."""
-        cursor = self._database.execute(_POSTS)
+        cursor = self._sqlite.execute(_POSTS)
         while rows := cursor.fetchmany(POSTS_AT_ONCE):
             yield [
                 Post(
