@@ -8,7 +8,7 @@ from pathlib import Path
 def usable_cores(root: Path = Path("/")) -> int:
     """The cores that we may run on, or the container's CPU limit if that is less. At least one."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # Rounded down: a thread too many has the kernel stop all of them until the next period.
+    # Rounded down: with a thread too many, the kernel throttles all of them until the next period.
     return max(1, min([cores, *map(int, cgroup_limits(root))]))
 
 

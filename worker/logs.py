@@ -1,6 +1,6 @@
 """The log of a running service, as text or JSON, with no post's text and no secret in it.
 
-Our own messages are written with that in mind. A library's arguments, and any exception's words but an
+Our own messages are written with that in mind. A library's arguments, and any exception's message but an
 AbsaError's, may quote what was being handled, so they are left out.
 """
 
@@ -20,7 +20,7 @@ from absa_nn import AbsaError
 
 log = logging.getLogger(__name__)
 
-OURS = ("worker", "absa_nn")
+OWN_PACKAGES = ("worker", "absa_nn")
 QUOTATION = re.compile(r"""((?<!\w)b?['"]|\n).*""", re.DOTALL)
 
 
@@ -30,22 +30,22 @@ def without_quotation(text: str) -> str:
 
 
 def message_of(record: logging.LogRecord) -> str:
-    if record.name.partition(".")[0] in OURS:
+    if record.name.partition(".")[0] in OWN_PACKAGES:
         return record.getMessage()
     template = record.msg if isinstance(record.msg, str) else type(record.msg).__name__
     return f"{without_quotation(template)} ({record.filename}:{record.lineno})"
 
 
 def traceback_of(record: logging.LogRecord) -> str:
-    faults: list[BaseException] = []
-    fault = record.exc_info[1] if record.exc_info else None
-    while fault and fault not in faults:
-        faults.append(fault)
-        fault = fault.__cause__ or (None if fault.__suppress_context__ else fault.__context__)
+    chain: list[BaseException] = []
+    error = record.exc_info[1] if record.exc_info else None
+    while error and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     return "\n".join(
-        f"Traceback:\n{''.join(traceback.format_tb(fault.__traceback__))}{type(fault).__name__}"
-        + (f": {fault}" if isinstance(fault, AbsaError) else "")
-        for fault in reversed(faults)
+        f"Traceback:\n{''.join(traceback.format_tb(error.__traceback__))}{type(error).__name__}"
+        + (f": {error}" if isinstance(error, AbsaError) else "")
+        for error in reversed(chain)
     )
 
 
@@ -72,21 +72,21 @@ def start_log(log_format: str, level: str) -> None:
     handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
     handler.setLevel(level.upper())
     logging.basicConfig(handlers=[handler], force=True)  # libraries stay at the root's level, warnings
-    for name in OURS:
+    for name in OWN_PACKAGES:
         logging.getLogger(name).setLevel(logging.INFO)
     logging.raiseExceptions = False  # or a message that cannot be formatted is printed with its arguments
     logging.captureWarnings(True)
-    sys.excepthook = lambda _, fault, __: log.critical("Crashed", exc_info=fault)
-    threading.excepthook = sys.unraisablehook = log_stray
+    sys.excepthook = lambda _, error, __: log.critical("Crashed", exc_info=error)
+    threading.excepthook = sys.unraisablehook = log_unhandled
 
 
-def log_stray(stray: Any) -> None:
-    log.error("An exception was not handled", exc_info=stray.exc_value)
+def log_unhandled(hook_args: Any) -> None:
+    log.error("An exception was not handled", exc_info=hook_args.exc_value)
 
 
 @contextlib.contextmanager
 def service_log() -> Iterator[None]:
-    """Around a service's whole life, so that a JSON log also takes a wrong setting and the last words."""
+    """Around a service's whole life, so that a wrong setting or a fatal error is logged as JSON too."""
     start_log(os.environ.get("ABSA_LOG_FORMAT", "text"), "info")
     try:
         yield

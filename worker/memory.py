@@ -19,7 +19,7 @@ def collect_seldom() -> None:
 
 
 def keep_freed_memory() -> None:
-    """glibc would hand each batch's buffers back to the kernel, and take a fault on each page of the next."""
+    """glibc would return each batch's buffers to the kernel, and page-fault on every page of the next."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, 16 << 20)

@@ -17,7 +17,7 @@ PARTITION = ("topic", "partition")
 
 disable_created_metrics()  # type: ignore[no-untyped-call]  # or each counter has a second series
 
-# Apart, or a dashboard would say that it is not in the workers' group.
+# Separate registries, or the dashboard would export the worker's gauges, such as in_group, as 0.
 WORKER, DASHBOARD = CollectorRegistry(), CollectorRegistry()
 
 

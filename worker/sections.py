@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 CENTURY_DAYS = 36_500
+TOPIC_PATTERN = r"^[A-Za-z0-9._-]{1,249}$"
 
 FORMAT_NAMES = (
     "x_v1", "x_v2", "mastodon", "bluesky_jetstream", "reddit", "yelp", "amazon_2018", "amazon_2023",
@@ -58,8 +59,8 @@ class KafkaSettings(Section):
     dead_letters_retention_days: PositiveInt = 14
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        # Half a set-up would otherwise connect in the clear, or as nobody, without a word.
+    def _security_is_complete(self) -> Self:
+        # A partial set-up would otherwise connect unencrypted or unauthenticated, with no warning.
         if (self.ca_file or self.cert_file) and not self.tls:
             raise ValueError("ca_file and cert_file need tls = true")
         if self.key_file and not self.cert_file:
@@ -80,7 +81,7 @@ class WorkerSettings(Section):
 
 
 class InputSettings(Section):
-    topic: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+    topic: Annotated[str, StringConstraints(pattern=TOPIC_PATTERN)]
     format: str = "json"  # a wrapper's name stands for `json` inside that wrapper
     domain: str = "general"
     wrappers: tuple[str, ...] = ()  # outermost first
@@ -189,7 +190,7 @@ class AlertSettings(Section):
         raise ValueError("should be an http:// or https:// URL")
 
     @model_validator(mode="after")
-    def _one_jump_alerts_once(self) -> Self:
+    def _cooldown_outlasts_window(self) -> Self:
         if not self.cooldown_minutes > self.window_minutes:
             raise ValueError("cooldown_minutes should be more than window_minutes")
         return self

@@ -16,6 +16,7 @@ from pydantic.fields import FieldInfo
 
 from absa_nn import AbsaError
 from worker.sections import (
+    TOPIC_PATTERN,
     AlertSettings,
     EntitySettings,
     InputSettings,
@@ -36,7 +37,7 @@ SERVICE_LINK = re.compile(
 
 
 def check_topic_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+    if not re.fullmatch(TOPIC_PATTERN, name):
         raise ValueError(f"{name!r} cannot name a topic: use up to 249 letters, digits, '.', '_' and '-'")
     return name
 
@@ -98,12 +99,12 @@ class Settings(Section):
 
 
 def load_settings(path: Path | None) -> Settings:
-    """Read the file, if any, and the environment. Any fault is an AbsaError that names its place."""
+    """Read the file, if any, and the environment. Any problem is an AbsaError that says where it is."""
     values = read_toml(path) if path else {}
-    variables = {name: text for name, text in os.environ.items() if is_ours(name, text)}
+    variables = {name: text for name, text in os.environ.items() if is_absa_variable(name, text)}
     known = ["ABSA_CONFIG"]
     sources: dict[tuple[str | int, ...], str] = {}
-    for keys, field in leaves(Settings):
+    for keys, field in leaf_fields(Settings):
         *sections, key = keys
         table = values
         for section in sections:
@@ -112,9 +113,9 @@ def load_settings(path: Path | None) -> Settings:
                 raise AbsaError(f"{path}: {section} should be a table, as in [{section}]")
         name = "_".join(("ABSA", *keys)).upper()
         known.append(name)
-        if path and holds(field, Path) and isinstance(table.get(key), str):
+        if path and has_type(field, Path) and isinstance(table.get(key), str):
             table[key] = path.parent / Path(table[key]).expanduser()
-        if holds(field, SecretStr) or not field.repr:
+        if has_type(field, SecretStr) or not field.repr:
             known.append(f"{name}_FILE")
             named_in_file = table.pop(f"{key}_file", None)
             if f"{name}_FILE" in variables:
@@ -131,7 +132,7 @@ def load_settings(path: Path | None) -> Settings:
         raise AbsaError(explain(error, path, sources)) from None
 
 
-def is_ours(name: str, text: str) -> bool:
+def is_absa_variable(name: str, text: str) -> bool:
     return name.startswith("ABSA_") and text != "" and not SERVICE_LINK.match(f"{name}={text}")
 
 
@@ -163,18 +164,18 @@ def parse_variable(name: str, text: str, field: FieldInfo) -> Any:
 
 
 def check_variables(unknown: Iterable[str], known: list[str]) -> None:
-    """The environment is shared with other programs, so only a likely slip is an error."""
+    """The environment is shared with other programs, so only a likely typo is an error."""
     for name in sorted(unknown):
         if close := difflib.get_close_matches(name, known, n=1, cutoff=0.85):
             raise AbsaError(f"unknown variable {name}: did you mean {close[0]}?")
         log.warning("%s names no setting, and is ignored", name)
 
 
-def leaves(section: Any) -> Iterator[tuple[tuple[str, ...], FieldInfo]]:
+def leaf_fields(section: Any) -> Iterator[tuple[tuple[str, ...], FieldInfo]]:
     """Every setting that a variable can name, with the keys that lead to it."""
     for key, field in section.model_fields.items():
         if is_section(field.annotation):
-            yield from (((key, *keys), inner) for keys, inner in leaves(field.annotation))
+            yield from (((key, *keys), inner) for keys, inner in leaf_fields(field.annotation))
         else:
             yield (key,), field
 
@@ -183,24 +184,26 @@ def is_section(annotation: Any) -> bool:
     return get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Section)
 
 
-def holds(field: FieldInfo, kind: type) -> bool:
+def has_type(field: FieldInfo, kind: type) -> bool:
     return field.annotation is kind or kind in get_args(field.annotation)
 
 
 def explain(error: ValidationError, path: Path | None, sources: Mapping[tuple[str | int, ...], str]) -> str:
-    # A misspelt key is also a missing one, and the misspelling is the better news.
+    # A misspelt key is also a missing one, and the misspelling is the more useful report.
     fault = min(error.errors(include_input=False), key=lambda fault: fault["type"] != "extra_forbidden")
-    place = fault["loc"]
-    source = next((name for keys, name in sources.items() if place[: len(keys)] == keys), path or "settings")
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
+    location = fault["loc"]
+    source = next(
+        (name for keys, name in sources.items() if location[: len(keys)] == keys), path or "settings"
+    )
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
     if fault["type"] == "extra_forbidden":
-        return f"{source}: unknown key {key!r}: {suggest(place)}"
+        return f"{source}: unknown key {key!r}: {suggest(location)}"
     reason = "should be a list, as in [...]" if fault["type"] == "tuple_type" else fault["msg"]
     return ": ".join(filter(None, (str(source), key, reason.removeprefix("Value error, "))))
 
 
-def suggest(place: tuple[str | int, ...]) -> str:
-    *parents, key = place
+def suggest(location: tuple[str | int, ...]) -> str:
+    *parents, key = location
     section: Any = Settings
     for part in parents:
         if is_section(section):
@@ -210,7 +213,7 @@ def suggest(place: tuple[str | int, ...]) -> str:
     known = list(section.model_fields)
     if close := difflib.get_close_matches(str(key), known, n=1):
         return f"did you mean {close[0]!r}?"
-    for keys, _ in leaves(Settings):
+    for keys, _ in leaf_fields(Settings):
         if keys[-1] == key:
             return (
                 f"it belongs in [{'.'.join(keys[:-1])}]" if keys[:-1] else "it belongs above the first table"

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from absa_nn.models.folder import BUNDLED, read_folder
 from tests.services import ABSA, run_absa
-from worker.analysis.file_analysis import SOLO_BYTES
+from worker.analysis.file_analysis import POOL_AFTER_BYTES
 from worker.analysis.pipeline import Pipeline
 from worker.cli import main
 from worker.local.stack.launch import environment
@@ -78,7 +78,7 @@ def test_analyze_gives_the_same_output_from_several_processes(tmp_path):
 @contextmanager
 def sharing(tmp_path):
     """An `absa analyze` that has forked, has answered all that it was given, and waits for more."""
-    pipe, rows = subprocess.PIPE, 2 * SOLO_BYTES // 1000
+    pipe, rows = subprocess.PIPE, 2 * POOL_AFTER_BYTES // 1000
     with subprocess.Popen(
         [*ABSA, "analyze", "--jobs", "2"],
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it

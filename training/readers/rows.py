@@ -147,7 +147,7 @@ def _json_rows(text: Text) -> Iterator[tuple[int, Row | str]]:
                 yield line, "it is not a JSON object"
                 continue
             values = list(row.values())
-            yield line, row | {name: values[at] for name, at in _LabelColumns().places(list(row)).items()}
+            yield line, row | {name: values[at] for name, at in _LabelColumns().locate(list(row)).items()}
 
 
 def _table_rows(text: Text, by_id: bool) -> Iterator[tuple[int, Row | str]]:
@@ -155,9 +155,9 @@ def _table_rows(text: Text, by_id: bool) -> Iterator[tuple[int, Row | str]]:
         table = Table(text, _LabelColumns(by_id))
     except AbsaError as error:  # less its advice, which names options that only `analyze` and `send` have
         raise AbsaError(str(error).partition(";")[0].partition(": add --")[0]) from None
-    if table.places and "polarity" not in table.places:
+    if table.columns and "polarity" not in table.columns:
         raise AbsaError(f"{text.name} has no column named polarity")
-    places = {name: at for name, at in table.places.items() if name == "id" or at != table.places.get("id")}
+    places = {name: at for name, at in table.columns.items() if name == "id" or at != table.columns.get("id")}
     for line, cells in table.rows():
         if not isinstance(cells, list):
             yield line, str(cells)
@@ -176,8 +176,8 @@ class _LabelColumns(ColumnNames):
         super().__init__({})
         self._by_id = by_id
 
-    def places(self, header: Sequence[str]) -> dict[str, int]:
-        usual, keys = super().places(header), [column_key(name[:100]) for name in header]
+    def locate(self, header: Sequence[str]) -> dict[str, int]:
+        usual, keys = super().locate(header), [column_key(name[:100]) for name in header]
         places: dict[str, int] = {name: usual[name] for name in ("id", "text", "domain") if name in usual}
         for name, spellings in (_COLUMNS | {"text": ("sentence",)}).items():
             if found := [keys.index(spelling) for spelling in spellings if spelling in keys]:

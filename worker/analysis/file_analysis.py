@@ -1,4 +1,4 @@
-"""Writes a file's records to standard output in input order, sharing a large file among processes."""
+"""Writes a file's records to standard output in input order, with a process pool for a large file."""
 
 import multiprocessing
 import os
@@ -19,15 +19,13 @@ from worker.analysis.pipeline import Pipeline
 from worker.ingest.files.reader import FileReader, Row
 from worker.sections import InputSettings
 
-SOLO_BYTES = 2 << 20  # this much is done sooner than other processes would warm up
-MIN_SHARED_BYTES = 16 << 10  # a smaller batch is not worth the trip
-BATCHES_A_JOB = 3  # under way at once, so that none waits for the reader
+POOL_AFTER_BYTES = 2 << 20  # analysed in this process, sooner than a pool would warm up
+MIN_POOL_BATCH_BYTES = 16 << 10  # a smaller batch is not worth sending to the pool
+BATCHES_PER_JOB = 3  # in flight at once, so that no process waits for the reader
 
 
-class Answer(NamedTuple):
-    """To a batch of rows."""
-
-    lines: bytes
+class BatchResult(NamedTuple):
+    lines: bytes  # the records, as JSON Lines
     refused: list[tuple[int, str]]  # line number, reason
     skipped: Counter[str]
 
@@ -35,14 +33,14 @@ class Answer(NamedTuple):
 class FileAnalysis:
     def __init__(self, reader: FileReader, pipeline: Pipeline, source: InputSettings, jobs: int) -> None:
         self._reader = reader
-        self._answer = partial(_answer, pipeline, source)
+        self._analyse = partial(_analyse, pipeline, source)
         self._jobs = jobs
         self._pool: ProcessPoolExecutor | None = None
-        self._under_way: deque[Future[Answer]] = deque()
+        self._in_flight: deque[Future[BatchResult]] = deque()
         self._skipped: Counter[str] = Counter()
 
     def run(self) -> Counter[str]:
-        """Gives the number of rows that had no record to write, by reason."""
+        """Returns the number of rows that had no record to write, by reason."""
         try:
             self._write_all()
         except BrokenProcessPool:
@@ -55,67 +53,71 @@ class FileAnalysis:
     def _write_all(self) -> None:
         read = 0
         try:
-            for batch in self._reader.batches(before_waiting=self._catch_up):
+            for batch in self._reader.batches(before_waiting=self._drain):
                 size = sum([len(row.value or b"") for row in batch])
-                if self._jobs > 1 and read >= SOLO_BYTES and (size >= MIN_SHARED_BYTES or self._under_way):
-                    self._share(batch)
-                    self._catch_up(but_for=BATCHES_A_JOB * self._jobs)
+                if (
+                    self._jobs > 1
+                    and read >= POOL_AFTER_BYTES
+                    and (size >= MIN_POOL_BATCH_BYTES or self._in_flight)
+                ):
+                    self._submit(batch)
+                    self._drain(leave=BATCHES_PER_JOB * self._jobs)
                 else:
-                    self._write(self._answer(batch))
+                    self._write(self._analyse(batch))
                 read += size
         except AbsaError:
-            self._catch_up()  # what came before the damage is good
+            self._drain()  # what came before the damage is good
             raise
-        self._catch_up()
+        self._drain()
 
-    def _share(self, batch: list[Row]) -> None:
+    def _submit(self, batch: list[Row]) -> None:
         # Forked at the first batch, so they share the loaded model. They inherit the blocked signal too, and
         # so leave Ctrl-C to us.
         self._pool = self._pool or ProcessPoolExecutor(
-            self._jobs, multiprocessing.get_context("fork"), _start_job, (self._answer,)
+            self._jobs, multiprocessing.get_context("fork"), _start_job, (self._analyse,)
         )
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
-            self._under_way.append(self._pool.submit(_answer_in_job, msgpack.encode(batch)))
+            self._in_flight.append(self._pool.submit(_analyse_in_job, msgpack.encode(batch)))
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
-    def _catch_up(self, but_for: int = 0) -> None:
-        while len(self._under_way) > but_for:
-            self._write(self._under_way.popleft().result())
+    def _drain(self, leave: int = 0) -> None:
+        while len(self._in_flight) > leave:
+            self._write(self._in_flight.popleft().result())
 
-    def _write(self, answer: Answer) -> None:
-        sys.stdout.buffer.write(answer.lines)
+    def _write(self, result: BatchResult) -> None:
+        sys.stdout.buffer.write(result.lines)
         sys.stdout.buffer.flush()
-        for line, reason in answer.refused:
+        for line, reason in result.refused:
             self._reader.report(line, reason)
-        self._skipped += answer.skipped
+        self._skipped += result.skipped
 
 
-def _answer(pipeline: Pipeline, source: InputSettings, batch: list[Row]) -> Answer:
+def _analyse(pipeline: Pipeline, source: InputSettings, batch: list[Row]) -> BatchResult:
     outcome = pipeline.process(source, None, batch)
-    return Answer(
+    return BatchResult(
         b"\n".join([*(record for _, _, record in outcome.records if record is not None), b""]),
         [(batch[index].offset, reason) for index, reason in outcome.refused],
         outcome.skipped + Counter({"deleted or dropped": len(outcome.records) - outcome.analysed}),
     )
 
 
-_job_answer: Callable[[list[Row]], Answer]  # set in a forked process only
+_job_analyse: Callable[[list[Row]], BatchResult]  # set in a forked process only
 
 
-def _start_job(answer: Callable[[list[Row]], Answer]) -> None:
-    global _job_answer
-    _job_answer = answer
+def _start_job(analyse: Callable[[list[Row]], BatchResult]) -> None:
+    global _job_analyse
+    _job_analyse = analyse
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
 def _end_with_parent() -> None:
-    """A pool's processes would wait for ever on one that was killed."""
+    """A pool's processes would otherwise wait for ever on a parent that was killed."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
 
 
-def _answer_in_job(batch: bytes) -> Answer:
-    return _job_answer(msgpack.decode(batch, type=list[Row]))  # far quicker than pickle
+def _analyse_in_job(batch: bytes) -> BatchResult:
+    return _job_analyse(msgpack.decode(batch, type=list[Row]))  # far quicker than pickle

@@ -14,7 +14,7 @@ import orjson
 from absa_nn import AbsaError, Analyzer
 from worker.analysis.pipeline import Pipeline
 from worker.bench.machine import describe_machine
-from worker.bench.workload import Workload, invented_names, renamed, watching
+from worker.bench.workload import Workload, invented_names, renamed, watchlist_of
 from worker.cpus import usable_cores
 from worker.ingest.files.reader import Row
 from worker.local.stack import scratch_folder
@@ -84,7 +84,7 @@ def more_entities(workload: Workload, model: Path | None, tries: int) -> float:
         outcomes = (pipeline.process(settings.inputs[0], None, rows) for _ in range(1 + tries))
         return min(sum(outcome.seconds.values()) for outcome in outcomes)
 
-    more = watching(islice(invented_names("Othername"), 9 * len(workload.entities)))
+    more = watchlist_of(islice(invented_names("Othername"), 9 * len(workload.entities)))
     return cost(workload.entities | more) / cost(workload.entities)
 
 

@@ -57,7 +57,7 @@ def show(run: dict[str, Any]) -> Group:
             f"[yellow]The {run['distinct_texts']:,} texts were repeated, "
             "which flatters the worker's word cache."
         )
-    verdict = (
+    summary = (
         f"The worker is [bold]{run['speedup_over_forward']}x[/] as fast as stock Faust that only forwards "
         f"({run['cold_speedup_over_forward']}x cold),\n"
         f"and [bold]{run['speedup_over_straightforward']:.0f}x[/] as fast as the straightforward build "
@@ -65,7 +65,7 @@ def show(run: dict[str, Any]) -> Group:
         f"Transactions take [bold]{run['transactions_cost_percent']}%[/] of its throughput. "
         f"Its peak memory is [bold]{run['peak_memory_mb']:,} MB[/]."
     )
-    return Group(intro, *notes, table, stages, verdict)
+    return Group(intro, *notes, table, stages, summary)
 
 
 def figures(title: str, *headings: str) -> Table:

@@ -1,4 +1,4 @@
-"""The posts and the watchlist that every contender gets."""
+"""The posts and the watchlist that every benchmarked program gets."""
 
 import random
 import re
@@ -30,9 +30,9 @@ MIN_CHARACTERS = 1_000_000  # less is too quick to time, so it is repeated
 ROUND_CHARACTERS = 1_500_000
 MIN_ROUNDS = 3
 WARM_UP_SHARE = 0.03
-POSTS_TO_A_SAMPLE = 50
+SAMPLE_ONE_IN = 50
 
-# Enough to reach every partition.
+# Sent while a program starts up. Enough to reach every partition.
 OPENING: list[Document] = [{"id": f"opening-{number}", "text": "Ok.", "entity": "a"} for number in range(50)]
 
 WORD = re.compile(r"@?\w+")
@@ -40,7 +40,7 @@ WORD = re.compile(r"@?\w+")
 
 @dataclass(frozen=True)
 class Workload:
-    rounds: list[list[Document]]  # the first meets cold caches, and is told apart
+    rounds: list[list[Document]]  # the first meets cold caches, and is reported separately
     entities: dict[str, dict[str, list[str]]]  # as in the settings
     distinct_texts: int
 
@@ -82,7 +82,7 @@ def make_workload(files: Sequence[FileOptions], size: int | None) -> Workload:
     rounds = max(MIN_ROUNDS, round(size * mean_length / ROUND_CHARACTERS))
     return Workload(
         [documents[:warm_up], *(documents[warm_up + first :: rounds] for first in range(rounds))],
-        watching(watched),
+        watchlist_of(watched),
         len(posts),
     )
 
@@ -91,19 +91,19 @@ def invented_names(stem: str) -> Iterator[str]:
     return (f"{stem}{number}" for number in count())
 
 
-def watching(names: Iterable[str]) -> dict[str, dict[str, list[str]]]:
+def watchlist_of(names: Iterable[str]) -> dict[str, dict[str, list[str]]]:
     return {name: {"aliases": [name, f"@{name}", f"#{name}"]} for name in names}
 
 
 def sample(posts: Sequence[Document]) -> list[Document]:
-    """For a slow contender. Evenly spread over the lengths, or a few long texts would decide its figure."""
+    """For a slow program. Evenly spread over the lengths, or a few long texts would decide its figure."""
     by_length = sorted(posts, key=lambda post: len(post["text"]))
-    size = max(1, len(posts) // POSTS_TO_A_SAMPLE)
-    return [by_length[int((place + 0.5) * len(posts) / size)] for place in range(size)]
+    size = max(1, len(posts) // SAMPLE_ONE_IN)
+    return [by_length[int((index + 0.5) * len(posts) / size)] for index in range(size)]
 
 
 def renamed(posts: Sequence[Document], name: str) -> Iterator[Document]:
-    """Without end, under new ids, since a repeat would be an edit."""
+    """An endless cycle, under new ids, since a repeat would be an edit."""
     return (post | {"id": f"{name}-{number}"} for number, post in zip(count(), cycle(posts)))
 
 
@@ -118,8 +118,8 @@ def distinct_posts(file: FileOptions, size: int | None) -> list[Post]:
                     if isinstance(post, Post) and post.text:
                         post.domain = post.domain or source.domain
                         posts[post.text] = post
-            except InvalidMessage as refusal:
-                reader.report(row.offset, refusal)
+            except InvalidMessage as error:
+                reader.report(row.offset, error)
             if len(posts) >= (size or MAX_POSTS):
                 break
     return list(posts.values())
@@ -137,7 +137,7 @@ def common_names(texts: Sequence[str]) -> list[str]:
 
 
 def as_documents(posts: Sequence[Post], names: Sequence[str], watched: Sequence[str]) -> Iterator[Document]:
-    """Without end. A post that mentions nobody is about a watched entity, as in a feed of reviews."""
+    """An endless cycle. A post that mentions nobody is about a watched entity, as in a feed of reviews."""
     now, known, subjects = datetime.now(UTC).isoformat(timespec="seconds"), set(names), cycle(watched)
     for number, post in enumerate(cycle(posts)):
         document = {"id": f"post-{number}", "text": post.text, "domain": post.domain, "created_at": now}

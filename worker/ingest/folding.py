@@ -1,13 +1,13 @@
-"""What counts as the same character, and as part of a word."""
+"""Case and accent folding: what counts as the same character, and as part of a word."""
 
 import re
 import unicodedata
 from functools import lru_cache
 
-# Accents, Hebrew and Arabic vowel marks, the Arabic stretch mark and variation selectors. The marks of other
+# Accents, Hebrew and Arabic vowel marks, the Arabic tatweel and variation selectors. The marks of other
 # scripts are letters in their own right.
 _IGNORED = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u0640\u064b-\u065f\u0670\ufe00-\ufe0f]")
-# Letters that Unicode does not take apart, and the apostrophes that keyboards put in.
+# Letters that Unicode does not decompose, and the apostrophes that keyboards put in.
 _PLAIN = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'", "‘": "'", "ʼ": "'", "´": "'"}
 )

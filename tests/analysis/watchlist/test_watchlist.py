@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from absa_nn import AbsaError, Mention
-from worker.analysis.watchlist.scanner import Hits
+from worker.analysis.watchlist.scanner import Spans
 from worker.analysis.watchlist.watchlist import Watchlist
 from worker.sections import EntitySettings
 
@@ -229,12 +229,12 @@ def test_any_alias_is_refused_or_finds_itself(alias, text):
 
 
 @given(st.lists(st.tuples(st.integers(0, 20), st.integers(1, 6)), max_size=12))
-def test_of_overlapping_hits_the_first_and_longest_stays(spans):
-    hits = Hits.from_flat(
+def test_of_overlapping_spans_the_first_and_longest_stays(spans):
+    found = Spans.from_flat(
         [edge for start, size in spans for edge in (0, start, start + size)]
     ).in_text_order()
     expected, free = [], 0
-    for start, end in zip(hits.starts, hits.ends, strict=True):
+    for start, end in zip(found.starts, found.ends, strict=True):
         expected.append(start >= free)
         free = end if start >= free else free
-    assert hits.first_come().tolist() == expected
+    assert found.without_overlaps().tolist() == expected

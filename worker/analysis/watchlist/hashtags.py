@@ -7,12 +7,12 @@ from functools import lru_cache
 
 from ahocorasick_rs import AhoCorasick
 
-from worker.analysis.watchlist.scanner import Hits
+from worker.analysis.watchlist.scanner import Spans
 from worker.ingest.folding import fold, fold_character, joins_words
 
 _BODY = re.compile(r"[\w\u0300-\u036f]{1,140}")
 
-# Where no capital marks a word's edge, only these may stand beside a name: #acmefail, but not #pineapple.
+# Where no capital marks a word boundary, only these may stand beside a name: #acmefail, but not #pineapple.
 _TAG_WORDS = re.compile(
     "(?:fail|fails|failed|sucks|sux|rocks|rules|love|loves|ilove|welove|hate|ihate|boycott|thanks|thankyou|"
     "team|fly|flying|with|my|the|new|best|worst|never|again|ever|forever|is|are|down|outage|bad|great|good|"
@@ -23,37 +23,37 @@ _TAG_WORDS = re.compile(
 _MIN_UNMARKED_LENGTH = 3
 
 
-def squeeze(phrase: str) -> str:
+def hashtag_form(phrase: str) -> str:
     """A folded phrase as a hashtag spells it."""
     return phrase if phrase.isalnum() else re.sub(r"[\s_#'.&!,:]", "", phrase)
 
 
 class HashtagScanner:
-    def __init__(self, phrases: Sequence[str], first_number: int) -> None:
-        """The phrases are folded and squeezed already. Hits number them from `first_number`."""
+    def __init__(self, phrases: Sequence[str], first_label: int) -> None:
+        """The phrases are in hashtag form already. Their spans are labelled from `first_label` up."""
         self._automaton = AhoCorasick(phrases)
-        self._first_number = first_number
-        self._remembered = lru_cache(maxsize=16384)(self._scan_body)
+        self._first_label = first_label
+        self._scan_cached = lru_cache(maxsize=16384)(self._scan_body)
 
-    def scan(self, text: str, places: Iterable[int]) -> Hits:
-        """`places` are those just after each #."""
+    def scan(self, text: str, starts: Iterable[int]) -> Spans:
+        """`starts` are the positions just after each #."""
         found: list[int] = []
-        for place in places:
-            if body := _BODY.match(text, place):
-                for phrase, start, end in self._remembered(body[0]):
-                    found += (self._first_number + phrase, place + start, place + end)
-        return Hits.from_flat(found)
+        for offset in starts:
+            if body := _BODY.match(text, offset):
+                for phrase, start, end in self._scan_cached(body[0]):
+                    found += (self._first_label + phrase, offset + start, offset + end)
+        return Spans.from_flat(found)
 
     def _scan_body(self, body: str) -> tuple[tuple[int, int, int], ...]:
         """Every (phrase, start, end) in what follows the #."""
         matches = self._automaton.find_matches_as_indexes(fold(body).replace("_", ""), overlapping=True)
         if not matches:
             return ()
-        letters, origins, edges = _words(body)
+        letters, origins, breaks = _words(body)
         found = []
         for phrase, start, end in matches:
-            before = letters[edges[bisect_right(edges, start) - 1] : start]
-            after = letters[end : edges[bisect_left(edges, end)]]
+            before = letters[breaks[bisect_right(breaks, start) - 1] : start]
+            after = letters[end : breaks[bisect_left(breaks, end)]]
             if not (before or after) or (
                 end - start >= _MIN_UNMARKED_LENGTH
                 and all(_TAG_WORDS.fullmatch(rest) for rest in (before, after) if rest)
@@ -63,22 +63,22 @@ class HashtagScanner:
 
 
 def _words(body: str) -> tuple[str, list[int], list[int]]:
-    """The folded letters, where each came from, and the edges between words that the spelling shows."""
-    letters, origins, edges = "", [], [0]
+    """The folded letters, each one's index in `body`, and the word boundaries that the spelling shows."""
+    letters, origins, breaks = "", [], [0]
     previous = ""
-    for place, character in enumerate(body):
+    for index, character in enumerate(body):
         if not (folded := fold_character(character)):
             continue
         if folded != "_":
             if previous and (
                 previous == "_"
                 or previous.isdigit() != character.isdigit()
-                or (character.isupper() and (not previous.isupper() or body[place + 1 : place + 2].islower()))
+                or (character.isupper() and (not previous.isupper() or body[index + 1 : index + 2].islower()))
                 or not (character.isascii() or joins_words(folded[0]))
                 or not (previous.isascii() or joins_words(letters[-1:] or "_"))
             ):
-                edges.append(len(letters))
+                breaks.append(len(letters))
             letters += folded
-            origins += [place] * len(folded)
+            origins += [index] * len(folded)
         previous = character
-    return letters, origins, [*edges, len(letters)]
+    return letters, origins, [*breaks, len(letters)]

@@ -1,8 +1,8 @@
 """Finds whole-word phrases in a batch of texts, in one pass whatever the number of phrases.
 
-Each character becomes a small number: its folded form's place in the phrases' alphabet, and two bits that say
-whether it starts and ends a word. So the automaton itself keeps to whole words, and a list of short names
-does not bury it in matches inside other words.
+Each character becomes a symbol: its folded form's index in the phrases' alphabet, and two bits that say
+whether it starts and ends a word. So the Aho-Corasick automaton itself matches only whole words, and short
+names do not flood it with matches inside other words.
 """
 
 from collections.abc import Sequence
@@ -22,62 +22,70 @@ Symbols = NDArray[np.unsignedinteger]
 
 _STARTS, _ENDS = 1, 2
 _FLAG_BITS = 2
-# The places before the alphabet. The first three never reach the automaton.
-_UNSEEN, _DROPPED, _SEVERAL, _SPACE, _OTHER = (place << _FLAG_BITS for place in range(5))
+# Reserved symbols, below the alphabet's. The first three never reach the automaton.
+_UNSEEN, _DROPPED, _EXPANDED, _SPACE, _OTHER = (index << _FLAG_BITS for index in range(5))
 _FIRST_LETTER = 5
 _SEPARATOR = "\0"
 _MAX_DFA_CELLS = 8_000_000  # a full table of transitions scans in half the time, at four bytes a cell
 
 
-class Hits(NamedTuple):
-    labels: Indices  # what was found: the number of a phrase, or of the entity or aspect that it stands for
+class Spans(NamedTuple):
+    """Labelled spans of a batch's joined text, as parallel arrays."""
+
+    labels: Indices  # what was found: the index of a phrase, or of the entity or aspect that it stands for
     starts: Indices
     ends: Indices
 
     @classmethod
     def from_flat(cls, numbers: list[int]) -> Self:
+        """From [label, start, end, label, start, end, ...]."""
         return cls(*np.array(numbers, np.int64).reshape(-1, 3).T)
 
-    def where(self, chosen: Mask | Indices) -> "Hits":
-        return Hits(self.labels[chosen], self.starts[chosen], self.ends[chosen])
+    def where(self, chosen: Mask | Indices) -> "Spans":
+        return Spans(self.labels[chosen], self.starts[chosen], self.ends[chosen])
 
-    def then(self, later: "Hits") -> "Hits":
-        return Hits(*map(np.concatenate, zip(self, later, strict=True)))
+    def concat(self, later: "Spans") -> "Spans":
+        return Spans(*map(np.concatenate, zip(self, later, strict=True)))
 
-    def in_text_order(self) -> "Hits":
+    def in_text_order(self) -> "Spans":
         """Leftmost, then longest."""
         return self.where(np.lexsort((-self.ends, self.starts)))
 
-    def apart_by_label(self, length: int) -> "Hits":
-        """As if each label had a text of its own, so that only hits of one label can overlap."""
+    def shifted_by_label(self, length: int) -> "Spans":
+        """Moves each label to a range of its own, so that only spans of the same label can overlap."""
         shift = self.labels * length
-        return Hits(self.labels, self.starts + shift, self.ends + shift)
+        return Spans(self.labels, self.starts + shift, self.ends + shift)
 
-    def reach(self, places: Indices) -> Indices:
-        """For each place, the furthest end of the hits that start there or before."""
+    def furthest_end(self, positions: Indices) -> Indices:
+        """For each position, the furthest end of the spans that start there or before."""
         order = self.starts.argsort(kind="stable")
         furthest = np.maximum.accumulate(np.append(0, self.ends[order]))
-        return furthest[self.starts[order].searchsorted(places, "right")]
+        return furthest[self.starts[order].searchsorted(positions, "right")]
 
-    def touches(self, others: "Hits") -> Mask:
-        return others.reach(self.ends - 1) > self.starts
+    def overlaps(self, others: "Spans") -> Mask:
+        return others.furthest_end(self.ends - 1) > self.starts
 
-    def first_come(self) -> Mask:
-        """Which hits stay if each yields to an earlier one that it overlaps. They must be in order."""
+    def without_overlaps(self) -> Mask:
+        """Which spans a greedy left-to-right pass keeps, so that none overlap. They must be sorted."""
         kept = np.ones(len(self.starts), np.bool_)
         kept[1:] = self.starts[1:] >= np.maximum.accumulate(self.ends)[:-1]
-        # The others overlap something, but stay if that has had to yield itself.
-        doubtful = np.flatnonzero(~kept)
-        columns = (doubtful, self.starts[doubtful], self.ends[doubtful], (self.ends * kept)[doubtful - 1])
-        free = 0
-        for place, start, end, sure_end in zip(*(column.tolist() for column in columns), strict=True):
-            free = sure_end or free
-            if start >= free:
-                kept[place], free = True, end
+        # The others overlap an earlier span, but stay if that one was itself dropped.
+        overlapping = np.flatnonzero(~kept)
+        columns = (
+            overlapping,
+            self.starts[overlapping],
+            self.ends[overlapping],
+            (self.ends * kept)[overlapping - 1],
+        )
+        free_from = 0
+        for index, start, end, kept_end in zip(*(column.tolist() for column in columns), strict=True):
+            free_from = kept_end or free_from
+            if start >= free_from:
+                kept[index], free_from = True, end
         return kept
 
 
-class Joined:
+class JoinedTexts:
     """Texts end to end, with a separator before, between and after them."""
 
     def __init__(self, texts: Sequence[str]) -> None:
@@ -85,17 +93,18 @@ class Joined:
         self.codes = codes_of(self.text)
         self.starts = bounds(np.fromiter(map(len, texts), np.int64, len(texts)) + 1) + 1  # (N + 1)
 
-    def texts_at(self, places: Indices) -> Indices:
-        return rows_of(self.starts, places)
+    def texts_at(self, positions: Indices) -> Indices:
+        """The index of the text that holds each position."""
+        return rows_of(self.starts, positions)
 
 
-class _Origins(NamedTuple):
-    """From a symbol back to its character. Few characters give other than one symbol, so it lists those."""
+class _OffsetMap(NamedTuple):
+    """From a symbol's index to its character's. It stores only the characters that give none or several."""
 
     added: Indices  # the symbols that are not their character's first
     gaps: Indices  # for each dropped character, how many were kept before it
 
-    def of(self, symbols: Indices) -> Indices:
+    def to_text(self, symbols: Indices) -> Indices:
         kept = symbols - self.added.searchsorted(symbols, "right")
         return kept + self.gaps.searchsorted(kept, "right")
 
@@ -104,66 +113,69 @@ class Scanner:
     def __init__(self, phrases: Sequence[str]) -> None:
         """The phrases are folded already, and hold no NUL."""
         alphabet = sorted(set("".join(phrases)) - {" "})
-        self._alphabet = {letter: place << _FLAG_BITS for place, letter in enumerate(alphabet, _FIRST_LETTER)}
+        self._alphabet = {letter: index << _FLAG_BITS for index, letter in enumerate(alphabet, _FIRST_LETTER)}
         self._alphabet[" "] = _SPACE
         # Filled in as characters turn up: folding all of Unicode would take seconds.
         self._table: Symbols = np.zeros(
             0x110000, np.min_scalar_type(max(self._alphabet.values()) | _OTHER | 3)
         )
-        self._several: dict[int, list[int]] = {}
+        self._expansions: dict[int, list[int]] = {}
         self._width = self._table.itemsize
 
-        joined = Joined(phrases)
-        symbols, origins = self._encode(joined.codes)
-        edges = origins.of(np.arange(len(symbols))).searchsorted(joined.starts).tolist()
+        joined = JoinedTexts(phrases)
+        symbols, offsets = self._encode(joined.codes)
+        edges = offsets.to_text(np.arange(len(symbols))).searchsorted(joined.starts).tolist()
         cells = symbols.nbytes * len(np.unique(symbols.view(np.uint8)))
         self._automaton = BytesAhoCorasick(
             [symbols[start : end - 1].tobytes() for start, end in pairwise(edges)],
             implementation=Implementation.DFA if cells <= _MAX_DFA_CELLS else Implementation.ContiguousNFA,
         )
 
-    def scan(self, joined: Joined) -> Hits:
-        """Every place where a phrase stands, overlaps included."""
-        symbols, origins = self._encode(joined.codes)
+    def scan(self, joined: JoinedTexts) -> Spans:
+        """Every occurrence of a phrase, overlaps included."""
+        symbols, offsets = self._encode(joined.codes)
         matches = self._automaton.find_matches_as_indexes(symbols.tobytes(), overlapping=True)
-        phrases, first, after = Hits.from_flat(list(chain.from_iterable(matches)))
+        phrases, first, after = Spans.from_flat(list(chain.from_iterable(matches)))
         aligned = first % self._width == 0
         first, after = first // self._width, after // self._width
         # The span takes in any accents that follow. It must not end inside a character, as in ハ of バ.
-        hits = Hits(phrases, origins.of(first), origins.of(after))
-        return hits.where(aligned & (hits.ends > origins.of(after - 1)))
+        spans = Spans(phrases, offsets.to_text(first), offsets.to_text(after))
+        return spans.where(aligned & (spans.ends > offsets.to_text(after - 1)))
 
-    def _encode(self, codes: NDArray[np.uint32]) -> tuple[Symbols, _Origins]:
+    def _encode(self, codes: NDArray[np.uint32]) -> tuple[Symbols, _OffsetMap]:
         symbols = self._table.take(codes)
         if not symbols.all():
             for code in np.unique(codes[symbols == _UNSEEN]).tolist():
-                self._learn(code)
+                self._add_character(code)
             symbols = self._table.take(codes)
 
         is_dropped = symbols == _DROPPED
         spaces = symbols == _SPACE
         is_dropped[1:] |= spaces[1:] & spaces[:-1]
-        dropped, several = np.flatnonzero(is_dropped), np.flatnonzero(symbols == _SEVERAL)
-        spellings = [self._several[code] for code in codes[several].tolist()]
-        symbols[several] = [spelling[0] for spelling in spellings]
+        dropped, expanded = np.flatnonzero(is_dropped), np.flatnonzero(symbols == _EXPANDED)
+        expansions = [self._expansions[code] for code in codes[expanded].tolist()]
+        symbols[expanded] = [expansion[0] for expansion in expansions]
         symbols = symbols[~is_dropped]
-        before = (several - dropped.searchsorted(several) + 1).repeat([len(each) - 1 for each in spellings])
-        if spellings:
-            symbols = np.insert(symbols, before, [symbol for each in spellings for symbol in each[1:]])
-        origins = _Origins(before + np.arange(len(before)), dropped - np.arange(len(dropped)))
+        before = (expanded - dropped.searchsorted(expanded) + 1).repeat(
+            [len(each) - 1 for each in expansions]
+        )
+        if expansions:
+            symbols = np.insert(symbols, before, [symbol for each in expansions for symbol in each[1:]])
+        offsets = _OffsetMap(before + np.arange(len(before)), dropped - np.arange(len(dropped)))
 
-        joined = symbols[1:] & symbols[:-1] & _STARTS
-        symbols[1:] ^= joined
-        symbols[:-1] ^= joined * _ENDS
-        return symbols, origins
+        # A word character has both flags. Clear them between neighbours in one word.
+        same_word = symbols[1:] & symbols[:-1] & _STARTS
+        symbols[1:] ^= same_word
+        symbols[:-1] ^= same_word * _ENDS
+        return symbols, offsets
 
-    def _learn(self, code: int) -> None:
-        spelling = [
+    def _add_character(self, code: int) -> None:
+        expansion = [
             self._alphabet.get(letter, _OTHER) | (_STARTS | _ENDS if joins_words(letter) else 0)
             for letter in fold_character(chr(code))
         ]
-        if len(spelling) > 1:
-            self._several[code] = spelling
-            self._table[code] = _SEVERAL
+        if len(expansion) > 1:
+            self._expansions[code] = expansion
+            self._table[code] = _EXPANDED
         else:
-            self._table[code] = spelling[0] if spelling else _DROPPED
+            self._table[code] = expansion[0] if expansion else _DROPPED

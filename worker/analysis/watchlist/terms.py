@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from absa_nn import AbsaError
-from worker.analysis.watchlist.hashtags import squeeze
+from worker.analysis.watchlist.hashtags import hashtag_form
 from worker.ingest.folding import fold
 from worker.sections import EntitySettings
 
@@ -58,7 +58,7 @@ class Terms:
             for account in entity.accounts
             if (handle := fold(account).lstrip("@")) and "\0" not in handle
         ]
-        aliases = _undisputed(spellings) | self.aliases
+        aliases = _unambiguous(spellings) | self.aliases
         # "acme" finds "@acme" too, and a second match for it would only cost time.
         needed = {
             alias: name
@@ -67,11 +67,13 @@ class Terms:
         }
         self.in_text = _by_phrase(needed, others)
 
-        # A handle is not a hashtag, and an alias that needs no squeezing comes before one that does.
-        tags = [(squeeze(alias), name) for alias, name in self.aliases.items() if not alias.startswith("@")]
+        # A handle is not a hashtag, and an alias already in hashtag form wins over one that is not.
+        tags = [
+            (hashtag_form(alias), name) for alias, name in self.aliases.items() if not alias.startswith("@")
+        ]
         exact = {tag: name for tag, _ in tags if (name := self.aliases.get(f"#{tag}", self.aliases.get(tag)))}
         self.in_hashtags = _by_phrase(
-            _undisputed(tags) | exact, [(squeeze(phrase), term) for phrase, term in others]
+            _unambiguous(tags) | exact, [(hashtag_form(phrase), term) for phrase, term in others]
         )
 
 
@@ -95,13 +97,13 @@ def _spellings(alias: str) -> Iterator[str]:
     if "'" in alias and (bare := fold(alias.replace("'", ""))):
         yield bare
     if " " in alias and not alias.startswith(("@", "#")):
-        yield f"@{squeeze(alias)}"
+        yield f"@{hashtag_form(alias)}"
     if "\u0621" <= alias[0] <= "\u064a" and len(alias) > 3:
         yield from (prefix + alias for prefix in _ARABIC_PREFIXES)
 
 
-def _undisputed(claims: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """A spelling of our own making goes to nobody if two entities could be meant."""
+def _unambiguous(claims: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """A generated spelling is dropped if two entities could be meant."""
     names = defaultdict(set)
     for phrase, name in claims:
         names[phrase].add(name)

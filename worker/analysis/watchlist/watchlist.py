@@ -1,4 +1,4 @@
-"""Who a post is about: the watched entities that it names, and the keywords of the user's own aspects."""
+"""Who a post is about: the watched entities in its fields and text, and the user's aspect keywords."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ from absa_nn import AbsaError
 from absa_nn.columns import NOWHERE, Places
 from absa_nn.ragged import bounds, covered
 from worker.analysis.watchlist.hashtags import HashtagScanner
-from worker.analysis.watchlist.scanner import Hits, Joined, Scanner
+from worker.analysis.watchlist.scanner import JoinedTexts, Scanner, Spans
 from worker.analysis.watchlist.terms import Kind, Term, Terms, unique_owners
 from worker.ingest.feeds.post import Deletion, Post
 from worker.ingest.folding import fold
@@ -37,8 +37,8 @@ class Watchlist:
                 )
         terms = Terms(entities, aspects)
         self._scanner = Scanner(["#", *terms.in_text]) if terms.in_text else None
-        self._hashtags = HashtagScanner(list(terms.in_hashtags), first_number=1 + len(terms.in_text))
-        self._meanings = _Meanings([[], *terms.in_text.values(), *terms.in_hashtags.values()])
+        self._hashtags = HashtagScanner(list(terms.in_hashtags), first_label=1 + len(terms.in_text))
+        self._terms = _TermTable([[], *terms.in_text.values(), *terms.in_hashtags.values()])
 
         # Ids are exact, since some differ only in case. Names and aliases are not.
         ids = unique_owners("id", ((key, name) for name, entity in entities.items() for key in entity.ids))
@@ -62,18 +62,18 @@ class Watchlist:
         """The mentions of entities, which never overlap, and the keywords, both in text order."""
         if self._scanner is None:
             return NOWHERE, NOWHERE
-        joined = Joined(texts)
-        hits = self._scanner.scan(joined)
-        hits = self._hashtags.scan(joined.text, hits.ends[hits.labels == _HASH].tolist()).then(hits)
-        hits = _outside_links(hits.where(hits.labels != _HASH), joined)
-        aliases, exclusions, keywords = self._meanings.by_kind(hits.in_text_order())
+        joined = JoinedTexts(texts)
+        spans = self._scanner.scan(joined)
+        spans = self._hashtags.scan(joined.text, spans.ends[spans.labels == _HASH].tolist()).concat(spans)
+        spans = _outside_links(spans.where(spans.labels != _HASH), joined)
+        aliases, exclusions, keywords = self._terms.by_kind(spans.in_text_order())
         if len(exclusions.labels):
             aliases = _not_excluded(aliases, exclusions, joined)
         mentions = _mentions(aliases, joined)
         if not len(keywords.labels):
-            return self._meanings.named(mentions, joined), NOWHERE
+            return self._terms.per_text(mentions, joined), NOWHERE
         keywords = _keywords(keywords, mentions, joined)
-        return self._meanings.named(mentions, joined), self._meanings.named(keywords, joined)
+        return self._terms.per_text(mentions, joined), self._terms.per_text(keywords, joined)
 
 
 class EntityMatches:
@@ -139,64 +139,64 @@ def _select(places: Places, chosen: list[bool]) -> Places:
     return Places(texts, places.starts[kept], places.ends[kept], list(compress(places.names, kept.tolist())))
 
 
-class _Meanings:
-    """The terms that each numbered phrase stands for."""
+class _TermTable:
+    """The terms that each phrase stands for, by the phrase's index."""
 
     def __init__(self, by_phrase: Sequence[Sequence[Term]]) -> None:
         terms = [term for own in by_phrase for term in own]
-        self._edges = bounds(map(len, by_phrase))
+        self._bounds = bounds(map(len, by_phrase))
         self._kinds = np.array([term.kind for term in terms])
         self._names, self._labels = np.unique(
             np.array([term.name for term in terms], object), return_inverse=True
         )
 
-    def by_kind(self, hits: Hits) -> Iterable[Hits]:
-        """From hits of phrases to hits of names, for each kind of term in turn."""
-        first, end = self._edges[hits.labels], self._edges[hits.labels + 1]
+    def by_kind(self, spans: Spans) -> Iterable[Spans]:
+        """Relabels spans from phrases to names, and splits them by the kind of term."""
+        first, end = self._bounds[spans.labels], self._bounds[spans.labels + 1]
         terms = covered(first, end)
-        named = Hits(self._labels[terms], hits.starts.repeat(end - first), hits.ends.repeat(end - first))
+        named = Spans(self._labels[terms], spans.starts.repeat(end - first), spans.ends.repeat(end - first))
         kinds = self._kinds[terms]
         return (named.where(kinds == kind.value) for kind in Kind)
 
-    def named(self, hits: Hits, joined: Joined) -> Places:
-        texts = joined.texts_at(hits.starts)
+    def per_text(self, spans: Spans, joined: JoinedTexts) -> Places:
+        texts = joined.texts_at(spans.starts)
         shift = joined.starts[texts]
-        return Places(texts, hits.starts - shift, hits.ends - shift, self._names[hits.labels].tolist())
+        return Places(texts, spans.starts - shift, spans.ends - shift, self._names[spans.labels].tolist())
 
 
 def _account(written: str) -> str:
     return written.strip().removeprefix("@").lower()
 
 
-def _outside_links(hits: Hits, joined: Joined) -> Hits:
+def _outside_links(spans: Spans, joined: JoinedTexts) -> Spans:
     edges = [edge for links in _LINKS for link in links.finditer(joined.text) for edge in (0, *link.span())]
-    return hits.where(Hits.from_flat(edges).reach(hits.starts) <= hits.starts) if edges else hits
+    return spans.where(Spans.from_flat(edges).furthest_end(spans.starts) <= spans.starts) if edges else spans
 
 
-def _not_excluded(aliases: Hits, exclusions: Hits, joined: Joined) -> Hits:
-    """An exclusion cancels the mentions that it touches. One that touches none cancels all its entity's."""
-    named, excluded = (hits.apart_by_label(len(joined.text)) for hits in (aliases, exclusions))
-    lone = exclusions.where(~excluded.touches(named))
+def _not_excluded(aliases: Spans, exclusions: Spans, joined: JoinedTexts) -> Spans:
+    """An exclusion cancels the mentions it overlaps or, if there are none, its entity in that text."""
+    named, excluded = (spans.shifted_by_label(len(joined.text)) for spans in (aliases, exclusions))
+    lone = exclusions.where(~excluded.overlaps(named))
     texts = joined.texts_at(lone.starts)
-    whole_texts = Hits(lone.labels, joined.starts[texts], joined.starts[texts + 1])
-    return aliases.where(~named.touches(excluded.then(whole_texts.apart_by_label(len(joined.text)))))
+    whole_texts = Spans(lone.labels, joined.starts[texts], joined.starts[texts + 1])
+    return aliases.where(~named.overlaps(excluded.concat(whole_texts.shifted_by_label(len(joined.text)))))
 
 
-def _mentions(aliases: Hits, joined: Joined) -> Hits:
-    """Each takes in the @ or # before it. The domain of a mail address is none."""
+def _mentions(aliases: Spans, joined: JoinedTexts) -> Spans:
+    """A mention includes the @ or # before it. The domain of a mail address is not a mention."""
     codes = joined.codes
     starts = aliases.starts - (codes[aliases.starts - 1, None] == _SIGILS).any(1)
     kept = (codes[starts] != ord("@")) | (codes[starts - 1] <= ord(" "))
     kept[~kept] = [not _MAIL_DOMAIN.match(joined.text, start) for start in starts[~kept].tolist()]
-    kept[kept] = aliases.where(kept).first_come()
+    kept[kept] = aliases.where(kept).without_overlaps()
     mentions = aliases._replace(starts=starts).where(kept)
     mentions.starts[1:] = np.maximum(mentions.starts[1:], mentions.ends[:-1])  # the # of "C#" is taken
     return mentions
 
 
-def _keywords(keywords: Hits, mentions: Hits, joined: Joined) -> Hits:
+def _keywords(keywords: Spans, mentions: Spans, joined: JoinedTexts) -> Spans:
     """The King of Burger King is a name, not a keyword. An aspect's keywords do not overlap each other."""
-    keywords = keywords.where(keywords.ends > mentions.reach(keywords.starts))
+    keywords = keywords.where(keywords.ends > mentions.furthest_end(keywords.starts))
     by_aspect = keywords.labels.argsort(kind="stable")
-    kept = keywords.apart_by_label(len(joined.text)).where(by_aspect).first_come()
+    kept = keywords.shifted_by_label(len(joined.text)).where(by_aspect).without_overlaps()
     return keywords.where(np.sort(by_aspect[kept]))

@@ -55,7 +55,7 @@ def command(
 
     # On a terminal, the records themselves show the progress.
     with FileReader(reading, settings.limits, progress=not sys.stdout.isatty()) as reader:
-        from absa_nn import Analyzer  # last, so that a slip in the command is reported at once
+        from absa_nn import Analyzer  # last, so that a mistake in the command is reported at once
 
         analyzer = Analyzer.load(model or settings.model, device=settings.device)
         if not (reading.domain or topic) and len(analyzer.domains) == 1:

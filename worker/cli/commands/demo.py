@@ -35,7 +35,7 @@ def command(
     """
     require_extra("demo")
     for file in files:
-        file.stat()  # a slip should not wait for Kafka to start
+        file.stat()  # a wrong path should not wait for Kafka to start
     from worker.local.demo.run import run_demo
     from worker.local.stack import exit_on_signals
 

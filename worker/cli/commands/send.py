@@ -50,13 +50,15 @@ def command(
     inputs = [source.topic for source in settings.inputs]
     labelled = labelled or bool(reading.file and reading.file.suffix.lower() == ".xml" and not reading.type)
     # The settings' model may be on the workers' machines alone.
-    is_here = model or not settings.model or settings.model.exists()
-    aspects = stored_aspects(model or settings.model) if is_here and (reading.domain or labelled) else {}
+    model_is_local = model or not settings.model or settings.model.exists()
+    aspects = (
+        stored_aspects(model or settings.model) if model_is_local and (reading.domain or labelled) else {}
+    )
     if aspects and reading.domain and reading.domain not in aspects:
-        fault = f"unknown domain {reading.domain[:80]!r}: the model has {', '.join(aspects)}"
+        problem = f"unknown domain {reading.domain[:80]!r}: the model has {', '.join(aspects)}"
         if model or topic in inputs:
-            raise AbsaError(f"{fault}. If another will read these posts, name it with --model")
-        click.echo(f"{fault}, so only another can read these posts", err=True)
+            raise AbsaError(f"{problem}. If another will read these posts, name it with --model")
+        click.echo(f"{problem}, so only another can read these posts", err=True)
 
     if labelled:
         sent, bad_rows = send_corpus(settings, reading, topic, lang, aspects)

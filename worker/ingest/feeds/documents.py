@@ -11,7 +11,7 @@ from worker.ingest.feeds.errors import InvalidMessage, wrong_type
 
 Document = dict[str, Any]
 
-# The first two branches step over an escaped backslash and a whole pair, so that the third is a lone half.
+# The first two branches skip an escaped backslash and a whole pair, so the third is a lone surrogate.
 _SURROGATE = re.compile(rb"(?i)\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})")
 _DOT = re.compile(r"(?<!\\)\.")
 
@@ -21,7 +21,7 @@ def parse(data: bytes) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
-        # Clients that cut a text in UTF-16 leave half an emoji behind. That should not cost the post.
+        # Clients that cut a text in UTF-16 leave half an emoji behind. The post is still good.
         data = _SURROGATE.sub(lambda match: rb"\ufffd" if match[1] else match[0], data.removeprefix(BOM_UTF8))
     try:
         return orjson.loads(data)
@@ -57,7 +57,7 @@ def items(value: Any, *keys: str) -> list[Any]:
 
 
 class FieldMapping:
-    """Picks fields out of a document, each from the first of its dotted paths that holds something."""
+    """Picks fields out of a document, each from the first of its dotted paths that has a value."""
 
     def __init__(self, paths: Mapping[str, str | Sequence[str]]) -> None:
         self._paths = [

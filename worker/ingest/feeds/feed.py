@@ -29,6 +29,7 @@ class Format(NamedTuple):
     page: Callable[[Document], list[Any] | None] | None = None
 
 
+# By the names that the settings use.
 FORMATS = {
     "x_v1": Format(social.x_v1),
     "x_v2": Format(social.x_v2, social.x_v2_page),
@@ -65,7 +66,7 @@ class Feed:
         self._max_entity = limits.max_entity_length
 
     def read(self, value: bytes | None, key: bytes | None = None) -> list[Item]:
-        """One item, or several for an API's list response. InvalidMessage refuses the whole message."""
+        """One item, or several for an API's list response. One bad post raises InvalidMessage for all."""
         if value is None:
             return [_deletion(key) if self._tombstones_delete else TOMBSTONE]
         if len(value) > self._max_bytes:
@@ -98,7 +99,7 @@ class Feed:
                 f"the message lists {len(page):,} posts, over the limit of {MAX_PAGE_POSTS:,}"
             )
         found = []
-        length = 0  # reposts share their original's text, so a page can unfold to more than its size
+        length = 0  # reposts share their original's text, so a page's texts can exceed its size
         for document in page:
             found.append(item := self._item(as_document("a listed post", document), operation))
             length += len(item.text) if isinstance(item, Post) else 0
@@ -120,7 +121,7 @@ class Feed:
         if operation == "d" or ((flag := values.get("deleted")) is not None and read_flag("deleted", flag)):
             return _deletion(values.get("id"))
         if self._format and values.get("rating_only") and not values["text"]:
-            # An edit that takes the words back takes their opinions with it.
+            # An edit that removes the text removes its opinions too.
             edited = values.get("id") and (values.get("edited") or operation == "u")
             return _deletion(values["id"]) if edited else NO_TEXT
 

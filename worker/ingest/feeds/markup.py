@@ -14,14 +14,14 @@ _BLOCKS = frozenset(
 _LINES = frozenset({"li", "tr"})
 _HIDDEN = frozenset({"script", "style"})
 _INLINE = ("a", "b", "br", "em", "i", "img", "input", "span", "strong", "u")
-# Shops put a few tags into text that is otherwise unescaped, where "price<value" opens none.
+# Shops put a few tags into text that is otherwise unescaped, where "price<value" is not a tag.
 _BARE_BRACKET = re.compile(
     rf"(?i)<(?!/?(?:{'|'.join(sorted({*_BLOCKS, *_LINES, *_HIDDEN, *_INLINE}))})(?:\s*/?|\s[^<>=]*=[^<>]*)>)"
 )
 # No branch scans past a character that could start the same branch again, which keeps this linear.
 _MARKDOWN = re.compile(
     r"""
-      ^>(?!!).*\n*                                          # someone else's words
+      ^>(?!!).*\n*                                          # a quotation
     | ^\#{1,6}[ ]+ | &\#x200B; | >! | !<
     | \\(?P<escaped>[!-/:-@\[-`{-~])
     | \[(?P<label>[^\[\]\n]*)\]\((?:[^()\s]|\([^()\s]*\))*+\)
@@ -81,7 +81,7 @@ class _TextCollector:
 
     def __init__(self) -> None:
         self.parts: list[str] = []
-        self._gap = ""  # owed before the next words
+        self._gap = ""  # the line break to write before the next text
         self._hidden = False
 
     def start(self, tag: str, attributes: object) -> None:

@@ -1,4 +1,4 @@
-"""What a message can turn out to be, and the checks that every post passes, whatever its feed."""
+"""A message's contents (post, deletion or skip), and the checks that every post passes, whatever its feed."""
 
 import re
 from datetime import datetime
@@ -77,15 +77,15 @@ def make_post(values: Values, max_text_length: int, max_entity_length: int) -> P
     )
 
 
-def id_of_row(key: bytes | None, place_in_message: int) -> str | None:
+def id_of_row(key: bytes | None, index_in_message: int) -> str | None:
     """A file's row with no id is known by its key, so that `analyze` and `send` give it the same one."""
     if key and _ROW_KEY.fullmatch(key):
-        return key.decode() + (f"-{place_in_message}" if place_in_message else "")
+        return key.decode() + (f"-{index_in_message}" if index_in_message else "")
     return None
 
 
 def read_name(field: str, value: object, max_length: int = MAX_ID_LENGTH) -> str | None:
-    """A string as written or a whole number's digits. A blank one is none."""
+    """A string as written or a whole number's digits. A blank string is None."""
     if type(value) is str:
         if len(value) > max_length:
             raise InvalidMessage(f"{field} has {len(value):,} characters, over the limit of {max_length:,}")

@@ -1,4 +1,4 @@
-"""The review sites' formats: a field mapping each, and what a mapping cannot say."""
+"""The review sites' formats: a field mapping each, and code for what a mapping cannot express."""
 
 from hashlib import blake2b
 from typing import Any
@@ -70,7 +70,7 @@ _TRANSLATED, _ORIGINAL = "(Translated by Google)", "(Original)"
 
 
 def yelp(review: Document) -> Values:
-    return _finish(_YELP(review), known="business_id" in review)
+    return _finish(_YELP(review), recognised="business_id" in review)
 
 
 def amazon_2018(review: Document) -> Values:
@@ -85,7 +85,7 @@ def _amazon(values: Values, review: Document) -> Values:
     for field in ("title", "text"):
         values[field] = values[field] and from_loose_html(string(values[field]))
     values["entity_hints"] = [review.get("asin")]  # the variant, where the entity is its parent
-    return _finish(values, known=values["entity"] is not None)
+    return _finish(values, recognised=values["entity"] is not None)
 
 
 def google_business(review: Document) -> Values:
@@ -100,7 +100,7 @@ def google_business(review: Document) -> Values:
     name = read_name("name", review.get("name")) or ""
     if location := name.partition("locations/")[2].partition("/")[0]:
         values["entity"], values["entity_hints"] = f"locations/{location}", [location]
-    return _finish(values, known="starRating" in review)
+    return _finish(values, recognised="starRating" in review)
 
 
 def google_play(review: Document) -> Values:
@@ -110,12 +110,12 @@ def google_play(review: Document) -> Values:
     title, _, body = (original if original.strip() else string(dig(comment, "text"))).partition("\t")
     values.update(id=review.get("reviewId"), author=review.get("authorName"), title=title or None)
     values["text"] = body or None
-    return _finish(values, known="comments" in review and "reviewId" in review)
+    return _finish(values, recognised="comments" in review and "reviewId" in review)
 
 
 def app_store_connect(message: Document) -> Values:
     review = message.get("data", message)
-    return _finish(_APP_STORE(review), known=dig(review, "type") == "customerReviews")
+    return _finish(_APP_STORE(review), recognised=dig(review, "type") == "customerReviews")
 
 
 def app_store_page(message: Document) -> list[Any] | None:
@@ -128,19 +128,19 @@ def trustpilot(review: Document) -> Values:
     values["entity_hints"] = [dig(review, "businessUnit", key) for key in ("identifyingName", "displayName")]
     if review_id := read_name("id", values["id"]):
         values["url"] = f"https://www.trustpilot.com/reviews/{review_id}"
-    return _finish(values, known="stars" in review)
+    return _finish(values, recognised="stars" in review)
 
 
 def reviews_page(message: Document) -> list[Any] | None:
     return reviews if type(reviews := message.get("reviews")) is list else None
 
 
-def _finish(values: Values, *, known: bool) -> Values:
-    """`known` says that the message is of this format, so that one of another is refused, not skipped."""
+def _finish(values: Values, *, recognised: bool) -> Values:
+    """With no text, a `recognised` review is skipped. Any other message is refused as another format."""
     values["text"] = text = titled(values.pop("title", None), values["text"])
-    values["rating_only"] = known and not text
+    values["rating_only"] = recognised and not text
     if values.get("id") is None and type(values["author"]) is str and type(values.get("entity")) is str:
-        # With no id of its own, a review is known by who said what of which product, and when.
+        # With no id of its own, a review is identified by its author, product, time and text.
         time = read_name("created_at", values["created_at"])
         identity = repr((values["author"], values["entity"], time, text))
         values["id"] = blake2b(identity.encode(), digest_size=12).hexdigest()

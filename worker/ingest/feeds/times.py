@@ -29,16 +29,16 @@ class AmbiguousDate(InvalidMessage):
 
 
 def read_time(value: object, day_first: bool | None = None) -> datetime | None:
-    """A time with no zone is UTC, and a bare date is midnight. A blank is none."""
+    """A time with no zone is UTC, and a bare date is midnight. A blank string is None."""
     try:
         if type(value) is str:
             try:
                 # Some runs of ten or more digits would pass for a date and an hour.
-                time = _spelled(value, day_first) if value.isdigit() else datetime.fromisoformat(value)
+                time = _from_text(value, day_first) if value.isdigit() else datetime.fromisoformat(value)
             except ValueError:
                 if not value.strip():
                     return None
-                time = _spelled(value.strip(), day_first)
+                time = _from_text(value.strip(), day_first)
         elif type(value) is int or type(value) is float:
             return _from_epoch(value)
         elif isinstance(value, datetime):
@@ -62,7 +62,7 @@ def from_kafka_timestamp(milliseconds: int | None) -> datetime | None:
 
 
 def shows_day_first(value: str) -> bool | None:
-    """Whether a date such as 25/02/2024 puts the day first. None if it does not tell."""
+    """Whether a date such as 25/02/2024 puts the day first. None if it is ambiguous."""
     if match := _NUMERIC_DATE.search(value[:_MAX_LENGTH]):
         first, second = int(match[1]), int(match[3])
         if (first > 12) != (second > 12):
@@ -71,14 +71,14 @@ def shows_day_first(value: str) -> bool | None:
 
 
 def _from_epoch(number: float) -> datetime:
-    """Seconds, milliseconds, microseconds or nanoseconds: from March 1973 on, their ranges do not meet."""
+    """Seconds, milliseconds, microseconds or nanoseconds: from March 1973 on, their ranges do not overlap."""
     for _ in range(3):
         if abs(number) >= 1e11:
             number //= 1000
     return EPOCH + timedelta(0, number // 1)
 
 
-def _spelled(value: str, day_first: bool | None) -> datetime:
+def _from_text(value: str, day_first: bool | None) -> datetime:
     if len(value) > _MAX_LENGTH:
         raise ValueError
     if _EPOCH_DIGITS.fullmatch(value) and not (len(value) == 14 and value.startswith(("19", "20"))):
@@ -95,21 +95,21 @@ def _spelled(value: str, day_first: bool | None) -> datetime:
     day_first = bool(match and day_first)
     clock = _CLOCK.search(value)
     if not clock or value.count(":") > clock[0].count(":") + bool(_ZONE_OFFSET.search(value, clock.end())):
-        return _parsed(value, day_first)
-    # dateutil costs more than the model does. So it reads only the day, the zone and any AM or PM, which many
-    # posts share, around a stand-in for the time that AM and PM bear on in the same way.
+        return _parse_cached(value, day_first)
+    # dateutil costs more than the model does, so its results are cached. To make the cache hit, the clock is
+    # replaced by a placeholder hour on which AM and PM have the same effect, and added back afterwards.
     hour = int(clock[1])
-    stand_in = hour if hour % 12 == 0 else hour // 12 * 12 + 1
-    start = _parsed(f"{value[: clock.start()]}{stand_in}:00{value[clock.end() :]}", day_first)
-    return start + timedelta(0, (hour - stand_in) * 3600 + int(clock[2]) * 60 + int(clock[3] or 0))
+    placeholder = hour if hour % 12 == 0 else hour // 12 * 12 + 1
+    start = _parse_cached(f"{value[: clock.start()]}{placeholder}:00{value[clock.end() :]}", day_first)
+    return start + timedelta(0, (hour - placeholder) * 3600 + int(clock[2]) * 60 + int(clock[3] or 0))
 
 
 @lru_cache(maxsize=16384)
-def _parsed(value: str, day_first: bool) -> datetime:
+def _parse_cached(value: str, day_first: bool) -> datetime:
     from dateutil import parser  # slow to import, and feeds never need it
 
     value = _ZONE_NOISE.sub("", _CJK_DATE.sub(r"\1-\2-\3 ", value))
-    # dateutil fills in what is missing, so a part that follows the default was not there.
+    # dateutil fills in what is missing, so two defaults give two results if a part is missing.
     time, check = (
         parser.parse(value, default=default, dayfirst=day_first, tzinfos=_zone_offset)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))

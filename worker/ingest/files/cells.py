@@ -34,20 +34,20 @@ def encode_post(post: Mapping[str, Any]) -> bytes:
 
 class CellReader:
     def __init__(
-        self, places: Mapping[str, int], day_first: bool | None, look_ahead: Callable[[], bool | None]
+        self, columns: Mapping[str, int], day_first: bool | None, find_date_order: Callable[[], bool | None]
     ) -> None:
-        """`look_ahead` searches the whole table for a date that shows whether days come first."""
-        self._places = places
+        """`find_date_order` searches the whole table for a date that shows whether days come first."""
+        self._columns = columns
         self._day_first = day_first
-        self._look_ahead = look_ahead
+        self._find_date_order = find_date_order
 
     def post(self, cells: list[str], where: str) -> bytes:
         post: dict[str, Any] = {}
-        for field, place in self._places.items():
-            cell = cells[place].strip()
+        for field, column in self._columns.items():
+            cell = cells[column].strip()
             if field == "text" or cell.lower() not in _BLANKS:
                 post[field] = cell
-        if not post["text"] and _is_decoration(cells):
+        if not post["text"] and _is_summary_row(cells):
             return b""  # a row of units or of sums
         if "title" in post:
             post["text"] = titled(post.pop("title"), post["text"])
@@ -67,7 +67,7 @@ class CellReader:
         try:
             return read_time(cell, self._day_first)
         except AmbiguousDate:
-            self._day_first = self._look_ahead()
+            self._day_first = self._find_date_order()
         if self._day_first is None:
             raise AbsaError(f"{where}: {cell!r} can be read two ways: add --day-first or --month-first")
         return read_time(cell, self._day_first)
@@ -83,6 +83,6 @@ def _rating(cell: str) -> float:
     return int(rating) if rating.is_integer() else rating
 
 
-def _is_decoration(cells: list[str]) -> bool:
+def _is_summary_row(cells: list[str]) -> bool:
     words = [cell.strip(" :").lower() for cell in cells]
     return words[0] in _TOTALS or _BLANKS.issuperset(words)

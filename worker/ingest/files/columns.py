@@ -40,8 +40,8 @@ class ColumnNames:
             if field not in chosen
         } | {field: [column_key(name)] for field, name in self.chosen.items()}
 
-    def places(self, header: Sequence[str]) -> dict[str, int]:
-        """For each field that the header has, its column."""
+    def locate(self, header: Sequence[str]) -> dict[str, int]:
+        """The column index of each field that the header has."""
         found = [column_key(name[:100]) for name in header]
         return {
             field: found.index(key)

@@ -1,4 +1,4 @@
-"""Cuts a JSON file into its messages without parsing them, so that a bad one costs only itself."""
+"""Splits a JSON file into its messages without parsing them, so that a bad one spoils no other."""
 
 import re
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from worker.ingest.feeds.wrappers import CONFLUENT_HEADER_BYTES
 from worker.ingest.files.text import CHUNK_BYTES, Text
 
 # An array of objects, or objects spread over lines. Anything else is JSON Lines, perhaps with a bad start.
-_SPREAD = re.compile(r'\[\s*+(\{|\]?\s*$)|\{([^\n]*[\[{,])?[ \t]*\n\s*("|\{[ \t]*\n)')
-# No string spans lines, so a missing quote does not turn the rest of the file inside out.
+_MULTILINE = re.compile(r'\[\s*+(\{|\]?\s*$)|\{([^\n]*[\[{,])?[ \t]*\n\s*("|\{[ \t]*\n)')
+# No string spans lines, so a missing quote does not spoil the rest of the file.
 _STRING = r'"(?:[^"\\\n]++|\\.)*+["\n]'
 _TO_NEXT_BRACKET = re.compile(rf'(?:[^\[\]{{}}"]++|{_STRING})*+([\[\]{{}}])?')
 _SCALAR = re.compile(rf'(?:{_STRING}|[^\s,\[\]{{}}"]++)(?=[\s\S])')
@@ -18,7 +18,7 @@ _GAP = re.compile(r"[\s,]*")
 
 
 def json_rows(text: Text) -> Iterator[tuple[int, bytes]]:
-    return _values(text) if _SPREAD.match(text.start()) else _lines(text)
+    return _values(text) if _MULTILINE.match(text.start()) else _lines(text)
 
 
 def _lines(text: Text) -> Iterator[tuple[int, bytes]]:
@@ -39,18 +39,18 @@ def _values(text: Text) -> Iterator[tuple[int, bytes]]:
         # An open value is scanned again from its start, so a long one waits until it has doubled.
         pending += chunk + "".join(islice(chunks, len(pending) // CHUNK_BYTES))
         rows = []
-        place = 0
-        while (start := _end_of(_GAP, pending, place)) < len(pending):
+        position = 0
+        while (start := _end_of(_GAP, pending, position)) < len(pending):
             if pending[start] == ("]" if in_array else "["):
                 in_array, end = not in_array, start + 1
             elif end := _end_of_value(pending, start):
                 row = pending[start:end].encode(errors="surrogateescape")
-                rows.append((line + pending.count("\n", place, start), row))
+                rows.append((line + pending.count("\n", position, start), row))
             else:
                 break
-            line += pending.count("\n", place, end)
-            place = end
-        line += pending.count("\n", place, start)
+            line += pending.count("\n", position, end)
+            position = end
+        line += pending.count("\n", position, start)
         pending = pending[start:]
         for count, numbered_row in enumerate(rows, 1):
             text.is_drained = count == len(rows)

@@ -86,7 +86,7 @@ def file_argument(*, required: bool) -> Callable[[Command], Command]:
 
 
 def reading_options(command: Command) -> Command:
-    """An option for each field of FileOptions, but for the file."""
+    """An option for each field of FileOptions, except the file."""
     options = [
         click.option("--format", metavar="NAME", help="The feed's format: json, x_v2, mastodon, yelp, ..."),
         click.option(

@@ -29,7 +29,7 @@ BATCH_BYTES = 4 << 20
 
 
 class Row(Struct, array_like=True, gc=False):
-    """A message, for the pipeline."""
+    """A file's row, with the fields of a Kafka message that the pipeline reads."""
 
     key: bytes | None
     value: bytes | None
@@ -37,8 +37,8 @@ class Row(Struct, array_like=True, gc=False):
     timestamp: int | None = None
 
 
-class _Source(io.FileIO):
-    """A file or a pipe that calls back before a read that would have to wait."""
+class _NotifyingFile(io.FileIO):
+    """A file or a pipe that calls back before a read that would block."""
 
     before_waiting: Callable[[], None] | None = None
 
@@ -49,15 +49,15 @@ class _Source(io.FileIO):
 
 
 class FileReader:
-    """A context manager."""
-
     def __init__(self, options: FileOptions, limits: LimitSettings, *, progress: bool = True) -> None:
         self.name = str(options.file or "stdin")
         self.bad_rows = 0
         self._options = options
         self._max_line_length = limits.max_message_bytes
         self._exits = ExitStack()
-        self._source = _Source(self.name) if options.file else _Source(sys.stdin.fileno(), closefd=False)
+        self._source = (
+            _NotifyingFile(self.name) if options.file else _NotifyingFile(sys.stdin.fileno(), closefd=False)
+        )
         self._stream: io.BufferedReader = io.BufferedReader(self._source)
         self._exits.enter_context(self._stream)
         status = os.fstat(self._stream.fileno())
@@ -84,21 +84,21 @@ class FileReader:
         tqdm.write(f"{self.name}: line {line}: {reason}", sys.stderr)
 
     def batches(self, before_waiting: Callable[[], None] | None = None) -> Iterator[list[Row]]:
-        """A pipe's rows are handed on as they come, and `before_waiting` is called when it runs dry.
+        """A pipe's rows are yielded as they come, and `before_waiting` is called before a read blocks.
 
         A row's key is a hash of the rows up to it. So identical rows differ, the rows of different files
         differ, and a file that is read again, or has grown, gives the same keys.
         """
         self._source.before_waiting = before_waiting
         text = self._text(self._stream)
-        so_far = blake2b(digest_size=12)
+        running_hash = blake2b(digest_size=12)
         batch: list[Row] = []
         size = 0
         try:
             for line, value in self._messages(text):
                 if value and not value.isspace():
-                    so_far.update(value)
-                    batch.append(Row(b"row-" + so_far.hexdigest().encode(), value, line))
+                    running_hash.update(value)
+                    batch.append(Row(b"row-" + running_hash.hexdigest().encode(), value, line))
                     size += len(value)
                 waiting = self._is_pipe and text.is_drained
                 if len(batch) >= BATCH_ROWS or size >= BATCH_BYTES or (waiting and batch):
@@ -114,7 +114,7 @@ class FileReader:
         return Text(stream, self.name, self._options.encoding, self._max_line_length)
 
     def _messages(self, text: Text) -> Iterator[tuple[int, bytes]]:
-        """A blank or bad row is empty, which still lets a pipe's batch go."""
+        """A blank or bad row is empty, so that a pipe's pending batch is still flushed."""
         readers = {"json": json_rows, "csv": self._table_rows, "text": self._text_rows}
         return readers[self._options.file_type](text)
 
@@ -124,25 +124,25 @@ class FileReader:
                 if "\0" in line:
                     raise InvalidMessage("it holds NUL, as binary and UTF-16 files do: see --encoding")
                 yield number, encode_post({"text": line.strip()}) if line.strip() else b""
-            except InvalidMessage as refusal:
-                self.report(number, refusal)
+            except InvalidMessage as error:
+                self.report(number, error)
                 yield number, b""
 
     def _table_rows(self, text: Text) -> Iterator[tuple[int, bytes]]:
         names = ColumnNames(self._options.fields)
         table = Table(text, names)
-        columns = {field: table.header[place] for field, place in table.places.items()}
+        columns = {field: table.header[index] for field, index in table.columns.items()}
         if any(field != name and field not in names.chosen for field, name in columns.items()):
             chosen = ", ".join(f"{field}={name!r}" for field, name in columns.items())
             tqdm.write(f"{self.name}: reading {chosen} (--field changes that)", sys.stderr)
-        reader = CellReader(table.places, self._options.day_first, lambda: self._find_date_order(names))
+        reader = CellReader(table.columns, self._options.day_first, lambda: self._find_date_order(names))
         for number, cells in table.rows():
             try:
                 if isinstance(cells, InvalidMessage):
                     raise cells
                 yield number, reader.post(cells, f"{self.name}: line {number}") if cells else b""
-            except InvalidMessage as refusal:
-                self.report(number, refusal)
+            except InvalidMessage as error:
+                self.report(number, error)
                 yield number, b""
 
     def _find_date_order(self, names: ColumnNames) -> bool | None:
@@ -150,6 +150,6 @@ class FileReader:
             return None
         with self._options.file.open("rb") as stream:
             table = Table(self._text(stream), names)
-            place = table.places["created_at"]
+            column = table.columns["created_at"]
             rows = (cells for _, cells in table.rows() if cells and isinstance(cells, list))
-            return next((order for row in rows if (order := shows_day_first(row[place])) is not None), None)
+            return next((order for row in rows if (order := shows_day_first(row[column])) is not None), None)

@@ -26,7 +26,7 @@ Report = Callable[[int, InvalidMessage], None]
 async def send_file(
     settings: Settings, options: FileOptions, topic: str, lang: str | None = None
 ) -> tuple[int, int]:
-    """Give the number of messages sent, and of bad rows."""
+    """Returns the number of messages sent, and of bad rows."""
     maker = _MessageMaker(settings, options, topic, lang)
     with FileReader(options, settings.limits) as reader:
         sent = await _send(settings, topic, reader.batches(), maker, reader.report)
@@ -36,15 +36,15 @@ async def send_file(
 async def send_posts(
     settings: Settings, posts: Sequence[Mapping[str, Any]], topic: str, report: Report
 ) -> int:
-    """Posts of the `json` format. A bad one is reported by its place, from 1."""
+    """Posts of the `json` format. A bad one is reported by its number, counted from 1."""
     if not all(source.is_plain and not source.html for source in settings.inputs if source.topic == topic):
         raise AbsaError(f"these go as plain json posts, and {topic} is read otherwise: choose another topic")
     rows = []
     for number, post in enumerate(posts, 1):
         try:
             rows.append(Row(None, encode_post(post), number))
-        except InvalidMessage as refusal:
-            report(number, refusal)
+        except InvalidMessage as error:
+            report(number, error)
     batches = (rows[first : first + BATCH_ROWS] for first in range(0, len(rows), BATCH_ROWS))
     return await _send(
         settings, topic, batches, _MessageMaker(settings, FileOptions(None), topic, None), report
@@ -68,19 +68,19 @@ async def _send(
                     if any(len(key or b"") + len(value or b"") > limit for key, value in messages):
                         raise InvalidMessage(f"it is over the {limit:,} bytes that the topic takes")
                     records += messages
-                except InvalidMessage as refusal:
-                    report(row.offset, refusal)
+                except InvalidMessage as error:
+                    report(row.offset, error)
             await publish(producer, topic, records)
             sent += len(records)
     return sent
 
 
 class _MessageMaker:
-    """Rows go as they are, unless the options say that the worker would read them otherwise than we do."""
+    """Rows are sent unchanged, or as plain posts if the options differ from the topic's input settings."""
 
     def __init__(self, settings: Settings, options: FileOptions, topic: str, lang: str | None) -> None:
         target = next((source for source in settings.inputs if source.topic == topic), None)
-        if target is None:  # some other settings read it, so take the options' word for its format
+        if target is None:  # not an input in these settings, so the options give its format
             stated = FileOptions(options.file, options.type, format=options.format, wrappers=options.wrappers)
             target = stated.apply_to(InputSettings(topic="file"))
         self._source = options.apply_to(target)
@@ -92,7 +92,7 @@ class _MessageMaker:
                 f"these rows would be sent as plain json posts, and {topic} is read in another format: "
                 "send them to another topic, or set these options on its input"
             )
-        if self._converts:  # the worker will do its own part
+        if self._converts:  # the worker applies the input's own settings later
             self._source = options.apply_to(InputSettings(topic="file"))
         self._domain, self._lang = options.domain, lang
         self._feed = Feed(self._source, settings.limits)
@@ -102,17 +102,17 @@ class _MessageMaker:
         items = self._feed.read(row.value)
         if not self._converts:
             return [(self._key(items[0], row.key), row.value)]
-        return [record for place, item in enumerate(items) for record in self._converted(item, row, place)]
+        return [record for index, item in enumerate(items) for record in self._converted(item, row, index)]
 
-    def _converted(self, item: Item, row: Row, place: int) -> Iterator[Record]:
+    def _converted(self, item: Item, row: Row, index: int) -> Iterator[Record]:
         if isinstance(item, Skip):
             return
         if isinstance(item, Deletion):
             yield item.id.encode(), encode_post({"id": item.id, "deleted": True})
             return
         for earlier_id in item.replaces:
-            yield from self._converted(Deletion(earlier_id), row, place)
-        item.id = item.id or id_of_row(row.key, place)
+            yield from self._converted(Deletion(earlier_id), row, index)
+        item.id = item.id or id_of_row(row.key, index)
         item.entity = item.entity or self._source.entity
         item.domain = item.domain or self._domain
         item.lang = item.lang or self._lang

@@ -1,4 +1,4 @@
-"""CSV as spreadsheets and export buttons write it: finds the header, then cuts the rows into cells."""
+"""CSV as spreadsheets and export buttons write it: finds the header, then splits the rows into cells."""
 
 import csv
 from collections import deque
@@ -23,7 +23,7 @@ class Table:
         self._put_back: deque[tuple[int, str]] = deque()
         self._row_lines: list[tuple[int, str]] = []  # those of the row being read
         self.header: list[str] = []
-        self.places: dict[str, int] = {}  # of each field's column
+        self.columns: dict[str, int] = {}  # each field's column index
         self._separator = ","
         self._find_header(names)
 
@@ -39,31 +39,33 @@ class Table:
                 )
                 filled = [cell for cell in cells if cell.strip()]
                 widest = max(widest, filled, key=len)
-                places = names.places(cells)
-                # A lone "Reviews" may be a title or the only column, so it yields to any likelier header.
-                score = ("text" in places and len(filled) > 1, len(places))
-                if score > best and ("text" in places or len(places) > 1):
-                    best, self.header, self.places, self._separator = score, cells, places, separator
+                columns = names.locate(cells)
+                # A lone "Reviews" may be a title or the only column, so any likelier header wins.
+                score = ("text" in columns and len(filled) > 1, len(columns))
+                if score > best and ("text" in columns or len(columns) > 1):
+                    best, self.header, self.columns, self._separator = score, cells, columns, separator
                     self._put_back.clear()
             if best > (True, 1):
                 break
         if not widest:
             return  # an empty file
-        columns = ", ".join(f"{name!r:.40}" for name in (self.header or widest)[:30])
+        listed = ", ".join(f"{name!r:.40}" for name in (self.header or widest)[:30])
         for field, name in names.chosen.items():
-            if field not in self.places and (self.places or field == "text"):
-                raise AbsaError(f"{self._text.name} has no column {name!r}; it has {columns}")
-        if "text" not in self.places:
+            if field not in self.columns and (self.columns or field == "text"):
+                raise AbsaError(f"{self._text.name} has no column {name!r}; it has {listed}")
+        if "text" not in self.columns:
             raise AbsaError(
-                f"{self._text.name}: no header names a text column, among {columns}; "
+                f"{self._text.name}: no header names a text column, among {listed}; "
                 "name it with --field text=COLUMN, or read each line as a post with --type text"
             )
 
     def rows(self) -> Iterator[tuple[int, list[str] | InvalidMessage]]:
         """Each row's first line number, and a cell for every column. A blank row has no cells."""
         retried_until = 0
-        while self.places:
-            reader = csv.reader(self._feed(), delimiter=self._separator, skipinitialspace=True, strict=True)
+        while self.columns:
+            reader = csv.reader(
+                self._read_lines(), delimiter=self._separator, skipinitialspace=True, strict=True
+            )
             try:
                 for cells in reader:
                     yield self._row_lines[0][0], self._fit(cells)
@@ -84,7 +86,7 @@ class Table:
                 self._put_back.extendleft(reversed(swallowed))
                 yield number, self._unquoted(line)
 
-    def _feed(self) -> Iterator[str]:
+    def _read_lines(self) -> Iterator[str]:
         length = 0
         while entry := self._put_back.popleft() if self._put_back else next(self._lines, None):
             length = length + len(entry[1]) + 1 if self._row_lines else 0
@@ -108,7 +110,7 @@ class Table:
             return []
         if width == 1:
             return [self._row_lines[0][1] if len(cells) > 1 and self._row_lines else ",".join(cells)]
-        if len(cells) <= self.places["text"] or "".join(cells[width:]).strip() or len(cells) == 1:
+        if len(cells) <= self.columns["text"] or "".join(cells[width:]).strip() or len(cells) == 1:
             return InvalidMessage(f"the header has {width} cells and this row has {len(cells)}")
         return cells + [""] * (width - len(cells))  # some writers leave out a row's last empty cells
 

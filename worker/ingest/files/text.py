@@ -1,4 +1,4 @@
-"""A file or a pipe as text, handed on as it arrives, in bounded memory."""
+"""A file or a pipe, decoded as it arrives, in bounded memory."""
 
 import codecs
 import gzip
@@ -21,11 +21,11 @@ class Text:
     def __init__(self, stream: io.BufferedReader, name: str, encoding: str, max_line_length: int) -> None:
         self.name = name
         self.max_line_length = max_line_length
-        self.is_drained = False  # all that has arrived is handed on, so the next read may have to wait
+        self.is_drained = False  # all that has arrived has been yielded, so the next read may block
         self._chunks = self._decode(stream, encoding)
 
     def start(self) -> str:
-        """The first characters that are not blank, left in place."""
+        """The first characters that are not blank, without consuming them."""
         head = ""
         for chunk in self._chunks:
             head += chunk
@@ -38,7 +38,7 @@ class Text:
         return self._chunks
 
     def lines(self) -> Iterator[str]:
-        """With no endings. A line over the limit is cut short, but stays over it."""
+        """Without line endings. A line over the limit is cut short, but stays over it."""
         rest = ""
         for chunk in self._chunks:
             *lines, tail = chunk.split("\n")

@@ -1,4 +1,4 @@
-"""Made-up posts for the dashboard: a year's history, a week in which some brands turn, and a crisis today."""
+"""Made-up posts for the demo: a year's history, a last week of shifting sentiment, and a crisis today."""
 
 import math
 import random
@@ -11,10 +11,10 @@ import orjson
 from worker.local.demo import SAMPLES
 from worker.store.layout import DAY_S
 
-POSTS_A_DAY = 600
+POSTS_PER_DAY = 600
 STEADY_DAYS = 14  # before these, the feed was still growing
 GROWTH_DAYS = 25
-FEWEST_A_DAY = 10
+MIN_POSTS_PER_DAY = 10
 HISTORY_DAYS = 400
 WEEK_S = 7 * DAY_S
 
@@ -26,24 +26,24 @@ Brand = dict[str, Any]
 
 
 class PostGenerator:
-    """Its posts are in the json format, and the same on each run but for their dates."""
+    """Its posts are in the `json` format, and the same on each run but for their dates."""
 
     def __init__(self) -> None:
         parts = tomllib.loads((SAMPLES / "history.toml").read_text("utf-8"))
         self._brands: list[Brand] = [brand | parts["trades"][brand["trade"]] for brand in parts["brands"]]
         self._shares = [brand["share"] for brand in self._brands]
-        self._draw = random.Random(0)
-        self._told = 0
+        self._random = random.Random(0)
+        self._count = 0
 
     def history(self, now: float) -> Iterator[bytes]:
         """Oldest first, with a daily rhythm."""
-        moment = now - HISTORY_DAYS * DAY_S
-        while moment < now:
-            growth = math.exp(min(STEADY_DAYS - (now - moment) / DAY_S, 0) / GROWTH_DAYS)
+        timestamp = now - HISTORY_DAYS * DAY_S
+        while timestamp < now:
+            growth = math.exp(min(STEADY_DAYS - (now - timestamp) / DAY_S, 0) / GROWTH_DAYS)
             # Twice as many are drawn as are needed, and thinned out by the hour of the day.
-            if self._draw.random() < 0.5 + 0.3 * math.sin(2 * math.pi * (moment / DAY_S - 0.4)):
-                yield self._everyday(moment, is_this_week=now - moment < WEEK_S)
-            moment += self._draw.expovariate(2 * max(POSTS_A_DAY * growth, FEWEST_A_DAY) / DAY_S)
+            if self._random.random() < 0.5 + 0.3 * math.sin(2 * math.pi * (timestamp / DAY_S - 0.4)):
+                yield self._ordinary_post(timestamp, is_this_week=now - timestamp < WEEK_S)
+            timestamp += self._random.expovariate(2 * max(POSTS_PER_DAY * growth, MIN_POSTS_PER_DAY) / DAY_S)
 
     def crisis(self, now: float) -> list[bytes]:
         """The last minutes' complaints, coming ever faster. They are enough for an alert."""
@@ -51,33 +51,33 @@ class PostGenerator:
         return [self._complaint(now - age) for age in ages]
 
     def live(self, now: float) -> bytes:
-        if self._draw.random() < CRISIS_SHARE:
+        if self._random.random() < CRISIS_SHARE:
             return self._complaint(now)
-        return self._everyday(now, is_this_week=True)
+        return self._ordinary_post(now, is_this_week=True)
 
-    def _everyday(self, moment: float, *, is_this_week: bool) -> bytes:
-        draw = self._draw
-        [brand] = draw.choices(self._brands, self._shares)
-        turned: dict[str, float] = brand.get("this_week", {}) if is_this_week else {}
+    def _ordinary_post(self, timestamp: float, *, is_this_week: bool) -> bytes:
+        rng = self._random
+        [brand] = rng.choices(self._brands, self._shares)
+        shifted: dict[str, float] = brand.get("this_week", {}) if is_this_week else {}
         remarks = []
-        for topic in dict.fromkeys(draw.choices([*brand["topics"], *turned], k=draw.randint(1, 2))):
-            tone = "kind" if draw.random() < turned.get(topic, float(brand["praise"])) else "harsh"
-            remarks.append(draw.choice(brand["topics"][topic][tone]))
-        return self._post(brand, remarks, moment)
+        for topic in dict.fromkeys(rng.choices([*brand["topics"], *shifted], k=rng.randint(1, 2))):
+            tone = "kind" if rng.random() < shifted.get(topic, float(brand["praise"])) else "harsh"
+            remarks.append(rng.choice(brand["topics"][topic][tone]))
+        return self._post(brand, remarks, timestamp)
 
-    def _complaint(self, moment: float) -> bytes:
+    def _complaint(self, timestamp: float) -> bytes:
         [brand] = (each for each in self._brands if each["name"] == CRISIS_BRAND)
-        return self._post(brand, [self._draw.choice(brand["topics"][CRISIS_TOPIC]["harsh"])], moment)
+        return self._post(brand, [self._random.choice(brand["topics"][CRISIS_TOPIC]["harsh"])], timestamp)
 
-    def _post(self, brand: Brand, remarks: list[str], moment: float) -> bytes:
-        self._told += 1
-        words = [brand.get("handle"), self._draw.choice(brand["openers"]), *remarks]
+    def _post(self, brand: Brand, remarks: list[str], timestamp: float) -> bytes:
+        self._count += 1
+        words = [brand.get("handle"), self._random.choice(brand["openers"]), *remarks]
         post = {
-            "id": f"made-up-{self._told}",
+            "id": f"made-up-{self._count}",
             "text": " ".join(filter(None, words)),
             "entity": None if "handle" in brand else brand["name"],
             "domain": brand["domain"],
             "lang": brand.get("lang", "en"),
-            "created_at": int(moment),
+            "created_at": int(timestamp),
         }
         return orjson.dumps(post)

@@ -16,7 +16,7 @@ POLL_SECONDS = 0.5
 
 
 async def follow_model(config: Path, settings: Settings, port: int, audience: Audience) -> None:
-    """Without end."""
+    """Polls the settings file for ever."""
     worker = audience.processes[0]
     serving = seen = read_toml(config).get("model")
     while True:
@@ -31,14 +31,14 @@ async def follow_model(config: Path, settings: Settings, port: int, audience: Au
         if seen == serving:
             continue
         try:
-            _check(seen, config, settings)
+            _check_domains(seen, config, settings)
         except (AbsaError, OSError) as error:
             audience.console.print(Text(f"Keeping the worker as it is: {error}\n", "yellow"))
             continue
-        worker.stop()  # with no await until it runs again, so nobody takes it for dead
+        worker.stop()  # with no await until it runs again, so no other task sees it as dead
         worker.start()
-        while worker.exit_code is None and not await asyncio.to_thread(_answers, port):
-            audience.moved_at = time.monotonic()  # a start is no stall
+        while worker.exit_code is None and not await asyncio.to_thread(_is_up, port):
+            audience.moved_at = time.monotonic()  # starting up does not count as a stall
             await asyncio.sleep(POLL_SECONDS)
         serving = seen
         audience.console.print(
@@ -46,14 +46,14 @@ async def follow_model(config: Path, settings: Settings, port: int, audience: Au
         )
 
 
-def _answers(port: int) -> bool:
+def _is_up(port: int) -> bool:
     try:
         return is_ready(port)
     except OSError:  # not listening yet
         return False
 
 
-def _check(model: object, config: Path, settings: Settings) -> None:
+def _check_domains(model: object, config: Path, settings: Settings) -> None:
     """A worker that cannot start would end the demo."""
     folder = config.parent / Path(str(model)).expanduser() if model else None
     if missing := {source.domain for source in settings.inputs}.difference(stored_aspects(folder)):

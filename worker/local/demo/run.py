@@ -47,13 +47,12 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
     # With no watchlist, posts that name no entity would leave the totals empty.
     files = [file if own.entities or file.entity else replace(file, entity=stem(file)) for file in files]
     uploads = {f"file-{number}": file for number, file in enumerate(files, 1)}
-    values = borrowed(own, model, uploads)
+    values = demo_settings(own, model, uploads)
     if files:
         values["store"] = {"day_buckets_days": CENTURY_DAYS}  # an export may be of any age
     else:  # the made-up brands, beside any of the user's
-        values["entities"] = borrowed(load_settings(SAMPLE_WATCHLIST), None, {})["entities"] | values.get(
-            "entities", {}
-        )
+        made_up = demo_settings(load_settings(SAMPLE_WATCHLIST), None, {})["entities"]
+        values["entities"] = made_up | values.get("entities", {})
     generator = None if files else PostGenerator()
 
     console = Console(highlight=False)
@@ -94,7 +93,12 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
                     console.print(notice, style="yellow")
                 if dashboard:
                     server, address = dashboard
-                    invite(audience, server, address + ("" if generator else await dates(settings)), path)
+                    announce_dashboard(
+                        audience,
+                        server,
+                        address + ("" if generator else await range_fragment(settings)),
+                        path,
+                    )
                     posts = (
                         show_live_posts(settings, audience, generator)
                         if generator
@@ -108,8 +112,8 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
         console.print("Now try your own: [bold]absa demo reviews.csv --domain restaurants")
 
 
-async def dates(settings: Settings) -> str:
-    """The page's state for the days of these posts, if its default range would not show them all."""
+async def range_fragment(settings: Settings) -> str:
+    """The dashboard's URL fragment for these posts' days, if its default range would miss some."""
     async with aclosing(Store(settings)) as store:
         buckets = map(Bucket.parse, await store.redis.call("HKEYS", (await store.live(0)).keys.buckets))
     days = [bucket.start for bucket in buckets if bucket.resolution == "day"]
@@ -120,7 +124,7 @@ async def dates(settings: Settings) -> str:
     return f"#/overview?start={rfc3339(start)}&end={rfc3339(end)}"
 
 
-def invite(audience: Audience, server: Process, address: str, config: Path) -> None:
+def announce_dashboard(audience: Audience, server: Process, address: str, config: Path) -> None:
     audience.processes.append(server)
     audience.footer = f"The dashboard is at {address}   (Ctrl-C ends the demo)"
     audience.console.print(
@@ -143,7 +147,7 @@ def stem(file: FileOptions) -> str:
     return file.file.name.lstrip(".").partition(".")[0]
 
 
-def borrowed(own: Settings, model: Path | None, uploads: dict[str, FileOptions]) -> dict[str, Any]:
+def demo_settings(own: Settings, model: Path | None, uploads: dict[str, FileOptions]) -> dict[str, Any]:
     """The demo's settings. Of the user's, it takes only those of the analysis: never a service's address."""
     analysis = {"entities", "aspects", "limits", "device"}
     values = own.model_dump(mode="json", include=analysis, exclude_unset=True)

@@ -34,10 +34,10 @@ def post_view(record: dict[str, Any]) -> Text:
         if opinion["polarity"] != "neutral":
             text.stylize(COLOURS[opinion["polarity"]], *opinion["evidence"])
         detail = f"{opinion['aspect']} {opinion['confidence']:.0%}"
-        lines.append(verdict(opinion["polarity"], opinion["entity"], detail))
+        lines.append(opinion_line(opinion["polarity"], opinion["entity"], detail))
     covered = {opinion["entity"] for opinion in opinions}
     lines += [
-        verdict(entity["polarity"], entity["name"], "as a whole")
+        opinion_line(entity["polarity"], entity["name"], "as a whole")
         for entity in record["entities"]
         if entity["name"] not in covered
     ]
@@ -46,7 +46,7 @@ def post_view(record: dict[str, Any]) -> Text:
     return Text("\n").join([text, *lines, Text()])
 
 
-def verdict(polarity: str, entity: str | None, detail: str) -> Text:
+def opinion_line(polarity: str, entity: str | None, detail: str) -> Text:
     line = Text.assemble((f"  {MARKS[polarity]} {polarity:8}  ", COLOURS[polarity]))
     if entity:
         line.append(plain(f"{entity}  ").plain, "bold")
@@ -72,7 +72,7 @@ def totals_view(entities: Sequence[EntityCounts], tally: Tally) -> Panel:
         mentions, aspects = entity["mentions"], entity["aspects"]
         counts = (f"{count:,}" for count in mentions.values())
         table.add_row(
-            plain(entity["entity"]), *counts, bar(mentions), extreme(aspects, 1), extreme(aspects, -1)
+            plain(entity["entity"]), *counts, bar(mentions), top_aspect(aspects, 1), top_aspect(aspects, -1)
         )
 
     footer = f"Posts analysed: {tally.published:,}"
@@ -84,14 +84,14 @@ def totals_view(entities: Sequence[EntityCounts], tally: Tally) -> Panel:
 
 
 def bar(counts: Counts) -> Text:
-    text, so_far, total = Text(), 0, sum(counts.values()) or 1
+    text, cumulative, total = Text(), 0, sum(counts.values()) or 1
     for polarity, count in counts.items():
-        so_far += count
-        text.append(SHADES[polarity] * (round(BAR_WIDTH * so_far / total) - len(text)), COLOURS[polarity])
+        cumulative += count
+        text.append(SHADES[polarity] * (round(BAR_WIDTH * cumulative / total) - len(text)), COLOURS[polarity])
     return text
 
 
-def extreme(aspects: dict[str, Counts], sign: int) -> Text:
+def top_aspect(aspects: dict[str, Counts], sign: int) -> Text:
     """The aspect whose praise most outweighs its criticism, or with a sign of -1 the reverse."""
     margins = {name: sign * (counts["positive"] - counts["negative"]) for name, counts in aspects.items()}
     name = max(margins, key=margins.__getitem__, default="")

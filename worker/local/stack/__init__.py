@@ -15,7 +15,7 @@ __all__ = ["Kafka", "Process", "Redis", "Stack", "exit_on_signals", "running_sta
 class Stack(NamedTuple):
     kafka: Kafka
     redis: Redis
-    folder: Path  # goes with the services
+    folder: Path  # deleted when the services stop
 
 
 @contextmanager

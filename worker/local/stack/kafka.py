@@ -42,9 +42,8 @@ ONE_SMALL_NODE = {
 }
 # Metadata (API 3, version 4), correlation id 0, no client id, no topics, create none.
 METADATA_REQUEST = struct.pack(">ihhihi?", 15, 3, 4, 0, -1, 0, False)
-METADATA_RESPONSE = struct.Struct(
-    ">12xi"
-)  # after its size, correlation id and throttle time: the broker count
+# The broker count, after the size, correlation id and throttle time.
+METADATA_RESPONSE = struct.Struct(">12xi")
 
 
 class Kafka(Process):
@@ -93,5 +92,5 @@ class Kafka(Process):
         # The port opens early. Clients can work only once the metadata lists a broker.
         with socket.create_connection((LOOPBACK, self._ports["PLAINTEXT"]), timeout=2) as connection:
             connection.sendall(METADATA_REQUEST)
-            answer = connection.recv(METADATA_RESPONSE.size)
-        return len(answer) == METADATA_RESPONSE.size and METADATA_RESPONSE.unpack(answer)[0] > 0
+            response = connection.recv(METADATA_RESPONSE.size)
+        return len(response) == METADATA_RESPONSE.size and METADATA_RESPONSE.unpack(response)[0] > 0

@@ -52,7 +52,7 @@ def write_config(path: Path, settings: Mapping[str, Any]) -> Path:
 
 @contextmanager
 def running_dashboard(config: Path) -> Iterator[tuple[Process, str]]:
-    """Gives the process, which is ready, and its address. Its log goes beside the settings."""
+    """Yields the process, which is ready, and its address. Its log goes beside the settings."""
     [port] = free_ports(1)
     with absa_process(
         "serve", "--config", config, "--port", port, log=config.with_name("serve.log")
@@ -62,7 +62,7 @@ def running_dashboard(config: Path) -> Iterator[tuple[Process, str]]:
 
 
 def is_ready(port: int) -> bool:
-    """Of a worker or a dashboard."""
+    """The readiness probe of a worker or a dashboard."""
     with closing(HTTPConnection(LOOPBACK, port, timeout=2)) as connection:
         connection.request("GET", "/readyz")
         return connection.getresponse().status == HTTPStatus.OK

@@ -43,7 +43,7 @@ def exit_on_signals(code: int | None = None) -> None:
             loop = asyncio.get_running_loop()
         except RuntimeError:
             raise SystemExit(status) from None
-        loop.set_exception_handler(lambda *_: None)  # the clients' complaints at being cancelled are no news
+        loop.set_exception_handler(lambda *_: None)  # clients log errors when cancelled, as expected
         loop.call_soon_threadsafe(sys.exit, status)  # between callbacks, not halfway through one
 
     for each in signals:
@@ -125,7 +125,7 @@ class Process:
         self._running.close()
 
     def stop(self) -> int:
-        """SIGTERM, then SIGKILL if it lingers. Gives the exit code."""
+        """SIGTERM, then SIGKILL if it lingers. Returns the exit code."""
         self._child.terminate()
         return self.wait(STOP_SECONDS)
 
@@ -135,7 +135,7 @@ class Process:
         self.start()
 
     def wait(self, seconds: float) -> int:
-        """Let it end by itself within this time, or else kill it. Gives the exit code."""
+        """Let it end by itself within this time, or else kill it. Returns the exit code."""
         try:
             return self._child.wait(seconds)
         except subprocess.TimeoutExpired:
@@ -149,7 +149,7 @@ class Process:
             raise self.failure(f"ended with status {self.exit_code}")
 
     def failure(self, what: str) -> AbsaError:
-        """An error that quotes the end of the log, since the log goes with its folder."""
+        """An error that quotes the end of the log, since the log is deleted with its folder."""
         lines = self.log.read_text("utf-8", "replace").splitlines()
         messages = [line for line in lines if line and not line[0].isspace()]  # leave out stack frames
         return AbsaError(f"{self.name} {what}: {' | '.join(messages[-3:]) or 'it wrote nothing'}")
