@@ -17,9 +17,10 @@ from absa_nn import AbsaError
 from tests.store.opinions import POLARITIES, Record, by_entity, opinion_record, recount, surviving, tally
 from worker.settings import Settings
 from worker.store.batch import CountBatch
+from worker.store.buckets import FIELDS_AT_ONCE
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
-from worker.store.reader import FIELDS_AT_ONCE, Reader
+from worker.store.reader import Reader
 from worker.store.shard import Stale
 
 DAY = 86_400
@@ -268,7 +269,7 @@ async def test_a_hash_too_large_to_read_at_once_is_read_whole(redis_url):
     async with counts_at(redis_url) as counts, counts.store.redis.client() as client:
         key = counts.shard.keys.counts("total")[0]
         await client.hset(key, mapping=cells)
-        assert await counts.reader.scan(key) == cells
+        assert await counts.reader.read(lambda buckets: buckets.scan(key)) == cells
         await client.unlink(key)
 
 

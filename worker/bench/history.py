@@ -11,8 +11,16 @@ from tqdm import tqdm
 
 from worker.store.batch import CountBatch
 from worker.store.generations import Store
-from worker.store.layout import DAY_S, LIFETIME, SIGNS, WIDTHS_S, Bucket, aspect_cell, oldest_starts
-from worker.store.reader import cells_of
+from worker.store.layout import (
+    DAY_S,
+    LIFETIME,
+    SIGNS,
+    WIDTHS_S,
+    Bucket,
+    aspect_cell,
+    mention_cells,
+    oldest_starts,
+)
 from worker.store.shard import Shard
 
 ASPECTS = [
@@ -46,14 +54,14 @@ class History:
         aspects = [
             aspect_cell(n, aspect, s) for n in self.names for aspect in ASPECTS for s in SIGNS.values()
         ]
-        self._cells = np.array(cells_of(self.names), object), np.array(aspects, object)
+        self._cells = np.array(mention_cells(self.names), object), np.array(aspects, object)
 
     async def write_counts(self, days: int, posts_a_day: int) -> None:
         now, keys = int(time.time()), self._shard.keys
         oldest = oldest_starts(self._store.settings, now)
         moments = np.sort(self._draw.integers(now - days * DAY_S, now, days * posts_a_day))
         entities, aspects, polarities = self._topics(len(moments))
-        places = entities * 3 + polarities, (entities * len(ASPECTS) + aspects) * 3 + polarities
+        indexes = entities * 3 + polarities, (entities * len(ASPECTS) + aspects) * 3 + polarities
         periods = {LIFETIME: slice(None)} | {
             str(Bucket(resolution, start)): slice(*moments.searchsorted([start, start + width]))
             for resolution, width in WIDTHS_S.items()
@@ -62,10 +70,10 @@ class History:
         for period, posts in tqdm(
             periods.items(), "Writing history", unit="bucket", leave=False, disable=None
         ):
-            for key, cells, place in zip(keys.counts(period), self._cells, places, strict=True):
-                found, counts = np.unique(place[posts], return_counts=True)
+            for key, cells, index in zip(keys.counts(period), self._cells, indexes, strict=True):
+                found, counts = np.unique(index[posts], return_counts=True)
                 await self._write("HSET", key, cells[found].tolist(), counts.tolist())
-        used = self._cells[1][np.unique(places[1])].tolist()
+        used = self._cells[1][np.unique(indexes[1])].tolist()
         await self._write("ZADD", keys.cells, [0] * len(used), used)
         buckets = [period for period in periods if period != LIFETIME]
         await self._write("HSET", keys.buckets, buckets, [1] * len(buckets))

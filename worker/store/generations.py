@@ -6,7 +6,7 @@ from typing import Literal
 from absa_nn import AbsaError
 from worker.settings import Settings
 from worker.store.connection import Connection
-from worker.store.layout import root_key
+from worker.store.layout import Keys, root_key
 from worker.store.shard import Shard
 
 RETIRED = "retired:"
@@ -45,6 +45,10 @@ class Store:
     async def find(self, number: int, role: Literal["live", "building"] = "live") -> Shard | None:
         generation = (await self._root(number)).get(role)
         return self._shard(number, generation) if generation else None
+
+    async def live_keys(self) -> list[Keys]:
+        """Of each shard that exists."""
+        return [shard.keys for number in range(self.settings.shards) if (shard := await self.find(number))]
 
     async def live(self, number: int) -> Shard:
         """The live generation, made if there is none."""

@@ -1,5 +1,6 @@
 """The names of keys and fields. This is a stored format: docs/aggregates.md describes it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self, cast
 
@@ -15,6 +16,7 @@ POLARITIES = {sign: polarity for polarity, sign in SIGNS.items()}
 Resolution = Literal["minute", "hour", "day"]
 WIDTHS_S: dict[Resolution, int] = {"minute": 60, "hour": 3600, "day": DAY_S}
 
+Kind = Literal["mentions", "aspects"]  # the two hashes of each bucket
 LIFETIME = "total"  # stands where a bucket's name does
 
 
@@ -93,7 +95,10 @@ class Keys:
 
     def counts(self, period: str) -> tuple[str, str]:
         """The hashes of mentions and of aspects, for LIFETIME or a bucket's name."""
-        return self._key(f"mentions:{period}"), self._key(f"aspects:{period}")
+        return self.hash("mentions", period), self.hash("aspects", period)
+
+    def hash(self, kind: Kind, period: str) -> str:
+        return self._key(f"{kind}:{period}")
 
     def _key(self, name: str) -> str:
         return f"{self.prefix}:{FORMAT}:{{{self.shard}}}:{self.generation}:{name}"
@@ -110,6 +115,11 @@ def goal_field(topic_id: str, partition: int) -> str:
 
 def mention_cell(entity: str, sign: str) -> str:
     return entity + sign
+
+
+def mention_cells(entities: Iterable[str]) -> list[str]:
+    """Three an entity, in the order of SIGNS."""
+    return [mention_cell(entity, sign) for entity in entities for sign in SIGNS.values()]
 
 
 def aspect_cell(entity: str, aspect: str, sign: str) -> str:

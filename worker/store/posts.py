@@ -86,9 +86,7 @@ class PostReader:
         return {key: found[key] for key in post_keys if key in found}
 
     async def _shards(self) -> list[Keys]:
-        settings = self._store.settings
-        numbers = range(settings.shards if settings.max_posts else 0)
-        return [shard.keys for number in numbers if (shard := await self._store.find(number))]
+        return await self._store.live_keys() if self._store.settings.max_posts else []
 
     async def _shelves(
         self, keys: Keys, entity: str, aspect: str | None, polarity: Polarity | None

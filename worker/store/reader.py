@@ -1,37 +1,38 @@
-"""Reading the counts, summed over the shards."""
+"""The counts by entity and aspect, and whether they can be trusted."""
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from hashlib import blake2b
 from typing import TypedDict, TypeVar
+
+import numpy as np
 
 from absa_nn.results import Polarity
 from worker.settings import Settings
+from worker.store.buckets import BucketRange, Buckets, Table
 from worker.store.generations import Store
 from worker.store.layout import (
     LIFETIME,
     SIGNS,
-    Bucket,
+    Kind,
     Resolution,
-    aspect_cell,
     goal_field,
-    mention_cell,
+    mention_cells,
     offset_field,
     oldest_starts,
     parse_aspect_cell,
     parse_mention_cell,
 )
-from worker.store.shard import Shard, problems
+from worker.store.shard import problems, version_of
 
-Part = TypeVar("Part")
+Result = TypeVar("Result")
 Counts = dict[Polarity, int]
-Cells = dict[str, str]  # as Redis holds them
+Amounts = Mapping[str, int | str]  # by cell
 
-FIELDS_AT_ONCE, FIELDS_A_SCAN = 50_000, 5000
+COLUMNS = {polarity: column for column, polarity in enumerate(SIGNS)}
 
 
 class EntityCounts(TypedDict):
@@ -75,101 +76,94 @@ class Reader:
     async def aclose(self) -> None:
         await self.store.aclose()
 
-    async def report(self) -> Report:
-        async def read(shard: Shard) -> tuple[tuple[Cells, Cells], dict[str, str]]:
-            mentions, aspects = shard.keys.counts(LIFETIME)
-            return (await self.scan(mentions), await self.scan(aspects)), await shard.state()
+    async def read(self, query: Callable[[Buckets], Awaitable[Result]]) -> Result:
+        """Runs the query again if a rebuild has ended meanwhile, and so may have deleted its keys."""
+        buckets = await Buckets.live(self.store)
+        while True:
+            result = await query(buckets)
+            if (live := await Buckets.live(self.store)) == buckets:
+                return result
+            buckets = live
 
-        parts = await self.from_each_shard(read)
-        health = assess([state for _, state in parts])
-        entities = tabulate(cells for cells, _ in parts)
-        return Report(entities, health.problems, health.behind, health.unreadable)
+    async def report(self) -> Report:
+        async def query(buckets: Buckets) -> Report:
+            hashes = [shard.counts(LIFETIME) for shard in buckets.shards]
+            parts = [
+                (await buckets.scan(mentions), await buckets.scan(aspects)) for mentions, aspects in hashes
+            ]
+            health = await read_health(buckets)
+            return Report(tabulate(parts), health.problems, health.behind, health.unreadable)
+
+        return await self.read(query)
 
     async def health(self) -> Health:
-        return assess(await self.from_each_shard(Shard.state))
-
-    async def aspect_cells(self, shard: Shard, entities: Iterable[str]) -> list[str]:
-        """Every cell of these entities' aspects that counts something."""
-        async with self.redis.client() as client:
-            pipeline = client.pipeline(transaction=False)
-            for entity in entities:
-                stem = aspect_cell(entity, "", "").encode()
-                # No UTF-8 holds the byte FF, so this is every cell that starts with the stem.
-                pipeline.zrangebylex(shard.keys.cells, b"[" + stem, b"(" + stem + b"\xff")
-            return [cell for cells in await pipeline.execute() for cell in cells]
+        return await self.read(read_health)
 
     async def lifetime(self, entities: Sequence[str]) -> list[EntityCounts]:
         """The report's items for these entities alone."""
-
-        async def read(shard: Shard) -> tuple[Cells, Cells]:
-            mention_cells, aspect_cells = cells_of(entities), await self.aspect_cells(shard, entities)
-            mentions, aspects = shard.keys.counts(LIFETIME)
-            return (
-                present(mention_cells, await self.redis.call("HMGET", mentions, *mention_cells or [""])),
-                present(aspect_cells, await self.redis.call("HMGET", aspects, *aspect_cells or [""])),
-            )
-
-        return tabulate(await self.from_each_shard(read))
+        [totals] = await self.read(lambda buckets: entity_counts(buckets, entities, [[LIFETIME]]))
+        return totals
 
     async def series(
         self, entity: str, resolution: Resolution, start: float, end: float
     ) -> dict[int, EntityCounts]:
         """The entity's buckets that begin in [start, end) and count something, by their start, in order."""
         start = max(start, oldest_starts(self.store.settings, time.time())[resolution])
-        mention_cells = cells_of([entity])
 
-        async def read(shard: Shard) -> dict[int, tuple[Cells, Cells]]:
-            aspect_cells = await self.aspect_cells(shard, [entity])
-            async with self.redis.client() as client:
-                known = map(Bucket.parse, await client.hkeys(shard.keys.buckets))
-                buckets = [b for b in known if b.resolution == resolution and start <= b.start < end]
-                pipeline = client.pipeline(transaction=False)
-                for bucket in buckets:
-                    mentions, aspects = shard.keys.counts(str(bucket))
-                    pipeline.hmget(mentions, mention_cells).hmget(aspects, aspect_cells or [""])
-                replies = await pipeline.execute()
-            return {
-                bucket.start: (present(mention_cells, mentions), present(aspect_cells, aspects))
-                for bucket, mentions, aspects in zip(buckets, replies[::2], replies[1::2], strict=True)
-            }
+        async def query(buckets: Buckets) -> dict[int, EntityCounts]:
+            steps = [
+                b for b in await buckets.existing() if b.resolution == resolution and start <= b.start < end
+            ]
+            rows = await entity_counts(buckets, [entity], [[step] for step in steps])
+            return {step.start: counts for step, row in zip(steps, rows, strict=True) for counts in row}
 
-        parts = await self.from_each_shard(read)
-        return {
-            moment: counts
-            for moment in sorted({moment for part in parts for moment in part})
-            for counts in tabulate(part[moment] for part in parts if moment in part)
+        return await self.read(query)
+
+    async def sum_mentions(self, entities: Sequence[str], ranges: Sequence[BucketRange]) -> Table:
+        """(range, entity, polarity), with the polarities in the order of SIGNS."""
+        sums = await self.read(lambda buckets: buckets.sum("mentions", mention_cells(entities), ranges))
+        return sums.reshape(len(ranges), len(entities), len(SIGNS))
+
+    async def sum_aspects(
+        self,
+        entities: Sequence[str],
+        ranges: Sequence[BucketRange],
+        wanted: Callable[[str], bool] = lambda _: True,
+    ) -> dict[str, dict[str, Table]]:
+        """By entity and aspect: (range, polarity)."""
+
+        async def query(buckets: Buckets) -> tuple[list[str], Table]:
+            cells = [
+                cell for cell in await buckets.aspect_cells(entities) if wanted(parse_aspect_cell(cell)[1])
+            ]
+            return cells, await buckets.sum("aspects", cells, ranges)
+
+        tables: dict[str, dict[str, Table]] = {
+            entity: defaultdict(lambda: np.zeros((len(ranges), len(SIGNS)), np.int64)) for entity in entities
         }
-
-    async def from_each_shard(self, read: Callable[[Shard], Awaitable[Part]]) -> list[Part]:
-        parts = []
-        for number in range(self.store.settings.shards):
-            while shard := await self.store.find(number):
-                part = await read(shard)
-                # A rebuild may have swapped meanwhile, and deleted the keys under our hands.
-                if (live := await self.store.find(number)) and live.keys == shard.keys:
-                    parts.append(part)
-                    break
-        return parts
-
-    async def scan(self, key: str) -> Cells:
-        """A large hash a piece at a time, so that it holds no writer up. That costs Redis twice as much."""
-        cells: Cells = {}
-        cursor = None
-        async with self.redis.client() as client:
-            if await client.hlen(key) <= FIELDS_AT_ONCE:
-                cells, cursor = await client.hgetall(key), 0
-            while cursor != 0:
-                cursor, piece = await client.hscan(key, cursor or 0, count=FIELDS_A_SCAN)
-                cells |= piece
-        return cells
+        cells, sums = await self.read(query)
+        for cell, counts in zip(cells, sums.T, strict=True):
+            entity, aspect, polarity = parse_aspect_cell(cell)
+            tables[entity][aspect][:, COLUMNS[polarity]] = counts
+        return tables
 
 
-def cells_of(entities: Iterable[str]) -> list[str]:
-    """The cells of mentions: three an entity, in the order of SIGNS."""
-    return [mention_cell(entity, sign) for entity in entities for sign in SIGNS.values()]
+async def entity_counts(
+    buckets: Buckets, entities: Sequence[str], ranges: Sequence[BucketRange]
+) -> list[list[EntityCounts]]:
+    """For each range, the entities that count something in it."""
+
+    async def nonzero(kind: Kind, cells: list[str]) -> list[dict[str, int]]:
+        rows = (await buckets.sum(kind, cells, ranges)).tolist()
+        return [{cell: count for cell, count in zip(cells, row, strict=True) if count} for row in rows]
+
+    mentions = await nonzero("mentions", mention_cells(entities))
+    aspects = await nonzero("aspects", await buckets.aspect_cells(entities))
+    return [tabulate([part]) for part in zip(mentions, aspects, strict=True)]
 
 
-def assess(states: list[dict[str, str]]) -> Health:
+async def read_health(buckets: Buckets) -> Health:
+    states = [await buckets.redis.call("HGETALL", shard.state) for shard in buckets.shards]
     return Health(
         problems=list(dict.fromkeys(text for state in states for text in problems(state).values())),
         behind=sum(map(backlog, states)),
@@ -179,34 +173,25 @@ def assess(states: list[dict[str, str]]) -> Health:
     )
 
 
-def version_of(state: dict[str, str]) -> str:
-    """The state holds the offsets, and no count changes without them."""
-    return blake2b(repr(sorted(state.items())).encode(), digest_size=8).hexdigest()
-
-
 def backlog(state: dict[str, str]) -> int:
     def left(partition: int) -> int:
-        place = state["topic_id"], partition
-        return int(state.get(goal_field(*place), 0)) - int(state.get(offset_field(*place), 0))
+        source = state["topic_id"], partition
+        return int(state.get(goal_field(*source), 0)) - int(state.get(offset_field(*source), 0))
 
     return sum(max(left(partition), 0) for partition in range(int(state.get("partitions", 0))))
 
 
-def present(cells: list[str], counts: list[str | None]) -> Cells:
-    return {cell: count for cell, count in zip(cells, counts, strict=False) if count}
-
-
-def tabulate(parts: Iterable[tuple[Cells, Cells]]) -> list[EntityCounts]:
+def tabulate(parts: Iterable[tuple[Amounts, Amounts]]) -> list[EntityCounts]:
     def zeros() -> Counts:
         return {"positive": 0, "neutral": 0, "negative": 0}
 
     mentions: defaultdict[str, Counts] = defaultdict(zeros)
     aspects: defaultdict[str, defaultdict[str, Counts]] = defaultdict(lambda: defaultdict(zeros))
-    for mention_cells, aspect_cells in parts:
-        for cell, count in mention_cells.items():
+    for of_mentions, of_aspects in parts:
+        for cell, count in of_mentions.items():
             entity, polarity = parse_mention_cell(cell)
             mentions[entity][polarity] += int(count)
-        for cell, count in aspect_cells.items():
+        for cell, count in of_aspects.items():
             entity, aspect, polarity = parse_aspect_cell(cell)
             aspects[entity][aspect][polarity] += int(count)
     entities = sorted(mentions.keys() | aspects.keys(), key=lambda e: (-sum(mentions[e].values()), e))

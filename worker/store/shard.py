@@ -1,6 +1,7 @@
 """Writing to one generation of one shard: batches with their offsets, and retention."""
 
 from collections.abc import Mapping
+from hashlib import blake2b
 from importlib.resources import files
 from typing import Any
 
@@ -129,6 +130,11 @@ class Shard:
             names = buckets[first : first + BUCKETS_A_CALL]
             hashes = [key for name in names for key in self.keys.counts(name)]
             await self._redis.run(DROP_BUCKETS, [self.keys.buckets, *hashes], *names)
+
+
+def version_of(state: dict[str, str]) -> str:
+    """The state holds the offsets, and no count changes without them."""
+    return blake2b(repr(sorted(state.items())).encode(), digest_size=8).hexdigest()
 
 
 def problems(state: Mapping[str, str]) -> dict[str, str]:

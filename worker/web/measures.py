@@ -3,7 +3,7 @@
 from math import hypot, sqrt
 from typing import Any
 
-from worker.store.sums import Table
+from worker.store.buckets import Table
 from worker.web.answers import Change, Sentiment
 
 SMALL_SAMPLE = 30
@@ -36,13 +36,13 @@ def figures(counts: Table) -> dict[str, Any]:
     }
 
 
-def compare(now: Table, before: Table, stretch: float | None) -> dict[str, Any]:
-    """`stretch` is how much longer this period is than the one before: None if that is not kept."""
+def compare(now: Table, before: Table, length_ratio: float | None) -> dict[str, Any]:
+    """`length_ratio` is how much longer this period is than the one before: None if that is not kept."""
     current = sentiment(now)
-    if stretch is None:
+    if length_ratio is None:
         return {"mentions": current, "previous": None, "change": None}
     previous = sentiment(before)
-    volume = round(100 * (current.total / (previous.total * stretch) - 1), 2) if previous.total else None
+    volume = round(100 * (current.total / (previous.total * length_ratio) - 1), 2) if previous.total else None
     net, uncertain = None, True
     if current.net is not None and previous.net is not None:
         net = round(current.net - previous.net, 2)

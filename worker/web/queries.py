@@ -1,4 +1,4 @@
-"""The questions that the views ask, answered from Redis."""
+"""The queries behind the API's routes."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,11 +10,11 @@ from fastapi import HTTPException
 
 from worker.alerts.store import AlertStore
 from worker.settings import Settings
-from worker.store.census import Census
+from worker.store.buckets import BucketRange, Table
+from worker.store.cache import BucketCache, Totals
 from worker.store.layout import LIFETIME, Resolution
 from worker.store.posts import PostReader
 from worker.store.reader import EntityCounts, Reader
-from worker.store.sums import Stretch, Table, sum_aspects, sum_mentions
 from worker.web import answers, parameters
 from worker.web.errors import BadQuery
 from worker.web.measures import compare, contribution, figures, sentiment
@@ -31,7 +31,7 @@ class Periods(NamedTuple):
         return cls(span, timeline.before(span))
 
     @property
-    def stretches(self) -> list[Stretch]:
+    def ranges(self) -> list[BucketRange]:
         return [self.now.buckets, self.before.buckets if self.before else []]
 
     def compare(self, counts: Table) -> dict[str, Any]:
@@ -55,7 +55,7 @@ class Queries:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.reader = Reader(settings)
-        self._census = Census(self.reader, settings.serve.cache_mb * 2**20)
+        self._cache = BucketCache("mentions", settings.serve.cache_mb * 2**20)
         self._posts = PostReader(self.reader.store)
         self._alerts = AlertStore(self.reader.store)
 
@@ -68,26 +68,26 @@ class Queries:
         if query.entity:
             found = await self.reader.lifetime([query.entity])
             return found[page], len(found)
-        tally = await self._census.tally([[LIFETIME]])
-        rows = rank_lifetime(tally)
-        return await self.reader.lifetime([tally.names[row] for row in rows[page]]), len(rows)
+        totals = await self._totals([[LIFETIME]])
+        rows = rank_lifetime(totals)
+        return await self.reader.lifetime([totals.cells.names[row] for row in rows[page]]), len(rows)
 
     async def overview(self, query: parameters.RankingQuery, limit: int) -> answers.Overview:
         periods = Periods.of(*query.locate(self.settings.store))
         # A search also finds entities that have been quiet in both periods.
-        tally = await self._census.tally([*periods.stretches, [LIFETIME] if query.q.strip() else []])
-        rows, everyone = rank(tally, query), tally.mentions.sum(axis=1)
-        volumes, voices = tally.mentions[0].sum(axis=1), int(everyone[0].sum())
+        totals = await self._totals([*periods.ranges, [LIFETIME] if query.q.strip() else []])
+        rows, everyone = rank(totals, query), totals.counts.sum(axis=1)
+        volumes, voices = totals.counts[0].sum(axis=1), int(everyone[0].sum())
         entities = [
             answers.Ranked(
-                entity=tally.names[row],
+                entity=totals.cells.names[row],
                 share=round(100 * int(volumes[row]) / voices, 2) if voices else None,
-                **periods.compare(tally.mentions[:, row]),
+                **periods.compare(totals.counts[:, row]),
             )
             for row in rows[query.offset : query.offset + limit]
         ]
         return answers.Overview(
-            **await self._frame(periods),
+            **await self._range_fields(periods),
             **periods.compare(everyone),
             active=int(np.count_nonzero(volumes)),
             matches=len(rows),
@@ -96,10 +96,10 @@ class Queries:
 
     async def summary(self, query: parameters.SummaryQuery) -> answers.Summary:
         periods, entity = Periods.of(*query.locate(self.settings.store)), query.entity
-        mentions = (await sum_mentions(self.reader, [entity], periods.stretches))[:, 0]
+        mentions = (await self.reader.sum_mentions([entity], periods.ranges))[:, 0]
         if not mentions.any() and not await self.reader.lifetime([entity]):
             raise HTTPException(404, "no post has mentioned this entity")
-        labels = in_use((await sum_aspects(self.reader, [entity], periods.stretches))[entity])
+        labels = in_use((await self.reader.sum_aspects([entity], periods.ranges))[entity])
         whole = sum(labels.values(), np.zeros_like(mentions))
 
         def describe(aspect: str, counts: Table) -> dict[str, Any]:
@@ -117,7 +117,7 @@ class Queries:
             return [answers.AspectSummary(**describe(*each)) for each in own]
 
         return answers.Summary(
-            **await self._frame(periods),
+            **await self._range_fields(periods),
             **periods.compare(mentions),
             entity=entity,
             opinions=sentiment(whole[0]),
@@ -131,8 +131,8 @@ class Queries:
     async def comparison(self, query: parameters.CompareQuery) -> answers.Comparison:
         periods = Periods.of(*query.locate(self.settings.store))
         entities = list(dict.fromkeys(query.entity))
-        mentions = await sum_mentions(self.reader, entities, periods.stretches)
-        aspects = await sum_aspects(self.reader, entities, [periods.now.buckets])
+        mentions = await self.reader.sum_mentions(entities, periods.ranges)
+        aspects = await self.reader.sum_aspects(entities, [periods.now.buckets])
         columns = []
         for row, entity in enumerate(entities):
             labels = in_use(aspects[entity])
@@ -144,7 +144,7 @@ class Queries:
                     groups={group: sentiment(counts[0]) for group, counts in roll_up(labels).items()},
                 )
             )
-        return answers.Comparison(**await self._frame(periods), entities=columns)
+        return answers.Comparison(**await self._range_fields(periods), entities=columns)
 
     async def series(self, query: parameters.SeriesQuery) -> answers.Series:
         if query.range == "all":
@@ -152,13 +152,13 @@ class Queries:
         timeline, span = query.locate(self.settings.store)
         step = query.step or timeline.choose_step(span)
         pieces, entities = timeline.steps(span, step), list(dict.fromkeys(query.entity))
-        stretches = [piece.buckets for _, piece in pieces]
+        ranges = [piece.buckets for _, piece in pieces]
         if query.aspect:
-            aspects = await sum_aspects(self.reader, entities, stretches, partial(falls_under, query.aspect))
+            aspects = await self.reader.sum_aspects(entities, ranges, partial(falls_under, query.aspect))
             nothing = np.zeros((len(pieces), 3), np.int64)
             counts = np.stack([sum(aspects[entity].values(), nothing) for entity in entities], axis=1)
         else:
-            counts = await sum_mentions(self.reader, entities, stretches)
+            counts = await self.reader.sum_mentions(entities, ranges)
         points = []
         for (begins, piece), row in zip(pieces, counts, strict=True):
             time, start, end = map(moment, (begins, piece.start, piece.end))
@@ -166,8 +166,8 @@ class Queries:
                 answers.Point(entity=entity, time=time, start=start, end=end, **figures(each))
                 for entity, each in zip(entities, row, strict=True)
             ]
-        frame = await self._frame(Periods(span, None), *(piece.rounded_to for _, piece in pieces))
-        return answers.Series(**frame, step=step, points=points)
+        fields = await self._range_fields(Periods(span, None), *(piece.rounded_to for _, piece in pieces))
+        return answers.Series(**fields, step=step, points=points)
 
     async def posts(self, query: parameters.PostFilter, limit: int, cursor: str | None) -> answers.Posts:
         store = self.settings.store
@@ -191,7 +191,10 @@ class Queries:
             page = await self._alerts.find(query.entity, start, end, query.limit, query.cursor)
         return answers.Page(enabled=self.settings.alerts.enabled, items=page.items, next=page.next)
 
-    async def _frame(self, periods: Periods, *rounded: Resolution | None) -> dict[str, Any]:
+    async def _totals(self, ranges: list[BucketRange]) -> Totals:
+        return await self.reader.read(lambda buckets: self._cache.sum(buckets, ranges))
+
+    async def _range_fields(self, periods: Periods, *rounded: Resolution | None) -> dict[str, Any]:
         return {"range": periods.describe(*rounded), "problems": (await self.reader.health()).problems}
 
 

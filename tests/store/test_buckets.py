@@ -11,10 +11,9 @@ from tests.store.opinions import POLARITIES, Record, opinion_record
 from tests.web.scene import DAY, run
 from worker.settings import load_settings
 from worker.store.batch import CountBatch
-from worker.store.census import Census
+from worker.store.cache import BucketCache
 from worker.store.layout import LIFETIME, Bucket
 from worker.store.reader import Reader
-from worker.store.sums import sum_aspects, sum_mentions
 
 TODAY = int(time.time()) // DAY * DAY
 WEEKS = [[Bucket("day", TODAY - (7 * week + day) * DAY) for day in range(1, 8)] for week in (0, 1)]
@@ -37,10 +36,10 @@ def recount(posts):
     return totals
 
 
-async def tallied(census):
-    tally = await census.tally([*WEEKS, [LIFETIME]])
-    assert (tally.mentions[2] == tally.mentions[:2].sum(axis=0)).all()
-    tables = {name: tally.mentions[:2, row] for row, name in enumerate(tally.names)}
+async def cached(reader, cache):
+    index, counts = await reader.read(lambda buckets: cache.sum(buckets, [*WEEKS, [LIFETIME]]))
+    assert (counts[2] == counts[:2].sum(axis=0)).all()
+    tables = {name: counts[:2, row] for row, name in enumerate(index.names[: counts.shape[1]])}
     return {name: table.tolist() for name, table in tables.items() if table.any()}
 
 
@@ -55,7 +54,7 @@ def test_copies_stay_right_through_late_posts_edits_and_deletions(make_config, r
 
     async def check():
         async with aclosing(Reader(settings)) as reader:
-            census = Census(reader, max_bytes)
+            cache = BucketCache("mentions", max_bytes)
             for turn in range(12):
                 changes = {
                     f"{turn % 2}/{draw.randrange(150)}": None
@@ -71,8 +70,8 @@ def test_copies_stay_right_through_late_posts_edits_and_deletions(make_config, r
                 await apply(await reader.store.live(turn % 2), settings, changes)
                 posts.update(changes)
                 expected = recount(posts)
-                assert await tallied(census) == expected
-                sums = await sum_mentions(reader, list(expected), WEEKS)
+                assert await cached(reader, cache) == expected
+                sums = await reader.sum_mentions(list(expected), WEEKS)
                 assert sums.swapaxes(0, 1).tolist() == list(expected.values())
 
     run(check())
@@ -87,18 +86,18 @@ def test_copies_do_not_outlive_a_rebuild_and_unchanged_buckets_are_not_read_agai
 
     async def check():
         async with aclosing(Reader(settings)) as reader:
-            census, first = Census(reader, 2**24), {"a": ("acme", "A", "positive", 1)}
-            assert await tallied(census) == {}
+            cache, first = BucketCache("mentions", 2**24), {"a": ("acme", "A", "positive", 1)}
+            assert await cached(reader, cache) == {}
             await apply(await reader.store.live(0), settings, first)
-            assert await tallied(census) == recount(first)
+            assert await cached(reader, cache) == recount(first)
             before = reads()
-            assert await tallied(census) == recount(first)
+            assert await cached(reader, cache) == recount(first)
             assert reads() == before
 
             rebuilt, second = await reader.store.begin(0), {"b": ("globex", "A", "negative", 1)}
             await apply(rebuilt, settings, second)
             await reader.store.promote(rebuilt)
-            assert await tallied(census) == recount(second)
+            assert await cached(reader, cache) == recount(second)
 
     run(check())
 
@@ -111,7 +110,7 @@ def test_sums_hold_for_more_cells_and_buckets_than_one_call_takes(make_config):
     async def check():
         async with aclosing(Reader(settings)) as reader:
             await apply(await reader.store.live(0), settings, posts)
-            return (await sum_aspects(reader, ["acme"], months))["acme"]
+            return (await reader.sum_aspects(["acme"], months))["acme"]
 
     found = {aspect: [each.tolist() for each in table.nonzero()] for aspect, table in run(check()).items()}
     assert found == {f"ASPECT{n}": [[n % 90 // 30], [n % 3]] for n in range(1200)}

@@ -1,0 +1,127 @@
+"""Sums of every entity at once, from copies of the buckets that are kept in memory.
+
+A late post, an edit or a deletion can change any bucket, however old. So each sum asks Redis when its
+buckets last changed, and reads again those whose copy is from another time. No sum is ever stale.
+"""
+
+import asyncio
+import math
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from absa_nn.results import Polarity
+from worker.store.buckets import BucketRange, Buckets, Cells, StoredHash, Table
+from worker.store.layout import SIGNS, Kind
+
+WIDTH = len(SIGNS)
+BYTES_A_NAME = 500  # with its folded form, and its cells in the index
+BYTES_A_COPY = 600  # besides its arrays
+DENSE_FROM = 1 / 4  # of the cells: from there a plain array takes little more room, and adds far faster
+
+
+class CellIndex(dict[str, int]):
+    """Gives each cell a column: three to a name. It only grows, so older copies and totals stay right."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []  # cells without their signs: for mentions, the entities
+        self.folded: list[str] = []  # for search
+        self._alphabetical = np.zeros(0, np.int64)
+
+    def __missing__(self, cell: str) -> int:
+        name = cell[:-1]
+        for sign in SIGNS.values():
+            self.setdefault(name + sign, len(self))
+        self.names.append(name)
+        self.folded.append(name.casefold())
+        return self[cell]
+
+    def alphabetical(self) -> Table:
+        """Each name's rank."""
+        if len(self._alphabetical) != len(self.names):
+            self._alphabetical = np.argsort(sorted(range(len(self.names)), key=self.names.__getitem__))
+        return self._alphabetical
+
+
+class Copy(NamedTuple):
+    version: str
+    columns: NDArray[np.int32] | slice
+    counts: NDArray[np.signedinteger]
+
+    @classmethod
+    def of(cls, cells: Cells, version: str, index: CellIndex) -> Self:
+        columns = np.fromiter(map(index.__getitem__, cells), np.int32, len(cells))
+        counts = np.fromstring(" ".join(cells.values()), np.int64, sep=" ")
+        narrow = counts.astype(np.int32) if counts.max(initial=0) < 2**31 else counts
+        if len(cells) < len(index) * DENSE_FROM:
+            return cls(version, columns, narrow)
+        dense = np.zeros(len(index), narrow.dtype)
+        dense[columns] = narrow
+        return cls(version, slice(len(index)), dense)
+
+    @property
+    def size(self) -> int:
+        return BYTES_A_COPY + self.counts.nbytes + getattr(self.columns, "nbytes", 0)
+
+
+class Totals(NamedTuple):
+    cells: CellIndex  # it may have gained names since
+    counts: Table  # (range, name, polarity)
+
+
+class Copies:
+    """The copies that were used last, and the index that their columns refer to."""
+
+    def __init__(self, max_bytes: int, max_copies: float) -> None:
+        self.index = CellIndex()
+        self._max_bytes, self._max_copies = max_bytes, max_copies
+        self._held: OrderedDict[str, Copy] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, stored: StoredHash) -> Copy | None:
+        if (copy := self._held.get(stored.key)) and copy.version == stored.version:
+            self._held.move_to_end(stored.key)
+            return copy
+        return None
+
+    def put(self, stored: StoredHash, cells: Cells) -> Copy:
+        if outdated := self._held.pop(stored.key, None):
+            self._bytes -= outdated.size
+        copy = self._held[stored.key] = Copy.of(cells, stored.version, self.index)
+        self._bytes += copy.size
+        while self._bytes > self._max_bytes or len(self._held) > self._max_copies:
+            self._bytes -= self._held.popitem(last=False)[1].size
+        return copy
+
+
+class BucketCache:
+    """With `only`, the cells of the other polarities are not read, and sum to 0."""
+
+    def __init__(
+        self, kind: Kind, max_bytes: int, max_copies: float = math.inf, only: Polarity | None = None
+    ) -> None:
+        self._kind = kind
+        self._max_bytes, self._max_copies = max_bytes, max_copies
+        self._match = "*" + SIGNS[only] if only else None
+        self._copies = Copies(max_bytes, max_copies)
+        self._reading = asyncio.Lock()
+
+    async def sum(self, buckets: Buckets, ranges: Sequence[BucketRange]) -> Totals:
+        if len(self._copies.index.names) * BYTES_A_NAME > self._max_bytes:
+            self._copies = Copies(self._max_bytes, self._max_copies)  # or names out of use would pile up
+        copies, sums = self._copies, np.zeros((len(ranges), 0), np.int64)
+        for shard in buckets.shards:
+            for stored in await buckets.hashes(shard, self._kind, ranges):
+                copy = copies.get(stored) or await self._read(buckets, stored, copies)
+                if missing := len(copies.index) - sums.shape[1]:
+                    sums = np.pad(sums, ((0, 0), (0, missing)))
+                sums[stored.row, copy.columns] += copy.counts
+        return Totals(copies.index, sums.reshape(len(ranges), sums.shape[1] // WIDTH, WIDTH))
+
+    async def _read(self, buckets: Buckets, stored: StoredHash, copies: Copies) -> Copy:
+        """The version was read before the hash. If a write came between, the next sum reads it again."""
+        async with self._reading:  # viewers of one range wait for one read
+            return copies.get(stored) or copies.put(stored, await buckets.scan(stored.key, self._match))
