@@ -36,7 +36,7 @@ TABLES: dict[str, tuple[str, str, str, dict[str, Polarity]]] = {
 def files(root: Path, pattern: str) -> list[Path]:
     if paths := sorted(root.glob(pattern)):
         return paths
-    raise AbsaError(f"a corpus is missing: there is no {root / pattern} (see docs/training.md)")
+    raise AbsaError(f"a corpus is missing: there is no {root / pattern} (see training/README.md)")
 
 
 def read_table(folder: Path) -> Iterator[Document]:

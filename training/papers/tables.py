@@ -1,4 +1,4 @@
-"""The results of `absa reproduce`, as the Markdown tables that docs/papers.md carries."""
+"""The results of `absa reproduce`, as Markdown tables."""
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean

@@ -1,4 +1,4 @@
-"""An alert as it is stored, as it is sent, and in Slack's form. docs/alerts.md describes them."""
+"""An alert as it is stored, as it is sent, and in Slack's form. docs/records.md describes it."""
 
 import html
 from collections.abc import Sequence

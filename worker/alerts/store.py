@@ -1,4 +1,4 @@
-"""Alerts in Redis, which decides between replicas. This is a stored format: docs/alerts.md describes it.
+"""Alerts in Redis, which decides between replicas. A stored format: see worker/store/README.md.
 
 The keys stand outside the counts' generations, so a rebuild keeps them. They hold no post's text.
 """

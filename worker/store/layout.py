@@ -1,4 +1,4 @@
-"""The names of keys and fields. This is a stored format: docs/aggregates.md describes it."""
+"""The names of keys and fields. This is a stored format: worker/store/README.md describes it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

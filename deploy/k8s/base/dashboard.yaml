@@ -45,7 +45,7 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          # Measured: see docs/operations.md.
+          # Measured: see docs/benchmark.md#memory.
           resources:
             requests: {cpu: 100m, memory: 256Mi}
             limits: {cpu: "1", memory: 1536Mi}

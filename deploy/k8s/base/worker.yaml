@@ -51,7 +51,7 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
-          # Measured: see docs/operations.md.
+          # Measured: see docs/benchmark.md#memory.
           resources:
             requests: {cpu: "1", memory: 1Gi}
             limits: {cpu: "1", memory: 1536Mi}

@@ -30,7 +30,7 @@ _RARE = re.compile(
 
 def candidates(root: Path, source: Source) -> Iterator[Row]:
     if not (paths := sorted(root.glob(source.files))):
-        raise AbsaError(f"a corpus is missing: there is no {root / source.files} (see docs/training.md)")
+        raise AbsaError(f"a corpus is missing: there is no {root / source.files} (see training/README.md)")
     for row in chain.from_iterable(map(source.read, paths)):
         text = tidy(row.text)
         if SHORTEST <= len(text) <= LONGEST and "\ufffd" not in text:

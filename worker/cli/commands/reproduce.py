@@ -28,8 +28,8 @@ def command(
 ) -> None:
     """Train and score both papers' systems, beside the published figures and the default model.
 
-    CORPORA holds semeval2016/ and stompol/, laid out as docs/training.md says. Run the same command again to
-    resume: a model that is finished is not trained again.
+    CORPORA holds semeval2016/ and stompol/, laid out as training/README.md says. Run the same command again
+    to resume: a model that is finished is not trained again.
 
     \b
     Example: absa reproduce corpora --vectors glove.840B.300d.txt

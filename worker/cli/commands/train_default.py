@@ -26,7 +26,7 @@ def command(
 ) -> None:  # fmt: skip
     """Rebuild the bundled model from the public corpora.
 
-    CORPORA is the folder that holds them, laid out as docs/training.md says. Run the same command again to
+    CORPORA is the folder that holds them, laid out as training/README.md says. Run the same command again to
     resume.
     """
     require_extra("train")

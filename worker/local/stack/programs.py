@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from absa_nn import AbsaError
 
-KAFKA_VERSION = "4.2.2"  # 4.3 can lose a transaction's markers in a restart: see docs/fault-suite.md
+KAFKA_VERSION = "4.2.2"  # 4.3 can lose a transaction's markers in a restart: see docs/guarantees.md
 OLDEST_JAVA = 17
 OLDEST_REDIS = 7
 MAVEN_CENTRAL = "https://repo.maven.apache.org/maven2"

@@ -23,7 +23,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: kafka
-          # Not 4.3.0 to 4.4.0, which can double records: see docs/fault-suite.md.
+          # Not 4.3.0 to 4.4.0, which can double records: see docs/guarantees.md.
           image: docker.io/apache/kafka:4.2.2
           # The image's own start-up script writes to the root.
           command: [sh, -ec]
