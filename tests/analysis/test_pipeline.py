@@ -118,7 +118,7 @@ def test_an_inputs_entity_stands_in_for_a_missing_one(records):
 def test_a_feeds_other_names_count_only_if_they_are_watched(records):
     tagged = [{"data": {"text": "hi"}, "matching_rules": [{"tag": tag}]} for tag in ("Acme", "complaints")]
     assert [names(record) for record in records(tagged, format="x_v2")] == [["acme"], []]
-    reviews = [{"name": f"accounts/1/locations/{place}/reviews/r", "comment": "hi"} for place in (42, 43)]
+    reviews = [{"name": f"accounts/1/locations/{shop}/reviews/r", "comment": "hi"} for shop in (42, 43)]
     assert [names(record) for record in records(reviews, format="google_business")] == [
         ["acme"],
         ["locations/43"],

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import compress
-from operator import itemgetter
 from typing import TYPE_CHECKING, Protocol
 
 from worker.analysis.records import make_records
@@ -97,9 +96,8 @@ class Pipeline:
         for domain in filter(None, dict.fromkeys(domains)):
             with outcome.timing("model"):
                 chosen = [each == domain for each in domains]
-                found = self._analyzer.tabulate(
-                    list(compress(texts, chosen)), domain, *matches.select(chosen)
-                )
+                chosen_texts = list(compress(texts, chosen))
+                found = self._analyzer.tabulate(chosen_texts, domain, *matches.select(chosen))
             with outcome.timing("records"):
                 posts = [item for item in compress(items, chosen) if type(item) is Post]
                 records = make_records(posts, compress(origins, chosen), found, domain, self._analyzer.name)
@@ -158,7 +156,7 @@ class Pipeline:
             return set()
         reason = f"the text names more entities than limits.max_entities_per_post ({limit:,})"
         outcome.refused += [(index, reason) for index in refused]
-        outcome.refused.sort(key=itemgetter(0))
+        outcome.refused.sort()
         return {row for row, index in enumerate(indexes) if index in refused}
 
 

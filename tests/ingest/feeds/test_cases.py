@@ -85,26 +85,26 @@ def test_wrappers_go_around_any_format(cases):
 
 
 def test_a_plain_post_is_never_skipped_by_the_wrong_format():
-    """A skip would hide a wrong setting, where refusals pause the input."""
+    """A skip would hide a wrong setting, where invalid messages pause the input."""
     for name in FORMATS:
         with pytest.raises(InvalidMessage):
             feed(name).read(b'{"id": "1", "message": "Great pasta"}')
 
 
-def places(value, path=()):
+def paths(value, path=()):
     children = (
         value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     )
     for key, child in children:
         yield (*path, key)
-        yield from places(child, (*path, key))
+        yield from paths(child, (*path, key))
 
 
 def test_any_value_of_the_wrong_type_is_read_or_refused_never_a_crash(cases):
     outcomes = set()
     for case in cases:
         reader = feed(case["format"])
-        for *parents, key in places(case.get("value")):
+        for *parents, key in paths(case.get("value")):
             damaged = holder = copy.deepcopy(case["value"])
             for parent in parents:
                 holder = holder[parent]
@@ -127,8 +127,8 @@ def test_any_value_of_the_wrong_type_is_read_or_refused_never_a_crash(cases):
                 holder[key] = junk
                 try:
                     [item] = reader.read(json.dumps(damaged).encode())
-                except InvalidMessage as refusal:
-                    item = refusal
+                except InvalidMessage as error:
+                    item = error
                 outcomes.add(type(item).__name__)
                 assert not isinstance(item, Post) or isinstance(item.text, str)
     assert outcomes == {"Post", "Deletion", "Skip", "InvalidMessage"}

@@ -276,8 +276,8 @@ def test_any_time_is_utc_or_refused(written):
 def test_any_bytes_are_skipped_or_refused(value, format):
     try:
         assert isinstance(read(value, format), Skip)
-    except InvalidMessage as refusal:
-        assert len(str(refusal)) < 200
+    except InvalidMessage as error:
+        assert len(str(error)) < 200
 
 
 def test_deeply_nested_html_is_not_cut_short():

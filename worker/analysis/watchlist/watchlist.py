@@ -106,7 +106,7 @@ class EntityMatches:
         """The subjects, mentions and keywords of some of the posts, as if they were the whole batch."""
         if all(chosen):
             return self._subjects, self._mentions, self._keywords
-        mentions, keywords = (_select(places, chosen) for places in (self._mentions, self._keywords))
+        mentions, keywords = (_select(found, chosen) for found in (self._mentions, self._keywords))
         return list(compress(self._subjects, chosen)), mentions, keywords
 
     def rows_over_limit(self, limit: int) -> list[int]:
@@ -132,11 +132,11 @@ class EntityMatches:
         return None
 
 
-def _select(places: Places, chosen: list[bool]) -> Places:
+def _select(found: Places, chosen: list[bool]) -> Places:
     mask = np.array(chosen)
-    kept = mask[places.texts]
-    texts = (mask.cumsum() - 1)[places.texts[kept]]
-    return Places(texts, places.starts[kept], places.ends[kept], list(compress(places.names, kept.tolist())))
+    kept = mask[found.texts]
+    texts = (mask.cumsum() - 1)[found.texts[kept]]
+    return Places(texts, found.starts[kept], found.ends[kept], list(compress(found.names, kept.tolist())))
 
 
 class _TermTable:

@@ -108,7 +108,7 @@ def command(
     if as_json and options.out == STANDARD_OUTPUT:
         raise AbsaError("--json and --out - both want standard output: give --out a file")
 
-    from worker.replay.run import Replay  # last, so that a slip in the command is reported at once
+    from worker.replay.run import Replay  # last, so that a mistake in the command is reported at once
 
     summary = Replay(settings, options).run()
     failed = shortfalls(summary, gate)

@@ -109,7 +109,7 @@ def _parse_cached(value: str, day_first: bool) -> datetime:
     from dateutil import parser  # slow to import, and feeds never need it
 
     value = _ZONE_NOISE.sub("", _CJK_DATE.sub(r"\1-\2-\3 ", value))
-    # dateutil fills in what is missing, so two defaults give two results if a part is missing.
+    # dateutil fills in what is missing, so an incomplete date differs between the two defaults.
     time, check = (
         parser.parse(value, default=default, dayfirst=day_first, tzinfos=_zone_offset)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))

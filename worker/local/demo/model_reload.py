@@ -37,20 +37,13 @@ async def follow_model(config: Path, settings: Settings, port: int, audience: Au
             continue
         worker.stop()  # with no await until it runs again, so no other task sees it as dead
         worker.start()
-        while worker.exit_code is None and not await asyncio.to_thread(_is_up, port):
+        while worker.exit_code is None and not await asyncio.to_thread(is_ready, port):
             audience.moved_at = time.monotonic()  # starting up does not count as a stall
             await asyncio.sleep(POLL_SECONDS)
         serving = seen
         audience.console.print(
             Text(f"The worker now runs {seen or 'the bundled model'}\n", "bold"), soft_wrap=True
         )
-
-
-def _is_up(port: int) -> bool:
-    try:
-        return is_ready(port)
-    except OSError:  # not listening yet
-        return False
 
 
 def _check_domains(model: object, config: Path, settings: Settings) -> None:

@@ -93,17 +93,12 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
                     console.print(notice, style="yellow")
                 if dashboard:
                     server, address = dashboard
-                    announce_dashboard(
-                        audience,
-                        server,
-                        address + ("" if generator else await range_fragment(settings)),
-                        path,
-                    )
-                    posts = (
-                        show_live_posts(settings, audience, generator)
-                        if generator
-                        else show_later_posts(audience)
-                    )
+                    if generator:
+                        posts = show_live_posts(settings, audience, generator)
+                    else:
+                        address += await range_fragment(settings)
+                        posts = show_later_posts(audience)
+                    announce_dashboard(audience, server, address, path)
                     await asyncio.gather(posts, follow_model(path, settings, port, audience))
 
         asyncio.run(show())

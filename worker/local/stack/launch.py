@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http import HTTPStatus
 from http.client import HTTPConnection
 from pathlib import Path
@@ -63,6 +63,7 @@ def running_dashboard(config: Path) -> Iterator[tuple[Process, str]]:
 
 def is_ready(port: int) -> bool:
     """The readiness probe of a worker or a dashboard."""
-    with closing(HTTPConnection(LOOPBACK, port, timeout=2)) as connection:
+    with suppress(OSError), closing(HTTPConnection(LOOPBACK, port, timeout=2)) as connection:
         connection.request("GET", "/readyz")
         return connection.getresponse().status == HTTPStatus.OK
+    return False  # not listening yet
