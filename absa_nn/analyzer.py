@@ -1,6 +1,6 @@
 """Text in, opinions out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -9,17 +9,11 @@ import torch
 
 from absa_nn.columns import Findings, Places, Posts
 from absa_nn.models.base import Model, pick_device
-from absa_nn.models.cnn.inference import Reading, overlapped
-from absa_nn.models.cnn.model import Cnn
-from absa_nn.models.gti.model import Gti
-from absa_nn.models.gti.reading import GtiReading
-from absa_nn.models.insight.model import Insight
-from absa_nn.models.insight.reading import InsightReading
 from absa_nn.models.registry import load_model
 from absa_nn.ragged import Indices, slices
 from absa_nn.results import GENERAL, Mention, Result
 
-# Text a pass of the network: enough to hide its fixed cost on a CPU, and to keep a GPU busy.
+# Text in one forward pass: enough to hide its fixed cost on a CPU, and to keep a GPU busy.
 BATCH_BYTES = {"cpu": 150_000, "cuda": 1_000_000}
 
 
@@ -90,19 +84,10 @@ class Analyzer:
         while (first := sum(len(each.polarities) for each in done)) < len(texts):
             parts = [slice(first + cut.start, first + cut.stop) for cut in slices(lengths[first:], budget)]
             try:
-                for findings in self._read(map(posts.among, parts), domain):
+                for findings in self._model.predict_batches(map(posts.among, parts), domain):
                     done.append(findings)
             except torch.OutOfMemoryError:
                 if len(parts) == len(texts) - first:  # each text was on its own
                     raise
                 budget = min(budget, int(lengths[first:].sum())) // 2
         return done
-
-    def _read(self, batches: Iterator[Posts], domain: str) -> Iterator[Findings]:
-        match model := self._model:
-            case Cnn():
-                return overlapped(Reading(model, domain, posts) for posts in batches)
-            case Insight():
-                return (InsightReading(model, posts).findings() for posts in batches)
-            case Gti():
-                return (GtiReading(model, posts).findings() for posts in batches)

@@ -11,7 +11,7 @@ from absa_nn.results import Mention, Opinion, Polarity, Result, Span
 
 
 class Places(NamedTuple):
-    """M mentions, in order of text and then of place."""
+    """M mentions, in order of text and then of position."""
 
     texts: Indices
     starts: Indices  # code points in that text
@@ -126,5 +126,5 @@ class Findings(NamedTuple):
         return list(map(Result, self.polarities, entities, own))
 
 
-def _spans(places: Indices) -> list[Span]:
-    return list(zip(*places.T.tolist(), strict=True))
+def _spans(spans: Indices) -> list[Span]:
+    return list(zip(*spans.T.tolist(), strict=True))

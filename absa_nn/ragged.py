@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
+Floats = NDArray[np.float64]
 
 
 def bounds(lengths: Iterable[int] | Indices) -> Indices:
@@ -37,9 +38,9 @@ def rows_of(edges: Indices, indices: Indices) -> Indices:
 
 
 def numbered(names: Sequence[str]) -> Indices:
-    """For each name, the place of its last use: equal names get equal numbers."""
-    places = dict(zip(names, count()))
-    return np.fromiter(map(places.__getitem__, names), np.int64, len(names))
+    """For each name, the index of its last use: equal names get equal numbers."""
+    last = dict(zip(names, count()))
+    return np.fromiter(map(last.__getitem__, names), np.int64, len(names))
 
 
 def slices(lengths: Iterable[int], budget: int) -> Iterator[slice]:

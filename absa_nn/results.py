@@ -13,7 +13,7 @@ Span = tuple[int, int]  # code points in the original text, end excluded
 
 
 class Mention(NamedTuple):
-    """A place where a text names an entity, or a keyword of one of the user's own aspects."""
+    """A span where a text names an entity, or a keyword of one of the user's own aspects."""
 
     name: str
     start: int

@@ -9,7 +9,6 @@ from absa_nn.models.cnn.model import Cnn
 from absa_nn.results import POLARITIES
 from training.documents import Document
 from training.evaluate import Scores
-from training.report import describe
 
 CARD = "MODEL_CARD.md"
 FEW_LABELS = 10
@@ -36,7 +35,7 @@ def write_card(
         "",
         "## Accuracy",
         "",
-        f"In percent, on {len(held_out):,} texts while they were held out: {describe(scores)}. "
+        f"In percent, on {len(held_out):,} texts while they were held out: {scores.describe()}. "
         "They also picked the threshold, so check with `absa evaluate` on other texts."
         if scores
         else "There was too little data to hold any out. Score it with `absa evaluate`.",

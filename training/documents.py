@@ -1,9 +1,10 @@
 """Labelled text, whatever corpus it came from."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from absa_nn.results import Polarity, Span
+from absa_nn.results import Mention, Polarity, Span
 
 Odds = tuple[float, ...]  # a model's probability for each of POLARITIES, which then stands for the label
 
@@ -70,6 +71,17 @@ class Document:
     def length(self) -> int:
         return sum(len(passage.text) + 1 for passage in self.passages)
 
+    @property
+    def text(self) -> str:
+        return "\n".join(passage.text for passage in self.passages)
+
+    def located(self) -> Iterator[tuple[int, Passage]]:
+        """Where each passage starts in `text`, and the passage with its labels' spans moved there."""
+        start = 0
+        for passage in self.passages:
+            yield start, replace(passage.around(" " * start), text=passage.text)
+            start += len(passage.text) + 1
+
 
 @dataclass
 class Corpus:
@@ -77,3 +89,15 @@ class Corpus:
     share: float = 1.0  # how often an epoch shows each document
     two_point: bool = False  # its contest asks only for positive or negative
     notices: list[str] = field(default_factory=list)  # what the reader skipped
+
+
+def entity_mentions(targets: Sequence[TargetLabel]) -> list[Mention]:
+    """The entities' spans, each named by its target's index. Of two that overlap, the first is kept."""
+    spans = [
+        (span, str(at)) for at, target in enumerate(targets) if target.is_entity for span in target.spans
+    ]
+    mentions: list[Mention] = []
+    for (start, end), name in sorted(spans):
+        if not mentions or mentions[-1].end <= start:
+            mentions.append(Mention(name, start, end))
+    return mentions

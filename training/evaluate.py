@@ -1,6 +1,6 @@
-"""Scores a model on labelled documents, through the network that serves it."""
+"""Scores a model on labelled documents, through the `Model.predict` that serves it."""
 
-from collections import defaultdict
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -9,25 +9,18 @@ from typing import Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from tqdm import tqdm
 
+from absa_nn.columns import Findings, Posts
 from absa_nn.models.base import Model
-from absa_nn.models.cnn.model import Cnn
-from absa_nn.models.cnn.network import Encoded
-from absa_nn.models.gti.model import Gti
-from absa_nn.models.gti.svm import votes
-from absa_nn.models.insight.model import Insight
-from absa_nn.ragged import slices
+from absa_nn.models.gold import GoldInputs, Target
+from absa_nn.ragged import Floats, slices
 from absa_nn.results import GENERAL, NEUTRAL, POLARITIES, Polarity
-from absa_nn.text.entities import Probabilities, strongest_view
 from training import scoring
-from training.documents import Corpus, Document
+from training.documents import Corpus, Document, TargetLabel, entity_mentions
 from training.domains import likeliest_domain
 from training.general import with_general
-from training.labelled_batch import LabelledBatch
-from training.papers.gti.targets import labelled_contexts, targets_of
-from training.readers import read_corpus
+from training.readers import Reader, read_corpus
 from training.scoreboard import Card, Marks, Scoreboard
 
 BATCH_CHARACTERS = 20_000
@@ -46,35 +39,46 @@ class Scores:
         accuracy, macro_f1 = scoring.accuracy(decisions), scoring.macro_f1(decisions)
         return cls(aspect_f1, accuracy, macro_f1, scoring.mean_recall(decisions), len(decisions))
 
+    def describe(self) -> str:
+        figures = {
+            "aspect F1": self.aspect_f1,
+            "polarity accuracy": self.polarity_accuracy,
+            "macro-F1": self.polarity_macro_f1,
+            "mean recall": self.polarity_mean_recall,
+        }
+        listed = ", ".join(f"{name} {figure:.1f}" for name, figure in figures.items() if figure is not None)
+        if not listed:
+            return "no scores, since this architecture does not give the kind of label that the file has"
+        return f"{listed} ({self.polarity_decisions} polarity labels)"
+
 
 @dataclass
 class Predictions:
     aspects: list[str]  # the domain's
     gold_aspects: list[set[str]] = field(default_factory=list)  # for each passage labelled with aspects
-    aspect_probabilities: list[NDArray[np.float64]] = field(default_factory=list)  # (A) for each of those
+    aspect_probabilities: list[Floats] = field(default_factory=list)  # (A) for each of those
+    served_aspects: list[set[str]] = field(default_factory=list)  # those of its opinions, as users get them
     # Gold polarity and predicted (3) scores, towards aspects, towards targets, and of whole documents.
-    of_aspects: list[tuple[Polarity | None, Probabilities]] = field(default_factory=list)
-    of_targets: list[tuple[Polarity | None, Probabilities]] = field(default_factory=list)
-    of_documents: list[tuple[Polarity | None, Probabilities]] = field(default_factory=list)
+    of_aspects: list[tuple[Polarity | None, Floats]] = field(default_factory=list)
+    of_targets: list[tuple[Polarity | None, Floats]] = field(default_factory=list)
+    of_documents: list[tuple[Polarity | None, Floats]] = field(default_factory=list)
 
-    def found_aspects(self, threshold: float) -> list[set[str]]:
+    def aspect_f1(self, threshold: float) -> float | None:
+        """Of the probabilities alone, for training to pick a threshold by."""
         found: list[set[str]] = [set() for _ in self.aspect_probabilities]
         for row, at in np.argwhere(np.array(self.aspect_probabilities, ndmin=2) > threshold).tolist():
             found[row].add(self.aspects[at])
-        return found
-
-    def aspect_f1(self, threshold: float) -> float | None:
-        return scoring.aspect_f1(self.gold_aspects, self.found_aspects(threshold))
+        return scoring.aspect_f1(self.gold_aspects, found)
 
 
-def read_for(model: Model, path: Path, domain: str | None) -> tuple[Corpus, str]:
+def read_for(model: Model, path: Path, domain: str | None, read: Reader = read_corpus) -> tuple[Corpus, str]:
     """A file's labels as `model` names them, and their domain: as given, or the one that knows most."""
-    corpus = read_corpus(path, GENERAL)
+    corpus = read(path, GENERAL)
     if domain is None:
         domain = likeliest_domain(corpus, {name: known.aspects for name, known in model.domains.items()})
     model.check_domain(domain)
     if not reads_as_general(model, domain):
-        return read_corpus(path, domain), domain
+        return read(path, domain), domain
     corpus.documents = [
         with_general(document, GENERAL, model.domains[GENERAL].aspects) for document in corpus.documents
     ]
@@ -83,7 +87,7 @@ def read_for(model: Model, path: Path, domain: str | None) -> tuple[Corpus, str]
 
 def reads_as_general(model: Model, domain: str) -> bool:
     """Whether a corpus's aspects are mapped onto the general ones. A paper's model knows its corpus's own."""
-    return domain == GENERAL and isinstance(model, Cnn)
+    return domain == GENERAL and model.has_general_aspects
 
 
 def has_labels(corpus: Corpus) -> bool:
@@ -109,18 +113,15 @@ def score(model: Model, corpus: Corpus, domain: str, *, progress: bool = False) 
 
 
 def mark(model: Model, corpus: Corpus, domain: str, *, progress: bool = False) -> list[Marks]:
-    """The model's answers to each document's labels. `absa evaluate` and `absa replay` both add these up."""
+    """Each document's labels beside the predictions. `absa evaluate` and `absa replay` add these up."""
     predictions = predict(model, corpus.documents, domain, progress=progress)
     allowed = np.arange(len(POLARITIES)) != (NEUTRAL if corpus.two_point else -1)
-    # Each holds the answers in the labels' order, or none at all if the architecture cannot give them.
+    # Each holds the predictions in the labels' order, or none at all if the architecture cannot give them.
     of_targets, of_aspects, of_documents = (
-        iter([(gold, POLARITIES[(scores * allowed).argmax()]) for gold, scores in answers])
-        for answers in (predictions.of_targets, predictions.of_aspects, predictions.of_documents)
+        iter([(gold, POLARITIES[(scores * allowed).argmax()]) for gold, scores in pairs])
+        for pairs in (predictions.of_targets, predictions.of_aspects, predictions.of_documents)
     )
-    gold, found = (
-        iter(predictions.gold_aspects),
-        iter(predictions.found_aspects(model.domains[domain].threshold)),
-    )
+    gold, found = iter(predictions.gold_aspects), iter(predictions.served_aspects)
     marks = []
     for document in corpus.documents:
         labelled = [passage.aspects[domain] for passage in document.passages if domain in passage.aspects]
@@ -142,99 +143,68 @@ def mark(model: Model, corpus: Corpus, domain: str, *, progress: bool = False) -
 def predict(
     model: Model, documents: Sequence[Document], domain: str, *, progress: bool = False
 ) -> Predictions:
-    """A model answers only the questions that its architecture can."""
+    """A task that the model's architecture lacks is left empty."""
     predictions = Predictions(model.domains[domain].aspects)
     parts = list(slices((document.length for document in documents), BATCH_CHARACTERS))
     for part in tqdm(parts, "Scoring", unit="batch", delay=2, disable=None if progress else True):
-        match model:
-            case Cnn():
-                _ask_cnn(predictions, model, documents[part], domain)
-            case Insight():
-                _ask_insight(predictions, model, documents[part], domain)
-            case Gti():
-                _ask_gti(predictions, model, documents[part])
+        _predict_batch(predictions, model, documents[part], domain)
     return predictions
 
 
-def _ask_gti(predictions: Predictions, model: Gti, documents: Sequence[Document]) -> None:
+def _predict_batch(
+    predictions: Predictions, model: Model, documents: Sequence[Document], domain: str
+) -> None:
+    posts, gold = _inputs(documents, domain)
+    findings, outputs = model.predict(posts, domain, gold)
+    assert outputs is not None
     passages = [passage for document in documents for passage in document.passages]
-    targets = [targets_of(passage, model.settings.usual_aspect) for passage in passages]
-    contexts = model.contexts([passage.text for passage in passages], targets)
-    for _, label, own in labelled_contexts(passages, contexts):
-        scores = votes(model.svm.margins([context.features for context in own]))
-        predictions.of_targets.append((label.polarity, strongest_view(scores)))
-    if rated := [document for document in documents if document.polarity]:
-        texts = ["\n".join(passage.text for passage in document.passages) for document in rated]
-        wholes = model.contexts(texts, [()] * len(texts)).wholes
-        scores = votes(model.svm.margins([whole.features for whole in wholes]))
-        predictions.of_documents += [(d.polarity, row) for d, row in zip(rated, scores, strict=True)]
+    if outputs.presence is not None and outputs.aspects is not None:
+        for passage, presence, served in zip(
+            passages, outputs.presence, _served_aspects(findings, gold), strict=True
+        ):
+            if domain in passage.aspects:
+                predictions.gold_aspects.append({label.aspect for label in passage.aspects[domain]})
+                predictions.aspect_probabilities.append(presence)
+                predictions.served_aspects.append(served)
+        labels = (label.polarity for passage in passages for label in passage.aspects.get(domain, ()))
+        predictions.of_aspects += zip(labels, outputs.aspects, strict=True)
+    if outputs.targets is not None:
+        labels = (target.polarity for passage in passages for target in passage.targets)
+        predictions.of_targets += zip(labels, outputs.targets, strict=True)
+    if outputs.posts is not None:
+        pairs = zip(documents, outputs.posts, strict=True)
+        predictions.of_documents += [(each.polarity, scores) for each, scores in pairs if each.polarity]
 
 
-def _ask_insight(
-    predictions: Predictions, model: Insight, documents: Sequence[Document], domain: str
-) -> None:
-    passages = [p for document in documents for p in document.passages if domain in p.aspects]
-    sentences = model.encode_whole([passage.text for passage in passages])
-    predictions.gold_aspects += [{label.aspect for label in p.aspects[domain]} for p in passages]
-    predictions.aspect_probabilities += list(model.detect(sentences))
-    asked = [(at, label) for at, passage in enumerate(passages) for label in passage.aspects[domain]]
-    rows = np.array([at for at, _ in asked], np.int64)
-    answers = model.judge(sentences, rows, [label.aspect for _, label in asked])
-    predictions.of_aspects += [(label.polarity, row) for (_, label), row in zip(asked, answers, strict=True)]
+def _inputs(documents: Sequence[Document], domain: str) -> tuple[Posts, GoldInputs]:
+    """Each document as a post, a passage a line, whose labelled entities are watched. No polarity goes in."""
+    mentions, aspects, targets = [], [], []
+    passages: list[tuple[int, int]] = []  # post and start
+    for post, document in enumerate(documents):
+        labels: list[TargetLabel] = []
+        for start, passage in document.located():
+            aspects += [(len(passages), label.aspect) for label in passage.aspects.get(domain, ())]
+            passages.append((post, start))
+            labels += passage.targets
+        mentions.append(entity_mentions(labels))
+        for at, label in enumerate(labels):
+            # An entity that lies only within another's mentions is served as that one.
+            names = [m.name for m in mentions[-1] if any(a < m.end and m.start < b for a, b in label.spans)]
+            name = None if not (label.is_entity and names) else str(at) if str(at) in names else names[0]
+            targets.append(Target(post, label.spans, name, label.aspect, label.entity))
+    passage_posts, passage_starts = np.array(passages, np.int64).reshape(-1, 2).T
+    aspect_passages = np.array([passage for passage, _ in aspects], np.int64)
+    return (
+        Posts.of([document.text for document in documents], None, mentions, None),
+        GoldInputs(passage_posts, passage_starts, aspect_passages, [name for _, name in aspects], targets),
+    )
 
 
-def _ask_cnn(predictions: Predictions, model: Cnn, documents: Sequence[Document], domain: str) -> None:
-    batch = LabelledBatch(documents, model.tokenizer, model.device)
-    encoded = model.encode(batch.packed)
-    whole = encoded.post_logits.softmax(1).cpu().numpy()
-    predictions.of_documents += [(d.polarity, p) for d, p in zip(documents, whole, strict=True) if d.polarity]
-    _predict_aspects(predictions, model, batch, encoded, domain)
-    _predict_targets(predictions, model, batch, encoded, whole)
-
-
-def _predict_aspects(
-    predictions: Predictions, model: Cnn, batch: LabelledBatch, encoded: Encoded, domain: str
-) -> None:
-    logits = model.network.detect(encoded, model.rows[domain])  # (S, A)
-    probabilities = batch.passage_logits(logits).sigmoid().cpu().numpy()
-    asked = []
-    for at, passage in enumerate(batch.passages):
-        if (labels := passage.aspects.get(domain)) is not None:
-            predictions.gold_aspects.append({label.aspect for label in labels})
-            predictions.aspect_probabilities.append(probabilities[at])
-            asked += [(at, label) for label in labels]
-    answers = np.tile(np.eye(3)[NEUTRAL], (len(asked), 1))  # (Q, 3) a passage with no words is neutral
-    if worded := [row for row, (at, _) in enumerate(asked) if batch.has_words[at]]:
-        aspects = batch.tensor([_nearest(asked[row][1].aspect, predictions.aspects) for row in worded])
-        sentences = batch.likeliest_sentences(
-            logits, batch.tensor([asked[row][0] for row in worded]), aspects
-        )
-        judged = model.network.judge_aspects(encoded, sentences, aspects + model.rows[domain].start)
-        answers[worded] = judged.logits.softmax(1).cpu().numpy()
-    predictions.of_aspects += [(label.polarity, row) for (_, label), row in zip(asked, answers, strict=True)]
-
-
-def _predict_targets(
-    predictions: Predictions, model: Cnn, batch: LabelledBatch, encoded: Encoded, whole: Probabilities
-) -> None:
-    queries, owners = batch.target_queries()
-    answers = defaultdict(list)
-    if owners:
-        judged = model.network.judge_spans(encoded, queries)
-        for owner, row in zip(owners, judged.logits.softmax(1).cpu().numpy(), strict=True):
-            answers[owner].append(row)
-    for at, passage in enumerate(batch.passages):
-        for number, target in enumerate(passage.targets):
-            # As when serving, an entity that the text does not name gets the whole post's polarity.
-            rows = answers[at, number] or [whole[batch.passage_documents[at]]]
-            predictions.of_targets.append(
-                (target.polarity, rows[0] if len(rows) == 1 else strongest_view(np.array(rows)))
-            )
-
-
-def _nearest(aspect: str, known: list[str]) -> int:
-    """The contest supplies gold aspects that training never showed: ask about one of the same entity."""
-    if aspect in known:
-        return known.index(aspect)
-    entity = aspect.partition("#")[0] + "#"
-    return next((at for at, name in enumerate(known) if name.startswith(entity)), 0)
+def _served_aspects(findings: Findings, gold: GoldInputs) -> list[set[str]]:
+    """By passage."""
+    starts = list(zip(gold.passage_posts.tolist(), gold.passage_starts.tolist(), strict=True))
+    found: list[set[str]] = [set() for _ in starts]
+    for post, result in enumerate(findings.results()):
+        for opinion in result.opinions:
+            found[bisect_right(starts, (post, opinion.sentence[0])) - 1].add(opinion.aspect)
+    return found

@@ -1,4 +1,4 @@
-"""Documents as the network's input, and their labels as questions to it. Training and scoring share it."""
+"""Documents as the network's input, and their labels as its queries, for training."""
 
 from collections.abc import Sequence
 
@@ -9,9 +9,9 @@ from torch import Tensor
 from absa_nn.models.cnn.batch import Batch
 from absa_nn.models.cnn.network import ENTITY_QUERY, KEYWORD_QUERY
 from absa_nn.ragged import Indices
-from absa_nn.results import Mention, Span
+from absa_nn.results import Span
 from absa_nn.text.tokenise import Tokenizer
-from training.documents import Document, Passage
+from training.documents import Document, entity_mentions
 
 
 class LabelledBatch:
@@ -20,7 +20,8 @@ class LabelledBatch:
     def __init__(self, documents: Sequence[Document], tokenizer: Tokenizer, device: torch.device) -> None:
         self.device = device
         self.passages = [passage for document in documents for passage in document.passages]
-        self.batch = Batch([p.text for p in self.passages], list(map(_entities, self.passages)), tokenizer)
+        mentions = [entity_mentions(passage.targets) for passage in self.passages]
+        self.batch = Batch([passage.text for passage in self.passages], mentions, tokenizer)
         self.passage_documents = np.repeat(np.arange(len(documents)), [len(d.passages) for d in documents])
         self.packed = self.batch.packed(device, self.passage_documents)
         self.sentence_passages = self.tensor(self.batch.sentence_texts)  # (S)
@@ -41,34 +42,20 @@ class LabelledBatch:
         elsewhere = self.sentence_passages[:, None] != passages  # (S, Q)
         return sentence_logits.detach()[:, aspects].masked_fill(elsewhere, -torch.inf).argmax(0)
 
-    def places(self, passages: Sequence[int], spans: Sequence[Span]) -> Indices:
+    def joined_spans(self, passages: Sequence[int], spans: Sequence[Span]) -> Indices:
         return (
             np.array(spans, np.int64).reshape(-1, 2) + self.batch.segments.text_starts[list(passages), None]
         )
 
     def target_queries(self) -> tuple[Tensor, list[tuple[int, int]]]:
-        """The argument of `judge_spans` for every labelled span, and each row's passage and target."""
+        """The argument of `Network.locate_spans` for each labelled span, and its passage and target."""
         rows = [
             (at, number, span, ENTITY_QUERY if target.is_entity else KEYWORD_QUERY)
             for at, passage in enumerate(self.passages)
             for number, target in enumerate(passage.targets)
             for span in target.spans
         ]
-        places = self.places([row[0] for row in rows], [row[2] for row in rows])
-        queries = self.batch.span_queries(places, np.array([row[3] for row in rows], np.int64))
+        spans = self.joined_spans([row[0] for row in rows], [row[2] for row in rows])
+        queries = self.batch.span_queries(spans, np.array([row[3] for row in rows], np.int64))
         worded = np.flatnonzero(queries[:, 0] < queries[:, 1])
         return self.tensor(queries[worded]), [rows[row][:2] for row in worded]
-
-
-def _entities(passage: Passage) -> list[Mention]:
-    spans = [
-        (span, str(at))
-        for at, target in enumerate(passage.targets)
-        if target.is_entity
-        for span in target.spans
-    ]
-    mentions: list[Mention] = []
-    for (start, end), name in sorted(spans):
-        if not mentions or mentions[-1].end <= start:
-            mentions.append(Mention(name, start, end))
-    return mentions

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.nn.utils import parametrize
 
 from absa_nn.models.cnn.folder import CnnFolder, aspect_rows
-from absa_nn.models.cnn.network import FIRST_ASPECT_QUERY, Encoded, Network, Packed
+from absa_nn.models.cnn.network import FIRST_ASPECT_QUERY, Encoded, Network, Packed, Table
 from absa_nn.models.folder import Domain
 from absa_nn.text.subwords import UNKNOWN
 from absa_nn.text.tokenise import Tokenizer
@@ -75,8 +75,11 @@ class Learner(nn.Module, ABC):
     def token_optimiser(self) -> torch.optim.Optimizer:
         """For the weights that learn at the schedule's token rate."""
 
+    def fold(self, embeddings: Tensor) -> Table:
+        return self.network.fold(embeddings.to(fastest_type(embeddings.device)))
+
     def encode(self, embeddings: Tensor, packed: Packed) -> Encoded:
-        return self.network.encode(self.network.fold(embeddings.to(fastest_type(embeddings.device))), packed)
+        return self.network.encode(self.fold(embeddings), packed)
 
 
 class CnnLearner(Learner):

@@ -18,7 +18,7 @@ from training.documents import Corpus, Document
 from training.evaluate import Scores, evaluate
 from training.growth import GrowingLearner
 from training.holdout import fingerprints, known_tests, split_off, without
-from training.readers import read_corpus
+from training.readers import Reader, read_corpus
 from training.trainer import Schedule, domains_of, finish, fit
 
 SCHEDULE = Schedule(epochs=10, batch_characters=2000, rate=3e-3, token_rate=0.15, weight_decay=0.0)
@@ -90,16 +90,17 @@ def _tell_of_new_aspects(
 
 
 def trainable(
-    files: Sequence[Path], test_files: Sequence[Path], domain: str, notify: Callable[[str], None]
-) -> list[Document]:
+    files: Sequence[Path], test_files: Sequence[Path], domain: str, notify: Callable[[str], None],
+    read: Reader = read_corpus,
+) -> list[Document]:  # fmt: skip
     """The files' documents, less every text that is in a public test set or in `test_files`."""
     documents = []
     for path in files:
-        corpus = read_corpus(path, domain)
+        corpus = read(path, domain)
         for notice in corpus.notices:
             notify(f"{path}: {notice}")
         documents += corpus.documents
-    tests = known_tests().union(*(fingerprints(read_corpus(path, domain).documents) for path in test_files))
+    tests = known_tests().union(*(fingerprints(read(path, domain).documents) for path in test_files))
     kept = without(documents, tests)
     if dropped := _passages(documents) - _passages(kept):
         notify(f"Dropped {dropped} of {_passages(documents)} texts, which are in a test set")

@@ -1,9 +1,46 @@
-"""What every architecture implements."""
+"""What every architecture implements. Serving and scoring both call `Model.predict`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Self
 
 import torch
 
+from absa_nn.columns import Findings, Posts
 from absa_nn.errors import AbsaError
-from absa_nn.models.folder import Domain
+from absa_nn.models.folder import Domain, Stored
+from absa_nn.models.gold import GoldInputs, GoldOutputs
+
+
+class Prediction(NamedTuple):
+    findings: Findings  # what users get
+    gold: GoldOutputs | None = None  # only where gold inputs were given
+
+
+class Model(ABC):
+    """A model on its device, ready to predict."""
+
+    has_general_aspects = False  # whether its GENERAL domain has the aspects that fit any brand
+
+    def __init__(self, name: str, digest: str, domains: dict[str, Domain], device: torch.device) -> None:
+        self.name = f"{name}@{digest}"
+        self.domains = domains
+        self.device = device
+
+    @classmethod
+    @abstractmethod
+    def from_stored(cls, stored: Stored, device: torch.device) -> Self: ...
+
+    @abstractmethod
+    def predict(self, posts: Posts, domain: str, gold: GoldInputs | None = None) -> Prediction:
+        """Analyse one batch."""
+
+    def predict_batches(self, batches: Iterable[Posts], domain: str) -> Iterator[Findings]:
+        return (self.predict(posts, domain).findings for posts in batches)
+
+    def check_domain(self, domain: str) -> None:
+        if domain not in self.domains:
+            raise AbsaError(f"unknown domain {domain[:80]!r}: this model has {', '.join(self.domains)}")
 
 
 def pick_device(name: str) -> torch.device:
@@ -15,16 +52,3 @@ def pick_device(name: str) -> torch.device:
     if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
         raise AbsaError(f"the device is set to {name!r}, but there is no such GPU")
     return torch.device(name)
-
-
-class Model:
-    """What every architecture tells of itself."""
-
-    def __init__(self, name: str, digest: str, domains: dict[str, Domain], device: torch.device) -> None:
-        self.name = f"{name}@{digest}"
-        self.domains = domains
-        self.device = device
-
-    def check_domain(self, domain: str) -> None:
-        if domain not in self.domains:
-            raise AbsaError(f"unknown domain {domain[:80]!r}: this model has {', '.join(self.domains)}")

@@ -3,25 +3,22 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from absa_nn.columns import Places
-from absa_nn.ragged import Indices, bounds, numbered, where
+from absa_nn.ragged import Floats, Indices, bounds, numbered, where
 from absa_nn.results import NEUTRAL, POLARITIES
 
-Probabilities = NDArray[np.float64]  # (Q, 3)
-
-# Of several views, the highest score for a verdict counts, and the lowest for neutral.
+# Of several mentions, the highest positive and negative scores count, and the lowest for neutral.
 _SIGNS = np.where(np.arange(len(POLARITIES)) == NEUTRAL, -1.0, 1.0)
 
 
-def strongest_view(probabilities: Probabilities) -> Probabilities:
-    """(3) scores for something named several times: a mention in passing does not dilute a verdict."""
-    scores: Probabilities = _strongest_views(probabilities, np.zeros(len(probabilities), np.int64), 1)[0]
+def strongest_scores(probabilities: Floats) -> Floats:
+    """(3) scores for something named several times: a mention in passing does not dilute an opinion."""
+    scores: Floats = _strongest_by_group(probabilities, np.zeros(len(probabilities), np.int64), 1)[0]
     return scores
 
 
-def _strongest_views(probabilities: Probabilities, groups: Indices, count: int) -> Probabilities:
+def _strongest_by_group(probabilities: Floats, groups: Indices, count: int) -> Floats:
     scores = np.full((len(_SIGNS), count), -np.inf)
     for best, signed in zip(scores, (probabilities * _SIGNS).T, strict=True):
         np.maximum.at(best, groups, signed)
@@ -49,11 +46,11 @@ class Entities:
         self.bounds = bounds(self.counts)  # (N + 1)
         self.of_mentions = rows[len(names) - len(mentions.names) :]  # (M)
         # Where the subject is the only one, all of the post is about it, not just the words near its name.
-        self.to_judge = where(~(self.has_subject & (self.counts == 1))[mentions.texts])  # of the mentions
+        self.to_classify = where(~(self.has_subject & (self.counts == 1))[mentions.texts])  # of the mentions
 
-    def polarities(self, whole: Indices, judged: Probabilities) -> Indices:
-        """(E) from the mentions in `to_judge`. An entity with none has its text's polarity, in `whole`."""
-        towards, rows = whole.take(self.texts), self.of_mentions[self.to_judge]
+    def scores(self, posts: Floats, mentions: Floats) -> Floats:
+        """(E, 3) from those of the mentions in `to_classify`. An entity with none has its post's (N, 3)."""
+        scores, rows = posts.take(self.texts, 0), self.of_mentions[self.to_classify]
         if len(rows):
-            towards[rows] = _strongest_views(judged, rows, len(towards)).argmax(1)[rows]
-        return towards
+            scores[rows] = _strongest_by_group(mentions, rows, len(scores))[rows]
+        return scores

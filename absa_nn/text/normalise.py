@@ -40,7 +40,7 @@ _EMOTICONS = (
 )
 # Accents of Latin, Greek and Cyrillic letters, Arabic vowel signs and stretching, invisible formatting,
 # emoji selectors and skin tones. Other scripts' marks spell the word, and stay.
-_SILENT = re.compile(
+_IGNORED = re.compile(
     "[\xad\u0300-\u036f\u0610-\u061a\u061c\u0640\u064b-\u065f\u0670\u200b-\u200f\u202a-\u202e\u2060-\u206f"
     "\u20e3\ufe00-\ufe0f\U0001f3fb-\U0001f3ff\U000e0000-\U000e01ef]"
 )
@@ -51,7 +51,7 @@ _CAMEL_HUMP = re.compile(r"(?<=[^\W\dA-Z_])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})
 _PARTS = re.compile(r"[^'_#@\s]+")
 _REMEMBERED_CHARACTERS = 50_000
 _LONGEST_TAG_WORD = 20
-_CRUMB = 2.5  # letters a word: a name falls into shorter ones
+_LEAST_MEAN_LENGTH = 2.5  # of a hashtag's words: a name splits into shorter ones
 _WORD_COST = 4.0  # a hashtag's word costs this much beyond its rarity, which favours few, long words
 
 
@@ -60,7 +60,7 @@ class _Folding(dict[int, str]):
 
     def __missing__(self, code: int) -> str:
         spelled = unicodedata.normalize("NFKD", chr(code).translate(_SAME_LETTER)).casefold()
-        folded = unicodedata.normalize("NFC", _SILENT.sub("", spelled)).translate(_SAME_LETTER)
+        folded = unicodedata.normalize("NFC", _IGNORED.sub("", spelled)).translate(_SAME_LETTER)
         if len(self) < _REMEMBERED_CHARACTERS:
             self[code] = folded
         return folded
@@ -118,7 +118,7 @@ def _shorten(word: str, lexicon: Mapping[str, float]) -> str:
 
 def _split_run(run: str, lexicon: Mapping[str, float]) -> list[str]:
     """The likeliest known words that spell `run`, or else `run` itself."""
-    if len(run) < 2 * _CRUMB:
+    if len(run) < 2 * _LEAST_MEAN_LENGTH:
         return [run]
     # For each prefix: its best score, and where the last word then starts.
     scores, starts = [0.0] + [-math.inf] * len(run), [0] * (len(run) + 1)
@@ -134,7 +134,7 @@ def _split_run(run: str, lexicon: Mapping[str, float]) -> list[str]:
     while end:
         words.append(run[starts[end] : end])
         end = starts[end]
-    is_a_name = scores[-1] == -math.inf or len(run) < _CRUMB * len(words)
+    is_a_name = scores[-1] == -math.inf or len(run) < _LEAST_MEAN_LENGTH * len(words)
     return [run] if is_a_name else words[::-1]
 
 

@@ -39,7 +39,7 @@ def clause_length(between: Sequence[str]) -> int:
     """How many of the folded words between two mentions are in the first one's clause; 0 with no break."""
     for signs in _BREAKS:
         if not signs.isdisjoint(between):
-            return max(place for place, word in enumerate(between, 1) if word in signs)
+            return max(count for count, word in enumerate(between, 1) if word in signs)
     return 0
 
 
@@ -58,8 +58,8 @@ class Scopes:
         self.turns = later[is_turn]
 
         may_cut = is_turn & (sentences[later] == sentences[later - 1])
-        asked = where(may_cut | (words[later] - words[later - 1] <= _MOST_JOINING + 1))
-        later, may_cut = later[asked], may_cut[asked]
+        checked = where(may_cut | (words[later] - words[later - 1] <= _MOST_JOINING + 1))
+        later, may_cut = later[checked], may_cut[checked]
         first, end = words[later - 1] + 1, words[later]
         folded = list(map(fold, segments.words[covered(first, end)]))
         gaps = [folded[start:stop] for start, stop in pairwise(bounds(end - first).tolist())]
@@ -70,11 +70,11 @@ class Scopes:
         self.clause_words = np.sort(np.concatenate([self.clause_words, cuts]), kind="stable")
 
     def owners(
-        self, entities: Entities, towards: Indices, texts: Indices, clauses: Indices, labels: Indices
+        self, entities: Entities, entity_polarity: Indices, texts: Indices, clauses: Indices, labels: Indices
     ) -> tuple[Indices, Indices]:
         """Each of Q opinions once for each of its entities, and that entity's row, or else -1.
 
-        `towards` (E) and `labels` (Q) are the polarities of the entities and the opinions.
+        `entity_polarity` (E) and `labels` (Q) are the polarities of the entities and the opinions.
         """
         counts = entities.counts[texts]
         sole = np.where(counts > 0, entities.bounds[texts], -1)  # the subject, where there is one
@@ -82,7 +82,7 @@ class Scopes:
             return np.arange(len(texts)), sole
         group_bounds, members = self._groups(entities)
         groups, is_named = self._group_of(
-            group_bounds, towards[members], texts[shared], clauses[shared], labels[shared]
+            group_bounds, entity_polarity[members], texts[shared], clauses[shared], labels[shared]
         )
         # A review that names a rival in passing stays on its subject.
         listed = where(is_named | ~entities.has_subject[texts[shared]])
@@ -90,7 +90,9 @@ class Scopes:
         first, end = group_bounds[groups], group_bounds[groups + 1]
         opinions, rows = np.arange(len(shared)).repeat(end - first), members[covered(first, end)]
         # In "unlike A, B is great" the comma only looks like a list's.
-        against = is_named[opinions] & ((towards[rows] - NEUTRAL) * (labels[shared][opinions] - NEUTRAL) < 0)
+        against = is_named[opinions] & (
+            (entity_polarity[rows] - NEUTRAL) * (labels[shared][opinions] - NEUTRAL) < 0
+        )
         all_against = np.bincount(opinions[~against], minlength=len(shared)) == 0
         kept = ~against | all_against[opinions]
 
@@ -107,14 +109,14 @@ class Scopes:
         return bounds(np.bincount(groups[firsts])), entities.of_mentions[firsts]
 
     def _group_of(
-        self, group_bounds: Indices, views: Indices, texts: Indices, clauses: Indices, labels: Indices
+        self, group_bounds: Indices, polarities: Indices, texts: Indices, clauses: Indices, labels: Indices
     ) -> tuple[Indices, NDArray[np.bool_]]:
-        """Each opinion's group, and whether its own clause names it. `views` are the members' polarities."""
+        """Each opinion's group, and whether its own clause names it. `polarities` are the members'."""
         starts, count = self._words[self._begins_group], len(group_bounds) - 1
         first, end = (starts.searchsorted(self.clause_words[at]) for at in (clauses, clauses + 1))
         # "A is better than B" has no break, so the opinion goes to the first side that it agrees with.
         agrees = np.zeros((len(POLARITIES), count + 1), np.bool_)
-        agrees[views, np.arange(count).repeat(np.diff(group_bounds))] = agrees[:, -1] = True
+        agrees[polarities, np.arange(count).repeat(np.diff(group_bounds))] = agrees[:, -1] = True
         cells, row_starts = where(agrees.ravel()), labels * (count + 1)
         agreeing = cells[cells.searchsorted(row_starts + first)] - row_starts
         last_named = np.maximum(first - 1, self._texts[self._begins_group].searchsorted(texts))

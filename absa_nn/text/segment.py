@@ -1,4 +1,4 @@
-"""Cuts a batch of texts into words and sentences, all at once, keeping each word's place in its text."""
+"""Cuts a batch of texts into words and sentences, all at once, keeping each word's offsets in its text."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from absa_nn.text.characters import (
     kinds_of,
 )
 from absa_nn.text.normalise import ENTITY, URL
-from absa_nn.text.words import STAND_INS, Words
+from absa_nn.text.words import REPLACEMENTS, Words
 
 # Two patterns, since a search for one literal prefix is several times as fast as one for either.
 _URL_TAIL = r"[!#-;=?-~]*[A-Za-z0-9/#=_-]"
@@ -39,7 +39,7 @@ _STARTERS = WORDLIKE | any_of(Kind.OPENER)
 
 @dataclass
 class Segments:
-    """W words in S sentences of N texts. Places count code points in the joined text, `words.text`."""
+    """W words in S sentences of N texts. Offsets count code points in the joined text, `words.text`."""
 
     text_starts: Indices  # (N + 1)
     words: Words
@@ -50,19 +50,19 @@ class Segments:
     sentence_words: Indices  # (S + 1)
     mention_words: Indices  # (M)
 
-    def word_ranges(self, places: Indices) -> tuple[Indices, Indices]:
+    def word_ranges(self, spans: Indices) -> tuple[Indices, Indices]:
         """For (M, 2) spans, the first word of each, and the word after its last."""
-        return self.ends.searchsorted(places[:, 0], "right"), self.starts.searchsorted(places[:, 1])
+        return self.ends.searchsorted(spans[:, 0], "right"), self.starts.searchsorted(spans[:, 1])
 
     def texts_of(self, words: Indices) -> Indices:
         return rows_of(self.text_starts, self.starts[words])
 
     def spans(self, first: Indices, last: Indices, texts: Indices) -> Indices:
-        """(Q, 2): from one word to another, as places in their own text."""
+        """(Q, 2): from one word to another, as spans of their own text."""
         return np.array([self.starts[first], self.ends[last]]).T - self.text_starts[texts, None]
 
 
-def places_of(mentions: Places, text_starts: Indices) -> Indices:
+def joined_spans(mentions: Places, text_starts: Indices) -> Indices:
     """(M, 2): the mentions, as spans of the joined text."""
     texts, starts, ends, _ = mentions
     shift = text_starts[texts]
@@ -78,15 +78,15 @@ def segment(texts: Sequence[str], entities: Places = NOWHERE) -> Segments:
     codes = codes_of(joined)
     kinds = kinds_of(codes)
     urls = np.array([url.span() for urls in _URLS for url in urls.finditer(joined)], np.int64).reshape(-1, 2)
-    mentions = places_of(entities, text_starts)
+    mentions = joined_spans(entities, text_starts)
     if (mentions[1:, 0] < mentions[:-1, 1]).any():
         raise ValueError("a text's mentions must be in order, and must not overlap")
 
     starts, ends = _find_words(kinds, urls, mentions)
     words = Words(joined, codes, starts, ends, np.zeros(len(starts), np.uint8))
     mention_words = rows_of(starts, mentions[:, 0])
-    words.stand_ins[rows_of(starts, urls[:, 0])] = STAND_INS.index(URL)
-    words.stand_ins[mention_words] = STAND_INS.index(ENTITY)
+    words.replacements[rows_of(starts, urls[:, 0])] = REPLACEMENTS.index(URL)
+    words.replacements[mention_words] = REPLACEMENTS.index(ENTITY)
     word_kinds = kinds.take(starts)
     begins = _find_sentences(kinds, word_kinds, words)
     return Segments(text_starts, words, word_kinds, starts, ends, begins[:-1], where(begins), mention_words)

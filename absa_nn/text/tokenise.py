@@ -61,7 +61,7 @@ class Tokenizer:
     def encode(self, words: Words) -> Tokens:
         hashes, lengths = words.hashes(), words.ends - words.starts
         # All handles read alike, and most are met only once, so they share one entry.
-        tagged = where((words.codes.take(words.starts) == ord("@")) & (words.stand_ins == 0))
+        tagged = where((words.codes.take(words.starts) == ord("@")) & (words.replacements == 0))
         hashes[tagged[(lengths[tagged] > 1) & (lengths[tagged] <= LONGEST_WORD)]] = hash(USER)
         return self._cache.tokens(hashes, lambda new: self._spell_all(words[new]))
 
@@ -92,7 +92,7 @@ class _WordCache:
         self._pool, self._used = np.full(CACHED_TOKENS, 0, np.int32), 0
 
     def tokens(self, hashes: Indices, spell: Callable[[Indices], list[Sequence[int]]]) -> Tokens:
-        """`spell` gives the ids of the words at some places."""
+        """`spell` gives the ids of the words at some indices."""
         held = self._slots.take(hashes & (CACHED_WORDS - 1), 0)  # (W, 2)
         if len(missing := where(held[:, 0] != hashes)):
             new, first, which = np.unique(hashes[missing], return_index=True, return_inverse=True)

@@ -1,4 +1,4 @@
-"""A batch's words, as places in its text: making a string of each would cost more than the network does."""
+"""A batch's words, as spans of its text: making a string of each would cost more than the network does."""
 
 import secrets
 from collections.abc import Iterator, Sequence
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from absa_nn.ragged import Indices, where
 from absa_nn.text.normalise import ENTITY, LONGEST_WORD, URL
 
-STAND_INS = ("", URL, ENTITY)
+REPLACEMENTS = ("", URL, ENTITY)
 
 # Secret, so that nobody can write two words with one hash. By chance, it is one pair in 10^19.
 _KEYS = np.frombuffer(secrets.token_bytes(8 * LONGEST_WORD), np.int64)
-_STAND_IN_HASHES = np.frombuffer(secrets.token_bytes(8 * len(STAND_INS)), np.int64)
+_REPLACEMENT_HASHES = np.frombuffer(secrets.token_bytes(8 * len(REPLACEMENTS)), np.int64)
 
 
 @dataclass(eq=False)
@@ -26,7 +26,7 @@ class Words(Sequence[str]):
     codes: NDArray[np.uint32]  # its code points
     starts: Indices  # (W)
     ends: Indices  # (W)
-    stand_ins: NDArray[np.uint8]  # (W) in STAND_INS
+    replacements: NDArray[np.uint8]  # (W) in REPLACEMENTS
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -42,25 +42,27 @@ class Words(Sequence[str]):
         if not isinstance(at, slice | np.ndarray):
             return self[np.array([at])][0]
         text = self.text
-        places = zip(
-            self.starts[at].tolist(), self.ends[at].tolist(), self.stand_ins[at].tolist(), strict=True
+        spans = zip(
+            self.starts[at].tolist(), self.ends[at].tolist(), self.replacements[at].tolist(), strict=True
         )
-        return [STAND_INS[stand_in] if stand_in else text[start:end] for start, end, stand_in in places]
+        return [
+            REPLACEMENTS[replacement] if replacement else text[start:end] for start, end, replacement in spans
+        ]
 
     def hashes(self) -> Indices:
-        """(W) equal for equal words: the sum of each character times a key for its place in the word."""
+        """(W) equal for equal words: the sum of each character times a key for its position in the word."""
         lengths = self.ends - self.starts
         last = self.ends - 1
-        # Each character's place in its word, as a running sum that falls back to 0 at every start.
-        places = np.ones(len(self.codes), np.int64)
-        places[0] = 0
-        places[self.starts] += np.concatenate([[0], self.starts[:-1]]) - self.starts
-        terms = _KEYS.take(places.cumsum(out=places), mode="clip")
+        # Each character's position in its word, as a running sum that falls back to 0 at every start.
+        positions = np.ones(len(self.codes), np.int64)
+        positions[0] = 0
+        positions[self.starts] += np.concatenate([[0], self.starts[:-1]]) - self.starts
+        terms = _KEYS.take(positions.cumsum(out=positions), mode="clip")
         terms *= self.codes
         sums = terms.cumsum(out=terms)
         hashes: Indices = sums.take(last) - sums.take(last - lengths)
         if len(overlong := where(lengths > LONGEST_WORD)):
             hashes[overlong] = list(map(hash, self[overlong]))
-        replaced = where(self.stand_ins > 0)
-        hashes[replaced] = _STAND_IN_HASHES.take(self.stand_ins[replaced])
+        replaced = where(self.replacements > 0)
+        hashes[replaced] = _REPLACEMENT_HASHES.take(self.replacements[replaced])
         return hashes

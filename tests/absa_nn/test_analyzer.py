@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from absa_nn import AbsaError, Mention
 from absa_nn.analyzer import BATCH_BYTES
 from absa_nn.columns import NOWHERE, Findings, Places
-from absa_nn.models.cnn import asking
+from absa_nn.models.cnn import network
 
 PHRASES = [
     "the pasta was wonderful", "rude staff", "Acme", "Bolt", "but", ",", ".", "!", "\n", "😡",
@@ -204,7 +204,7 @@ def test_columns_hold_the_same_results_across_batches(analyzer, monkeypatch):
     subjects = rng.choices([None, "Acme", "luigis"], k=len(texts))
     expected = watched(analyzer, texts, subjects=subjects)
     monkeypatch.setitem(BATCH_BYTES, "cpu", 300)
-    monkeypatch.setitem(asking.TOKENS_AT_ONCE, "cpu", 130)
+    monkeypatch.setitem(network.TOKENS_AT_ONCE, "cpu", 130)
     places = map(Places.of, (find("Acme|Bolt", texts), find(r"\bbag\b", texts, "BAGGAGE#GENERAL")))
     findings = analyzer.tabulate(texts, "general", subjects, *places)
     assert findings.results() == Findings.of(expected).results() == expected

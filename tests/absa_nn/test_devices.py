@@ -9,7 +9,8 @@ import torch
 
 from absa_nn import Analyzer
 from absa_nn.analyzer import BATCH_BYTES
-from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.cnn import model
+from absa_nn.models.cnn.network import Network
 from worker.analysis.pipeline import Pipeline
 from worker.bench.gpu import agreement
 from worker.ingest.files.reader import Row
@@ -21,6 +22,12 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.fixture(scope="module")
 def on_device(device, analyzer):
     return analyzer if device == "cpu" else Analyzer.load(device=device)
+
+
+@pytest.fixture(params=[False, True], ids=["in turn", "pipelined"])
+def pipelining(request, device, monkeypatch):
+    """Both orders of work on either device, so that a CPU tests a GPU's too."""
+    monkeypatch.setattr(model, "PIPELINED_DEVICES", {device} if request.param else set())
 
 
 def records(analyzer, texts):
@@ -40,6 +47,7 @@ def test_a_gpu_gives_the_labels_of_the_cpu(analyzer, made_up, domain):
     assert agreement(*(each.analyze(texts, domain, mentions=mentions) for each in both)) >= 0.999
 
 
+@pytest.mark.usefixtures("pipelining")
 def test_records_are_the_same_bytes_however_batches_are_cut(on_device, device, made_up, monkeypatch):
     texts = [*made_up[0][:1500], "", " "]
     expected = records(on_device, texts)
@@ -47,6 +55,13 @@ def test_records_are_the_same_bytes_however_batches_are_cut(on_device, device, m
     assert records(on_device, texts) == expected
     monkeypatch.setitem(BATCH_BYTES, device, 1)
     assert records(on_device, texts[:100]) == expected[:100]
+
+
+def test_pipelining_changes_no_record(analyzer, made_up, monkeypatch):
+    monkeypatch.setitem(BATCH_BYTES, "cpu", 2000)
+    expected = records(analyzer, made_up[0][:200])
+    monkeypatch.setattr(model, "PIPELINED_DEVICES", {"cpu"})
+    assert records(analyzer, made_up[0][:200]) == expected
 
 
 def test_every_tensor_is_made_on_the_models_device(analyzer, made_up):
@@ -59,10 +74,11 @@ def test_texts_with_nothing_to_judge_pass_through(on_device):
     assert [on_device.analyze([text], "hotels")[0].opinions for text in ("", "3 May")] == [[], []]
 
 
-@pytest.mark.parametrize("step", ["encode", "least_logit"])  # as a pass starts, and as it is finished
+@pytest.mark.parametrize("step", ["encode", "decode"])  # as a pass starts, and as it is finished
+@pytest.mark.usefixtures("pipelining")
 def test_a_batch_that_runs_out_of_memory_is_split(on_device, device, made_up, monkeypatch, step):
     texts = made_up[0][:60]
-    expected, original, faults = records(on_device, texts), getattr(Cnn, step), iter([0, 0, 1, 0, 1, 1])
+    expected, original, faults = records(on_device, texts), getattr(Network, step), iter([0, 0, 1, 0, 1, 1])
 
     def now_and_then(*arguments):
         if next(faults, 0):
@@ -70,7 +86,7 @@ def test_a_batch_that_runs_out_of_memory_is_split(on_device, device, made_up, mo
         return original(*arguments)
 
     monkeypatch.setitem(BATCH_BYTES, device, 2000)
-    monkeypatch.setattr(Cnn, step, now_and_then)
+    monkeypatch.setattr(Network, step, now_and_then)
     assert records(on_device, texts) == expected
     assert next(faults, None) is None
 
@@ -79,7 +95,7 @@ def test_a_text_that_fits_no_memory_raises(analyzer, monkeypatch):
     def full(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(Cnn, "encode", full)
+    monkeypatch.setattr(Network, "encode", full)
     with pytest.raises(torch.OutOfMemoryError):
         analyzer.analyze(["Lovely staff.", "Awful food.", ""])
 

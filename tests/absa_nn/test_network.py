@@ -69,10 +69,11 @@ def test_packing_and_folding_give_the_plain_networks_logits(folder, in_float32):
     )
     encoded = model.encode(Packed(*arrays, len(posts)))
     every = torch.arange(len(sentences))
+    queries, _ = model.network.locate_aspects(encoded, every, torch.full_like(every, aspect))
     fast = (
         encoded.post_logits,
-        model.network.detect(encoded, slice(aspect, aspect + 1))[:, 0],
-        model.network.judge_aspects(encoded, every, torch.full_like(every, aspect)).logits,
+        model.network.detect_aspects(encoded, slice(aspect, aspect + 1))[:, 0],
+        model.network.classify_polarity(encoded, queries)[0],
     )
 
     whole, detected, polarities = zip(*(plain_network(folder, post, aspect) for post in posts), strict=True)

@@ -12,7 +12,7 @@ from absa_nn.models.gti import taggers
 from absa_nn.models.gti.features import GROUPS, Contexts, topic
 from absa_nn.models.gti.svm import votes
 from tests.papers.made_up import absa, write_reviews, write_tweets
-from training.papers.gti.train import fit_duels
+from training.papers.gti.train import fit_one_vs_one
 from training.readers import read_corpus
 
 
@@ -91,7 +91,7 @@ def test_lemmas_ngrams_aspects_and_negations_need_no_tagger():
 def test_the_plain_arrays_vote_as_libsvm_does(present):
     rng = np.random.default_rng(0)
     matrix, classes = csr_matrix(rng.random((400, 30)) < 0.2, dtype=np.float64), rng.choice(present, 100)
-    weights, intercepts = fit_duels(matrix[:100], classes, 0.5)
+    weights, intercepts = fit_one_vs_one(matrix[:100], classes, 0.5)
     expected = SVC(C=0.5, kernel="linear").fit(matrix[:100], classes).predict(matrix)
     assert votes(matrix @ weights + intercepts).argmax(1).tolist() == expected.tolist()
 

@@ -6,8 +6,12 @@ import torch
 from absa_nn import Analyzer, Mention
 from absa_nn.models.folder import CONFIG, TOKENIZER, WEIGHTS, read_folder
 from absa_nn.models.insight.folder import InsightFolder
+from absa_nn.models.insight.words import tokenise_whole
 from absa_nn.models.registry import load_model
+from absa_nn.text.mmseg import Mmseg
 from tests.papers.made_up import SMALL, absa, write_reviews, write_tweets
+from training.documents import AspectLabel, Corpus, Document, Passage
+from training.evaluate import mark
 from training.papers.insight import fit
 
 BRAKES, SADDLE = "BRAKES#QUALITY", "SADDLE#RIDE_COMFORT"
@@ -54,12 +58,16 @@ def test_a_keyword_is_an_aspect_that_the_polarity_network_judges(insight_folder)
     assert ("acme", "BELL#GENERAL", "negative") in verdicts(result)
 
 
-def test_serving_splits_a_long_sentence_where_scoring_cuts_it(insight_folder):
+def test_serving_and_scoring_split_a_long_sentence_where_training_cuts_it(insight_folder):
     text = "later we rode home " * 30 + "today the seat felt awful"
     (result,) = Analyzer.load(insight_folder).analyze([text])
     assert (None, SADDLE, "negative") in verdicts(result)
     assert result.opinions[-1].sentence == (0, len(text))
-    assert load_model(insight_folder, torch.device("cpu")).encode_whole([text]).lengths.tolist() == [12]
+    assert len(tokenise_whole([text], Mmseg({}), 12)[0]) == 12
+    document = Document((Passage(text, {"general": [AspectLabel(SADDLE, "negative")]}),))
+    (marks,) = mark(load_model(insight_folder, torch.device("cpu")), Corpus([document]), "general")
+    assert marks.found_aspects == [{opinion.aspect for opinion in result.opinions}]
+    assert marks.of_aspects == [("negative", "negative")]
 
 
 def test_english_has_one_embedding_space_and_chinese_two_and_a_dictionary(insight_folder, train, tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.replay.test_scores import BLAME, FOOD, PRAISE, labelled
 from tests.web.conftest import browser, open_page  # noqa: F401 (fixtures)
-from training.readers.rows import labelled_posts
+from worker.ingest.files.label_tables import labelled_posts
 from worker.replay.top import Top
 
 ODD = "</script><img src=x onerror=alert(1)><a href='//example.invalid'>[/bold]\x1b[2J"

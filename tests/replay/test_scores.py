@@ -7,6 +7,7 @@ import torch
 
 from absa_nn.models.registry import load_model
 from training.evaluate import evaluate, read_for
+from worker.ingest.files.labelled import read_labelled
 
 PRAISE, BLAME = "The food was delicious.", "The waiter was very rude."
 FOOD, SERVICE = "FOOD#QUALITY", "SERVICE#GENERAL"
@@ -38,7 +39,7 @@ def model():
 
 
 def assert_scores_as_evaluate(group, model, file):
-    expected, card = evaluate(model, *read_for(model, file, None)), group["model"]
+    expected, card = evaluate(model, *read_for(model, file, None, read_labelled)), group["model"]
     values = {
         name: card[name]["value"] if isinstance(card[name], dict) else card[name] for name in vars(expected)
     }

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from absa_nn import AbsaError
 from training.documents import AspectLabel, Document, Passage, TargetLabel
-from training.readers import read_corpus
 from training.readers.posts import document_of, gold_of
+from worker.ingest.files.labelled import read_labelled
 
 CLEAN = """text,aspect,polarity,target
 "Firm brakes, hard saddle",BRAKES,positive,brakes
@@ -57,7 +57,7 @@ SAVED = {
 
 def read(tmp_path, name, content):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_corpus(tmp_path / name, "bikes")
+    return read_labelled(tmp_path / name, "bikes")
 
 
 @pytest.mark.parametrize("name", SAVED)

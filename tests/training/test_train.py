@@ -15,9 +15,11 @@ from absa_nn.results import Mention
 from training import trainer, tune
 from training.bundled.corpora import semeval_domain
 from training.card import CARD
-from training.evaluate import evaluate, predict
+from training.documents import Corpus, Document, Passage, TargetLabel
+from training.evaluate import evaluate, mark, predict
 from training.readers import read_corpus
 from worker.cli import main
+from worker.local.demo import SAMPLE_POSTS
 
 PARTS = {"BRAKES#QUALITY": ("brakes", "brake pads", "discs"), "SADDLE#COMFORT": ("saddle", "seat", "cushion")}
 VERDICTS = {
@@ -165,6 +167,26 @@ def test_the_scorer_sees_the_aspects_that_are_served(bikes):
     predictions = predict(model, read_corpus(bikes, "laptops").documents, "laptops")
     predictions.gold_aspects = [{opinion.aspect for opinion in result.opinions} for result in served]
     assert predictions.aspect_f1(model.domains["laptops"].threshold) == 100
+
+
+def test_scores_are_of_what_is_served_in_the_general_domain_with_its_own_rules():
+    model = Cnn(CnnFolder.load(BUNDLED), torch.device("cpu"))
+    posts = [orjson.loads(line)["text"] for file in SAMPLE_POSTS for line in file.read_bytes().splitlines()]
+    texts = [f"Acme {post} But Bolt is fine." for post in posts]
+    mentions = [[Mention("a", 0, 4), Mention("b", len(text) - 13, len(text) - 9)] for text in texts]
+    targets = (tuple(TargetLabel((each[1:],), "neutral", True) for each in own) for own in mentions)
+    documents = [
+        Document((Passage(text, {"general": []}, own),), "neutral")
+        for text, own in zip(texts, targets, strict=True)
+    ]
+    served = Analyzer(model).analyze(texts, mentions=mentions)
+    for marks, result in zip(mark(model, Corpus(documents), "general"), served, strict=True):
+        assert marks.found_aspects == [{opinion.aspect for opinion in result.opinions}]
+        assert [polarity for _, polarity in marks.of_targets] == list(result.entities.values())
+        assert marks.of_post == [("neutral", result.polarity)]
+    predictions = predict(model, documents, "general")
+    predictions.gold_aspects = predictions.served_aspects
+    assert predictions.aspect_f1(model.domains["general"].threshold) < 100  # the rules do matter here
 
 
 def test_the_bundled_model_keeps_its_accuracy_on_semeval_2016(shared):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from absa_nn.models.cnn.model import Cnn
+from absa_nn.models.cnn.network import Queries
 from absa_nn.ragged import slices
 from absa_nn.results import POLARITIES, Polarity
 from training.documents import AspectLabel, Document, Odds, Passage
@@ -40,21 +41,24 @@ class _Answers:
         known, first = self._model.domains[domain].aspects, self._model.rows[domain].start
         columns = self._batch.tensor([known.index(aspect) for aspect in aspects])
         self._rows = columns + first
-        self._logits = self._network.detect(self._encoded, self._model.rows[domain])[:, columns]  # (S, A)
+        self._logits = self._network.detect_aspects(self._encoded, self._model.rows[domain])[
+            :, columns
+        ]  # (S, A)
         return self._batch.passage_logits(self._logits).sigmoid().cpu()
 
     def of_aspects(self, passages: Tensor, columns: Tensor) -> Tensor:
         passages, columns = passages.to(self._rows.device), columns.to(self._rows.device)
         sentences = self._batch.likeliest_sentences(self._logits, passages, columns)
-        return (
-            self._network.judge_aspects(self._encoded, sentences, self._rows[columns]).logits.softmax(1).cpu()
-        )
+        return self._polarity(self._network.locate_aspects(self._encoded, sentences, self._rows[columns])[0])
 
     def of_spans(self) -> list[tuple[tuple[int, int], Tensor]]:
         """For each span, its passage and target, and its (3) probabilities."""
-        queries, owners = self._batch.target_queries()
-        judged = self._network.judge_spans(self._encoded, queries).logits.softmax(1).cpu() if owners else ()
-        return list(zip(owners, judged, strict=True))
+        spans, owners = self._batch.target_queries()
+        polarity = self._polarity(self._network.locate_spans(self._encoded, spans)) if owners else ()
+        return list(zip(owners, polarity, strict=True))
+
+    def _polarity(self, queries: Queries) -> Tensor:
+        return self._network.classify_polarity(self._encoded, queries)[0].softmax(1).cpu()
 
 
 def _guessed(panel: Panel, documents: Sequence[Document], domains: Sequence[str]) -> list[Document]:

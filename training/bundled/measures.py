@@ -26,16 +26,15 @@ class Match(NamedTuple):
 
 def matches(analyzer: Analyzer, corpus: Corpus, domain: str) -> Iterator[Match]:
     """Each review is analysed whole, a sentence a line."""
-    texts = ["\n".join(passage.text for passage in document.passages) for document in corpus.documents]
+    texts = [document.text for document in corpus.documents]
     for document, result in zip(corpus.documents, analyzer.analyze(texts, domain), strict=True):
-        start = 0
-        for passage in document.passages:
-            gold, end = passage.around(" " * start).aspects.get(domain, []), start + len(passage.text)
+        for start, passage in document.located():
             for opinion in result.opinions:
-                labels = [label for label in gold if label.aspect == opinion.aspect]
-                if labels and start <= opinion.sentence[0] < end:
+                labels = [
+                    label for label in passage.aspects.get(domain, ()) if label.aspect == opinion.aspect
+                ]
+                if labels and start <= opinion.sentence[0] < start + len(passage.text):
                     yield Match(opinion, labels)
-            start = end + 1
 
 
 def calibration_error(found: Sequence[Match]) -> float:

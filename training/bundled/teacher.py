@@ -13,7 +13,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from absa_nn.models.base import Model
 from absa_nn.models.cnn.model import Cnn
-from absa_nn.models.cnn.network import Encoded, Network, Packed, Sizes
+from absa_nn.models.cnn.network import Network, Packed, Sizes, Table
 from absa_nn.models.folder import Domain
 from absa_nn.ragged import bounds
 from absa_nn.text.characters import Kind, kind_of
@@ -80,7 +80,7 @@ class Teacher(Learner):
 
 
 class ServedTeacher(Cnn):
-    """A trained teacher, which is scored and asked as a CNN is."""
+    """A trained teacher, which predicts and is scored by the CNN's code."""
 
     def __init__(self, teacher: Teacher, device: torch.device) -> None:
         Model.__init__(self, "teacher", "", dict(teacher.domains), device)
@@ -88,5 +88,6 @@ class ServedTeacher(Cnn):
         teacher.transformer.to(fastest_type(device))
         self.rows, self.tokenizer, self.network = teacher.rows, teacher.tokenizer, teacher.network
 
-    def encode(self, batch: Packed) -> Encoded:
-        return self._teacher.encode(*self._teacher.embed(batch))
+    def table_for(self, tokens: Packed) -> tuple[Table, Packed]:
+        embeddings, tokens = self._teacher.embed(tokens)
+        return self._teacher.fold(embeddings), tokens

@@ -1,53 +1,47 @@
-"""Reads a labelled file, in whichever corpus's format it is."""
+"""Reads a public corpus, whichever its format."""
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 
 from lxml import etree
 
 from absa_nn import AbsaError
-from absa_nn.results import GENERAL
 from training.documents import Corpus
-from training.readers.rows import JSON, TABLES, domains_named, read_rows
 from training.readers.semeval import read_semeval
 from training.readers.tass import read_tass
 from training.readers.triplets import read_triplets
 from training.readers.tweets import read_airline, read_aligned, read_dong, read_topics
 
-FORMATS = "CSV, JSON Lines, SemEval or TASS XML, Dong, SemEval-2017, XLM-T, M-ABSA, OATS or airline tweets"
+JSON = (".jsonl", ".ndjson", ".json")  # never sniffed: their first line can hold anything
+FORMATS = "SemEval or TASS XML, Dong, SemEval-2017, XLM-T, M-ABSA, OATS or airline tweets"
 
 
-def read_corpus(path: Path, domain: str) -> Corpus:
-    """The file's aspects, if it has any, are taken to be those of `domain`."""
+Reader = Callable[
+    [Path, str], Corpus
+]  # the file's aspects, if it has any, are taken to be the given domain's
+
+
+def read_corpus(path: Path, domain: str, otherwise: Reader | None = None) -> Corpus:
+    """`otherwise` reads a file that is in no public corpus's format."""
     try:
-        return _read(path, domain)
+        if corpus := _read(path, domain):
+            return corpus
+        if otherwise:
+            return otherwise(path, domain)
+        raise ValueError(f"it is none of {FORMATS}")
     except (etree.XMLSyntaxError, ValueError, LookupError) as error:
         raise AbsaError(f"cannot read {path}: {error}") from error
 
 
-def domain_of(paths: Iterable[Path]) -> str:
-    """The domain that the files name, or else the general one."""
-    named: set[str] = set()
-    for path in paths:
-        if path.suffix.lower() in (*JSON, *TABLES):
-            with suppress(AbsaError):  # a public corpus's own layout, or a fault that reading it will report
-                named |= domains_named(path)
-    if len(named) > 1:
-        listed = ", ".join(sorted(named)[:10])
-        raise AbsaError(f"the files hold several domains ({listed}): split them, or join them with --domain")
-    return named.pop() if named else GENERAL
-
-
-def _read(path: Path, domain: str) -> Corpus:
+def _read(path: Path, domain: str) -> Corpus | None:
     with path.open("rb") as file:
         first_line = file.readline(100_000)
     if path.suffix.lower() == ".xml":
         root = etree.parse(path, etree.XMLParser(resolve_entities=False)).getroot()
         return read_tass(root) if root.tag == "tweets" else read_semeval(root, domain)
     if path.suffix.lower() in JSON:
-        return read_rows(path, domain)
+        return None
     if path.name.endswith(("_text.txt", "_labels.txt")):
         return read_aligned(path)
     if b"####" in first_line:
@@ -58,6 +52,4 @@ def _read(path: Path, domain: str) -> Corpus:
         return read_airline(path)
     if re.match(rb"(\xef\xbb\xbf)?\d+\t[^\t]*\t[^\t]{1,9}\t", first_line):
         return read_topics(path)
-    if path.suffix.lower() in TABLES:
-        return read_rows(path, domain)
-    raise ValueError(f"it is none of {FORMATS}")
+    return None

@@ -51,19 +51,16 @@ def document_of(post: dict[str, Any], domain: str) -> Document:
 
 def gold_of(document: Document, domain: str) -> tuple[str, dict[str, Any]]:
     """The document's text, a passage a line, and its labels."""
-    sentences, start = [], 0
-    for original in document.passages:
-        passage = original.around(" " * start)  # moves its labels to their places in the whole text
+    sentences = []
+    for start, passage in document.located():
         opinions = [
             _Opinion(label.aspect, label.polarity or "conflict", label.target)
             for label in passage.aspects.get(domain, ())
         ]
         targets = [_Target(list(t.spans), t.polarity or "conflict", t.is_entity) for t in passage.targets]
-        span = start, len(passage.text)
+        span = start, start + len(passage.text)
         sentences.append(_Sentence(span, opinions if domain in passage.aspects else None, targets))
-        start = len(passage.text) + 1
-    text = "\n".join(passage.text for passage in document.passages)
-    return text, msgspec.to_builtins(_Gold(document.polarity, sentences))
+    return document.text, msgspec.to_builtins(_Gold(document.polarity, sentences))
 
 
 def _passage(text: str, sentence: _Sentence, domain: str) -> Passage:

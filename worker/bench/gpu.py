@@ -19,8 +19,7 @@ from absa_nn import AbsaError, Analyzer, Result
 from absa_nn.analyzer import BATCH_BYTES, sizes_of
 from absa_nn.columns import Posts
 from absa_nn.models.base import pick_device
-from absa_nn.models.cnn.asking import Answers
-from absa_nn.models.cnn.inference import Reading
+from absa_nn.models.cnn.inference import Inference
 from absa_nn.models.cnn.model import Cnn
 from absa_nn.models.insight.network import Classifier
 from absa_nn.models.insight.settings import Settings as PaperSettings
@@ -88,36 +87,34 @@ def time_networks(model: Cnn, call: Call) -> tuple[float, float]:
     """Sentences a second, from token ids on the host to results on the host: ours, and the padded ones."""
     posts = Posts.of(call.texts, call.subjects, call.mentions, None)
     parts = slices(sizes_of(call.texts), BATCH_BYTES[model.device.type])
-    readings = [Reading(model, call.domain, posts.among(part)) for part in parts]
-    sentences = sum(len(reading.question.sentence_posts) for reading in readings)
-    ours = rate(sentences, lambda: [reading.ask().answers() for reading in readings])
-    return ours, time_padded(
-        model, readings[0], readings[0].ask().answers(), len(model.domains[call.domain].aspects)
-    )
+    batches = [model.prepare(posts.among(part), call.domain) for part in parts]
+    sentences = sum(len(each.batch.sentence_texts) for each in batches)
+    ours = rate(sentences, lambda: [model.run(each) for each in batches])
+    return ours, time_padded(model, batches[0], len(model.domains[call.domain].aspects))
 
 
-def time_padded(model: Cnn, reading: Reading, answers: Answers, aspects: int) -> float:
+def time_padded(model: Cnn, inference: Inference, aspects: int) -> float:
     """INSIGHT-1's two networks, with random weights, asked for as many opinions as ours found."""
-    device, question = model.device, reading.question
+    device, batch, found = model.device, inference.batch, model.run(inference).sentences
     precision = torch.float16 if device.type == "cuda" else torch.float32  # the faster, on each
-    detect, judge = (
+    detect, classify = (
         network.eval().to(device, precision)
         for network in (
             Classifier.for_aspects(PAPER, PAPER.vocabulary, aspects),
             Classifier.for_polarity(PAPER, PAPER.vocabulary),
         )
     )
-    starts = question.sentence_starts[: PADDED_SENTENCES[device.type] + 1]
+    starts = batch.sentence_tokens[: PADDED_SENTENCES[device.type] + 1]
     sentences = Sentences(
-        question.ids % PAPER.vocabulary, starts[:-1], np.diff(starts).clip(max=PAPER.tokens)
+        batch.tokens.ids % PAPER.vocabulary, starts[:-1], np.diff(starts).clip(max=PAPER.tokens)
     )
     padded = torch.from_numpy(sentences.padded(PAPER.tokens))
-    asked = torch.from_numpy(answers.sentences[answers.sentences < len(padded)]).to(device)
+    asked = torch.from_numpy(found[found < len(padded)]).to(device)
 
     def once() -> object:
         ids = padded.to(device)
         about = ids[asked]
-        return detect(ids).softmax(1).cpu(), judge(about, about[:, :2]).softmax(1).cpu()
+        return detect(ids).softmax(1).cpu(), classify(about, about[:, :2]).softmax(1).cpu()
 
     return rate(len(padded), once)
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from absa_nn import AbsaError
 from absa_nn.results import GENERAL
 from training.documents import Document
+from training.readers import JSON
 from training.readers.posts import document_of
-from training.readers.rows import JSON, TABLES, Row, posts_of, rows_of
 from worker.ingest.feeds.documents import parse
 from worker.ingest.feeds.errors import InvalidMessage
+from worker.ingest.files.label_tables import TABLES, Row, posts_of, rows_of
 from worker.records import Record
 from worker.replay.stretch import Notify
 

@@ -6,14 +6,12 @@ import numpy as np
 import torch
 
 from absa_nn.columns import Places
-from absa_nn.models.cnn.network import KEYWORD_QUERY, Packed
+from absa_nn.models.cnn.network import KEYWORD_QUERY, SPAN_REACH, Packed
 from absa_nn.ragged import Indices, rows_of, where
 from absa_nn.results import Mention
 from absa_nn.text.scope import Scopes
 from absa_nn.text.segment import segment
 from absa_nn.text.tokenise import Tokenizer
-
-SPAN_REACH = 64  # tokens read on each side of a span. The bound keeps time linear in a text's length.
 
 
 class Batch:
@@ -37,13 +35,13 @@ class Batch:
         ids, sentence_starts, sentence_posts = (torch.from_numpy(array).to(device) for array in arrays)
         return Packed(ids, sentence_starts, sentence_posts, int(text_posts[-1]) + 1)
 
-    def token_ranges(self, places: Indices) -> tuple[Indices, Indices]:
-        first, end = self.segments.word_ranges(places)
+    def token_ranges(self, spans: Indices) -> tuple[Indices, Indices]:
+        first, end = self.segments.word_ranges(spans)
         return self.tokens.word_starts[first], self.tokens.word_starts[end]
 
-    def span_queries(self, places: Indices, kinds: Indices) -> Indices:
-        """The argument of `Network.judge_spans`, for any (Q, 2) spans of the joined text."""
-        return self.word_queries(*self.segments.word_ranges(places), kinds)
+    def span_queries(self, spans: Indices, kinds: Indices) -> Indices:
+        """The argument of `Network.locate_spans`, for any (Q, 2) spans of the joined text."""
+        return self.word_queries(*self.segments.word_ranges(spans), kinds)
 
     def word_queries(self, first_words: Indices, end_words: Indices, kinds: Indices) -> Indices:
         """The same, for ranges of words.
@@ -53,19 +51,19 @@ class Batch:
         """
         first, end = self.tokens.word_starts[first_words], self.tokens.word_starts[end_words]
         read_from, read_to = first - SPAN_REACH, end + SPAN_REACH
-        for rows, walls in (
+        for rows, edges in (
             (where(kinds == KEYWORD_QUERY), self.sentence_tokens),
-            (where(kinds != KEYWORD_QUERY), self._entity_walls()),
+            (where(kinds != KEYWORD_QUERY), self._entity_bounds()),
         ):
-            read_from[rows] = np.maximum(read_from[rows], walls[rows_of(walls, first[rows])])
-            read_to[rows] = np.minimum(read_to[rows], walls[walls.searchsorted(end[rows])])
+            read_from[rows] = np.maximum(read_from[rows], edges[rows_of(edges, first[rows])])
+            read_to[rows] = np.minimum(read_to[rows], edges[edges.searchsorted(end[rows])])
         return np.array([first, end, read_from, read_to, kinds]).T
 
-    def _entity_walls(self) -> Indices:
+    def _entity_bounds(self) -> Indices:
         """The tokens at which a text begins or ends, or a sentence turns to another entity."""
-        is_wall = np.ones(len(self.sentence_words), np.bool_)  # (S + 1)
-        is_wall[1:-1] = self.sentence_texts[1:] != self.sentence_texts[:-1]
+        is_edge = np.ones(len(self.sentence_words), np.bool_)  # (S + 1)
+        is_edge[1:-1] = self.sentence_texts[1:] != self.sentence_texts[:-1]
         words, turns = self.segments.mention_words, self.scopes.turns
         one, other = (rows_of(self.sentence_words, words[at]) for at in (turns - 1, turns))
-        is_wall[other[one != other]] = True
-        return self.sentence_tokens[is_wall]
+        is_edge[other[one != other]] = True
+        return self.sentence_tokens[is_edge]

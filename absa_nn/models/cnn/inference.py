@@ -1,181 +1,192 @@
-"""From a batch of posts to a question for the network, and from its answers to opinions."""
+"""The CPU's work on one batch: the network's input from posts, and opinions from its output."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import math
+from collections import defaultdict
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from absa_nn.columns import Findings, Posts
-from absa_nn.models.cnn.asking import Answers, Asking, Question
+from absa_nn.columns import Places, Posts
+from absa_nn.models.base import Prediction
 from absa_nn.models.cnn.batch import Batch
-from absa_nn.models.cnn.model import Cnn
-from absa_nn.models.cnn.network import ENTITY_QUERY, KEYWORD_QUERY
-from absa_nn.ragged import Indices, bounds, numbered, rows_of, where
-from absa_nn.results import GENERAL, NEUTRAL, POLARITIES
+from absa_nn.models.cnn.network import ENTITY_QUERY, KEYWORD_QUERY, ModelInput, ModelOutput, Packed
+from absa_nn.models.cnn.transfer import HostArray, upload
+from absa_nn.models.folder import Domain
+from absa_nn.models.gold import SURELY_NEUTRAL, GoldAspects, GoldInputs, GoldOutputs
+from absa_nn.models.opinions import Opinions, to_findings
+from absa_nn.ragged import Floats, Indices, numbered, rows_of, where
+from absa_nn.results import NEUTRAL, POLARITIES
 from absa_nn.text.characters import WORDLIKE, Kind, any_of
-from absa_nn.text.entities import Entities, Probabilities
-from absa_nn.text.scope import Scopes
-from absa_nn.text.segment import Segments, places_of
+from absa_nn.text.entities import Entities, strongest_scores
+from absa_nn.text.segment import joined_spans
+from absa_nn.text.tokenise import Tokenizer
 
-FARTHEST_WORD = 8  # a judging word further than this from the aspect's is left out of the evidence
-STANDS = np.inf  # the certainty of an opinion that is never taken for a mere remark
-_TELLING = WORDLIKE | any_of(Kind.EMOJI)
-_POLARITIES = np.array(POLARITIES, object)
-
-Floats = NDArray[np.float64]
+EVIDENCE_REACH = 8  # an opinion word further than this from the aspect's is left out of the evidence
+ALWAYS_KEPT = np.inf  # the certainty of an opinion that `_is_factual` never drops
+_EVIDENCE_KINDS = WORDLIKE | any_of(Kind.EMOJI)
 
 
-class Opinions(NamedTuple):
-    """Q of them in text order, a column a field."""
+class Inference:
+    """The network's rows are, in order: detected aspects, gold aspects, entities, keywords, gold terms."""
 
-    texts: Indices
-    clauses: Indices  # the network's sentences, which are cut further where they name several entities
-    aspects: NDArray[np.object_]
-    probabilities: Probabilities
-    first_words: Indices  # of the evidence
-    last_words: Indices
-
-    def take(self, rows: Indices) -> "Opinions":
-        return Opinions._make(column.take(rows, 0) for column in self)
-
-
-class Reading:
-    """The host's work on one batch, before and after the network's."""
-
-    def __init__(self, model: Cnn, domain: str, posts: Posts) -> None:
-        self._model, self._domain = model, domain
-        self._batch = batch = Batch(posts.texts, posts.mentions, model.tokenizer)
+    def __init__(
+        self, posts: Posts, gold: GoldInputs | None, tokenizer: Tokenizer, domain: Domain, rows: slice,
+        is_general: bool,
+    ) -> None:  # fmt: skip
+        """`rows` are the domain's in the network."""
+        self._gold, self._domain, self._rows, self._is_general = gold, domain, rows, is_general
+        self.batch = batch = Batch(posts.texts, posts.mentions, tokenizer)
         self._entities = Entities(posts.subjects, posts.mentions)
         segments, word_starts = batch.segments, batch.tokens.word_starts
-
-        first = segments.mention_words[self._entities.to_judge]
-        end, kinds = first + 1, np.full(len(first), ENTITY_QUERY)
-        self._keyword_names = np.array(posts.keywords.names, object)
-        if posts.keywords.names:
-            starts, ends = segments.word_ranges(places_of(posts.keywords, segments.text_starts))
-            worded = where(starts < ends)
-            self._keyword_names, self._keywords = self._keyword_names[worded], (starts[worded], ends[worded])
-            first, end = np.concatenate([(first, end), self._keywords], 1)
-            kinds = np.concatenate([kinds, np.full(len(worded), KEYWORD_QUERY)])
-        spans = batch.word_queries(first, end, kinds) if len(first) else np.zeros((0, 5), np.int64)
-
         self._token_words = np.arange(len(segments.words)).repeat(word_starts[1:] - word_starts[:-1])  # (T)
-        telling = _TELLING.take(segments.kinds).take(self._token_words)
-        self.question = Question(
-            len(posts.texts), batch.tokens.ids, batch.sentence_tokens, batch.sentence_texts, telling, spans
+
+        mentions = segments.mention_words[self._entities.to_classify]
+        spans = [(mentions, mentions + 1)]
+        self._keyword_names, self._keywords = self._with_words(posts.keywords)
+        spans.append(self._keywords)
+        if gold:
+            self._gold_aspects = GoldAspects(gold, segments, batch.sentence_words[:-1], domain.aspects)
+            self._term_names, terms = self._with_words(_terms(gold))
+            spans.append(terms)
+        first, end = np.concatenate(spans, 1)
+        kinds = np.full(len(first), KEYWORD_QUERY)
+        kinds[: len(mentions)] = ENTITY_QUERY
+        self._spans = batch.word_queries(first, end, kinds) if len(first) else np.zeros((0, 5), np.int64)
+
+    def _with_words(self, keywords: Places) -> tuple[NDArray[np.object_], tuple[Indices, Indices]]:
+        """The names and word ranges of those that cover a word."""
+        names, segments = np.array(keywords.names, object), self.batch.segments
+        if not keywords.names:
+            return names, (keywords.starts, keywords.ends)
+        first, end = segments.word_ranges(joined_spans(keywords, segments.text_starts))
+        kept = where(first < end)
+        return names[kept], (first[kept], end[kept])
+
+    def model_input(self, device: torch.device) -> ModelInput:
+        batch, starts, threshold = self.batch, self.batch.sentence_tokens, self._domain.threshold
+        evidence_mask = _EVIDENCE_KINDS.take(batch.segments.kinds).take(self._token_words)
+        arrays = [batch.tokens.ids, starts, batch.sentence_texts, evidence_mask, self._spans]
+        if self._gold:
+            arrays.append(np.array([self._gold_aspects.sentences, self._gold_aspects.columns]))
+        ids, sentence_starts, sentence_posts, *rest = upload(arrays, device)
+        return ModelInput(
+            Packed(ids, sentence_starts, sentence_posts, len(batch.segments.text_starts) - 1),
+            int((starts[1:] - starts[:-1]).max(initial=1)),
+            self._rows,
+            math.log(threshold / (1 - threshold)),
+            self._is_general,
+            *rest,
         )
 
-    def ask(self) -> Asking:
-        return Asking(self._model, self._domain, self.question)
+    def prediction(self, output: ModelOutput[HostArray]) -> Prediction:
+        batch, entities, aspects_end = self.batch, self._entities, len(output.aspects)
+        detected_end = aspects_end - (len(self._gold_aspects.rows) if self._gold else 0)
+        entities_end = aspects_end + len(entities.to_classify)
+        keywords = slice(entities_end, entities_end + len(self._keyword_names))
 
-    def findings(self, answers: Answers) -> Findings:
-        batch, entities, learned = self._batch, self._entities, len(answers.aspects)
-        # The rows of verdicts: aspects, then entities, then keywords.
-        named = learned + len(entities.to_judge)
-        whole = np.full(len(answers.of_posts), NEUTRAL)  # a text with no words stays so
-        whole[batch.sentence_texts] = answers.of_posts.argmax(1)[batch.sentence_texts]
-        towards = entities.polarities(whole, answers.verdicts[learned:named])
+        post_scores = output.post_polarity
+        post_scores[np.bincount(batch.sentence_texts, minlength=len(post_scores)) == 0] = SURELY_NEUTRAL
+        entity_scores = entities.scores(post_scores, output.polarity[aspects_end:entities_end])
+        post_polarity, entity_polarity = post_scores.argmax(1), entity_scores.argmax(1)
 
-        opinions, certainty = self._learned_aspects(answers)
+        opinions, certainty = self._detected_opinions(output, slice(detected_end))
         if len(self._keyword_names):
-            by_keyword = self._keyword_aspects(answers.verdicts[named:], answers.judging[named:])
+            by_keyword = self._keyword_opinions(output.polarity[keywords], output.opinion_tokens[keywords])
             both = Opinions._make(map(np.concatenate, zip(opinions, by_keyword, strict=True)))
-            chosen = _most_decided(both)
+            chosen = _deduplicate(both)
             certainty = np.concatenate([certainty, 1 - by_keyword.probabilities[:, NEUTRAL]])[chosen]
             opinions = both.take(chosen)
         labels = opinions.probabilities.argmax(1)
-        kept = where(~_mere_remarks(opinions.texts, labels, certainty, whole, answers.of_posts[:, NEUTRAL]))
+        kept = where(~_is_factual(opinions.texts, labels, certainty, post_polarity, post_scores[:, NEUTRAL]))
         rows, owners = batch.scopes.owners(
-            entities, towards, opinions.texts[kept], opinions.clauses[kept], labels[kept]
+            entities, entity_polarity, opinions.texts[kept], opinions.clauses[kept], labels[kept]
         )
-        return tabulated(
-            batch.segments, batch.scopes, whole, entities, towards, opinions.take(kept[rows]), owners
+        findings = to_findings(
+            batch.segments, batch.scopes, post_polarity, entities, entity_polarity, opinions.take(kept[rows]),
+            owners,
+        )  # fmt: skip
+        if not self._gold:
+            return Prediction(findings)
+        assert output.all_presence is not None
+        gold = self._gold_aspects.outputs(output.all_presence, output.polarity[detected_end:aspects_end])
+        targets = self._target_scores(
+            self._gold, post_scores, entity_scores, output.polarity[keywords.stop :]
         )
+        return Prediction(findings, GoldOutputs(gold.presence, gold.aspects, targets, post_scores))
 
-    def _learned_aspects(self, answers: Answers) -> tuple[Opinions, Floats]:
+    def _detected_opinions(self, output: ModelOutput[HostArray], rows: slice) -> tuple[Opinions, Floats]:
         """With the certainty of each, that there is an opinion at all."""
-        clauses, naming = answers.sentences, self._token_words[answers.naming]
-        names = np.array(self._model.domains[self._domain].aspects, object)[answers.aspects]
-        evidence = _stretch(naming, naming, self._token_words[answers.judging[: len(clauses)]])
-        # In a review "neutral" is a mild verdict. Among posts of any kind it is news, or a question.
-        certainty = np.maximum(answers.presence, 0 if self._domain == GENERAL else STANDS)
-        texts, verdicts = self._batch.sentence_texts[clauses], answers.verdicts[: len(clauses)]
-        return Opinions(texts, clauses, names, verdicts, *evidence), certainty
+        clauses, aspect_words = output.sentences[rows], self._token_words[output.aspect_tokens[rows]]
+        names = np.array(self._domain.aspects, object)[output.aspects[rows]]
+        evidence = _evidence(aspect_words, aspect_words, self._token_words[output.opinion_tokens[rows]])
+        # In a review "neutral" is a mild opinion. Among posts of any kind it is news, or a question.
+        certainty = np.maximum(output.presence[rows], 0 if self._is_general else ALWAYS_KEPT)
+        texts = self.batch.sentence_texts[clauses]
+        return Opinions(texts, clauses, names, output.polarity[rows], *evidence), certainty
 
-    def _keyword_aspects(self, probabilities: Probabilities, judging: Indices) -> Opinions:
-        (first, end), clause_words = self._keywords, self._batch.sentence_words
+    def _keyword_opinions(self, probabilities: Floats, opinion_tokens: Indices) -> Opinions:
+        (first, end), clause_words = self._keywords, self.batch.sentence_words
         clauses = rows_of(clause_words, first)
-        first, last = _stretch(first, end - 1, self._token_words[judging])
+        first, last = _evidence(first, end - 1, self._token_words[opinion_tokens])
         first = np.maximum(first, clause_words[clauses])
         last = np.minimum(last, clause_words[clauses + 1] - 1)
-        texts = self._batch.sentence_texts[clauses]
+        texts = self.batch.sentence_texts[clauses]
         return Opinions(texts, clauses, self._keyword_names, probabilities, first, last)
 
-
-def overlapped(readings: Iterable[Reading]) -> Iterator[Findings]:
-    """While a GPU works on one batch, the host finishes the one before and prepares the one after."""
-    previous: tuple[Reading, Asking] | None = None
-    for reading in readings:
-        if previous is None:
-            previous = reading, reading.ask()
-            continue
-        earlier, answers = previous[0], previous[1].answers()
-        previous = None  # frees its tensors before the next are made
-        previous = reading, reading.ask()
-        yield earlier.findings(answers)
-    if previous:
-        yield previous[0].findings(previous[1].answers())
-
-
-def tabulated(
-    segments: Segments, scopes: Scopes, whole: Indices, entities: Entities, towards: Indices,
-    opinions: Opinions, owners: Indices,
-) -> Findings:  # fmt: skip
-    """`whole` and `towards` are the texts' and the entities' polarities; `owners`, each opinion's entity."""
-    texts, sentence_words = opinions.texts, segments.sentence_words
-    sentences = rows_of(sentence_words, scopes.clause_words[opinions.clauses])
-    labels = opinions.probabilities.argmax(1)
-    return Findings(
-        _POLARITIES[whole].tolist(),
-        entities.bounds,
-        entities.names.tolist(),
-        _POLARITIES[towards].tolist(),
-        bounds(np.bincount(texts, minlength=len(whole))),
-        np.concatenate([entities.names, np.array([None])])[owners].tolist(),
-        opinions.aspects.tolist(),
-        _POLARITIES[labels].tolist(),
-        opinions.probabilities[np.arange(len(labels)), labels].round(2).tolist(),
-        segments.spans(sentence_words[sentences], sentence_words[sentences + 1] - 1, texts),
-        segments.spans(opinions.first_words, opinions.last_words, texts),
-    )
+    def _target_scores(self, gold: GoldInputs, posts: Floats, entities: Floats, terms: Floats) -> Floats:
+        """(Z, 3). An entity has the scores that are served. A target that is not named has its post's."""
+        keys = zip(self._entities.texts.tolist(), self._entities.names, strict=True)
+        by_entity, by_term = dict(zip(keys, entities, strict=True)), defaultdict(list)
+        for name, row in zip(self._term_names, terms, strict=True):
+            by_term[int(name)].append(row)
+        scores = posts[[target.post for target in gold.targets]]
+        for at, target in enumerate(gold.targets):
+            if at in by_term:
+                scores[at] = strongest_scores(np.array(by_term[at]))
+            elif target.mention is not None:
+                scores[at] = by_entity[target.post, target.mention]
+        return scores
 
 
-def _stretch(first: Indices, last: Indices, judging: Indices) -> tuple[Indices, Indices]:
-    """Widen the words from `first` to `last`, which name an aspect, to take in the word that judges it."""
-    near = (judging >= first - FARTHEST_WORD) & (judging <= last + FARTHEST_WORD)
-    judging = np.where(near, judging, first)
-    return np.minimum(first, judging), np.maximum(last, judging)
+def _terms(gold: GoldInputs) -> Places:
+    """The targets that are read as keywords are, each named by its row."""
+    rows = [
+        (target.post, *span, at)
+        for at, target in enumerate(gold.targets)
+        if target.mention is None
+        for span in target.spans
+        if span[0] < span[1]
+    ]
+    posts, starts, ends, names = np.array(rows, np.int64).reshape(-1, 4).T
+    return Places(posts, starts, ends, list(map(str, names)))
 
 
-def _mere_remarks(
-    texts: Indices, labels: Indices, certainty: Floats, whole: Indices, neutrality: Floats
+def _evidence(first: Indices, last: Indices, opinion_words: Indices) -> tuple[Indices, Indices]:
+    """Widen the words from `first` to `last`, which name an aspect, to take in its opinion word."""
+    near = (opinion_words >= first - EVIDENCE_REACH) & (opinion_words <= last + EVIDENCE_REACH)
+    opinion_words = np.where(near, opinion_words, first)
+    return np.minimum(first, opinion_words), np.maximum(last, opinion_words)
+
+
+def _is_factual(
+    texts: Indices, labels: Indices, certainty: Floats, post_polarity: Indices, neutrality: Floats
 ) -> NDArray[np.bool_]:
     """Which opinions are no more than a topic that news or a question brings up.
 
     They are those of a neutral post that are neutral too, or less certain than its neutrality. But a post can
-    also be neutral because it both praises and blames, and then its verdicts stand.
+    also be neutral because it both praises and blames, and then its praise and blame are kept.
     """
-    voiced = np.zeros((len(POLARITIES), len(whole)), np.bool_)
-    voiced[labels, texts] = True
-    is_mixed = (voiced[NEUTRAL - 1] & voiced[NEUTRAL + 1])[texts]
-    is_faint = (labels == NEUTRAL) | (~is_mixed & (certainty < neutrality[texts]))
-    remarks: NDArray[np.bool_] = (whole[texts] == NEUTRAL) & is_faint & (certainty != STANDS)
-    return remarks
+    has_label = np.zeros((len(POLARITIES), len(post_polarity)), np.bool_)
+    has_label[labels, texts] = True
+    is_mixed = (has_label[NEUTRAL - 1] & has_label[NEUTRAL + 1])[texts]
+    is_weak = (labels == NEUTRAL) | (~is_mixed & (certainty < neutrality[texts]))
+    factual: NDArray[np.bool_] = (post_polarity[texts] == NEUTRAL) & is_weak & (certainty != ALWAYS_KEPT)
+    return factual
 
 
-def _most_decided(opinions: Opinions) -> Indices:
-    """The rows, in text order, that leave one opinion for each aspect of a clause. The last wins a tie."""
+def _deduplicate(opinions: Opinions) -> Indices:
+    """In text order, the row of the least neutral opinion on each aspect of a clause. The last wins ties."""
     keys = opinions.clauses * len(opinions.clauses) + numbered(opinions.aspects.tolist())
     order = np.lexsort([-opinions.probabilities[:, NEUTRAL].round(6), keys])
     chosen: Indices = np.sort(order[np.diff(keys[order], append=-1) != 0], kind="stable")

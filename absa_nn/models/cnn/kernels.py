@@ -1,6 +1,7 @@
-"""Tensor operations for which torch's usual form is slow, or depends on the rest of the batch."""
+"""Operations on packed tensors, for which torch's own are missing, slow, or depend on the batch."""
 
 from functools import cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -48,3 +49,41 @@ def max_by(groups: Tensor, values: Tensor, count: int) -> Tensor:
     return values.new_zeros(count, values.shape[1]).scatter_reduce_(
         0, groups[:, None].expand_as(values), values, "amax"
     )
+
+
+class Runs(NamedTuple):
+    """Q queries, each of which reads a run of tokens: N in all, end to end."""
+
+    tokens: Tensor  # (N)
+    owners: Tensor  # (N) the query
+    starts: Tensor  # (Q)
+
+    @classmethod
+    def between(cls, first: Tensor, end: Tensor) -> "Runs":
+        lengths = end - first
+        owners = torch.repeat_interleave(lengths)
+        starts = lengths.cumsum(0) - lengths
+        tokens = torch.arange(owners.numel(), device=first.device) + (first - starts).index_select(0, owners)
+        return cls(tokens, owners, starts)
+
+    def concat(self, more: "Runs") -> "Runs":
+        shifted = more.tokens, more.owners + self.starts.numel(), more.starts + self.tokens.numel()
+        return Runs._make(map(torch.cat, zip(self, shifted, strict=True)))
+
+    def sum(self, values: Tensor) -> Tensor:
+        """From (N) to (Q)."""
+        return values.new_zeros(self.starts.shape).scatter_add_(0, self.owners, values)
+
+    def broadcast(self, values: Tensor) -> Tensor:
+        """From (Q) to (N)."""
+        return values.index_select(0, self.owners)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        weights = scores.clamp(-40, 40).exp()
+        return weights / self.broadcast(self.sum(weights))
+
+    def argmax(self, weights: Tensor) -> Tensor:
+        """(Q) the last token of the highest weight, which is never negative."""
+        # The bits of such floats sort as the floats do, so one maximum finds the weight and its token.
+        ranked = self.tokens.add(weights.float().view(torch.int32), alpha=2**32)
+        return torch.zeros_like(self.starts).scatter_reduce_(0, self.owners, ranked, "amax") & 0xFFFF_FFFF

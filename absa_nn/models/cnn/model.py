@@ -1,19 +1,27 @@
-"""A model made ready to serve."""
+"""The CNN behind the `Model` interface."""
 
-import math
+from collections.abc import Iterable, Iterator
+from typing import Self
 
 import numpy as np
 import torch
 
-from absa_nn.models.base import Model
+from absa_nn.columns import Findings, Posts
+from absa_nn.models.base import Model, Prediction
 from absa_nn.models.cnn.folder import CnnFolder, aspect_rows
-from absa_nn.models.cnn.network import Encoded, Packed, Table
+from absa_nn.models.cnn.inference import Inference
+from absa_nn.models.cnn.network import Encoded, ModelInput, ModelOutput, Packed, Table
+from absa_nn.models.cnn.transfer import HostArray, download
+from absa_nn.models.folder import Stored
+from absa_nn.models.gold import GoldInputs
+from absa_nn.results import GENERAL
 
 FOLDED_AT_ONCE = 512  # tokens: their float32 rows stay in the CPU's cache
+PIPELINED_DEVICES = {"cuda"}  # those that compute while the CPU goes on
 
 
 class Cnn(Model):
-    """The default architecture, on its device, with its convolution folded."""
+    has_general_aspects = True
 
     def __init__(self, folder: CnnFolder, device: torch.device) -> None:
         super().__init__(folder.name, folder.digest, folder.domains, device)
@@ -22,12 +30,53 @@ class Cnn(Model):
         self.network = folder.network.for_serving().to(device)
         self._table = Table._make(rows.to(device) for rows in _half_table(folder))
 
-    def least_logit(self, domain: str) -> float:
-        threshold = self.domains[domain].threshold
-        return math.log(threshold / (1 - threshold))
+    @classmethod
+    def from_stored(cls, stored: Stored, device: torch.device) -> Self:
+        return cls(CnnFolder.parse(stored), device)
 
-    def encode(self, batch: Packed) -> Encoded:
-        return self.network.encode(self._table, batch)
+    def predict(self, posts: Posts, domain: str, gold: GoldInputs | None = None) -> Prediction:
+        inference = self.prepare(posts, domain, gold)
+        return inference.prediction(self.run(inference))
+
+    def prepare(self, posts: Posts, domain: str, gold: GoldInputs | None = None) -> Inference:
+        return Inference(
+            posts, gold, self.tokenizer, self.domains[domain], self.rows[domain], domain == GENERAL
+        )
+
+    def run(self, inference: Inference) -> ModelOutput[HostArray]:
+        inputs = inference.model_input(self.device)
+        table, tokens = self.table_for(inputs.tokens)
+        return download(self.network(table, inputs._replace(tokens=tokens)))
+
+    def table_for(self, tokens: Packed) -> tuple[Table, Packed]:
+        """The folded embeddings, and the tokens as its rows. Contextual embeddings need a table a batch."""
+        return self._table, tokens
+
+    def encode(self, tokens: Packed) -> Encoded:
+        return self.network.encode(*self.table_for(tokens))
+
+    def predict_batches(self, batches: Iterable[Posts], domain: str) -> Iterator[Findings]:
+        """While a GPU encodes one batch, the CPU finishes the one before and prepares the one after."""
+        if self.device.type not in PIPELINED_DEVICES:
+            yield from super().predict_batches(batches, domain)
+            return
+
+        def start(inference: Inference) -> tuple[Inference, Encoded, ModelInput]:
+            inputs = inference.model_input(self.device)
+            return inference, self.encode(inputs.tokens), inputs
+
+        running = None
+        for posts in batches:
+            inference = self.prepare(posts, domain)
+            if running is None:
+                running = start(inference)
+                continue
+            earlier, output = running[0], download(self.network.decode(*running[1:]))
+            running = None  # frees its tensors before the next are made
+            running = start(inference)
+            yield earlier.prediction(output).findings
+        if running:
+            yield running[0].prediction(download(self.network.decode(*running[1:]))).findings
 
 
 @torch.no_grad()

@@ -12,7 +12,7 @@ from absa_nn.models.gti.taggers import Tagger
 from absa_nn.ragged import bounds
 from absa_nn.results import Mention
 from absa_nn.text.normalise import fold, normalise
-from absa_nn.text.segment import places_of, segment
+from absa_nn.text.segment import joined_spans, segment
 
 GROUPS = ("words", "ngrams", "lemmas", "tags", "aspects", "negations")
 NGRAM_LENGTHS = (1, 2)
@@ -62,11 +62,14 @@ class Contexts:
         tagged = tagger([written[self._word_tokens[first] : self._word_tokens[end]] for first, end in ranges])
         self._tokens = [token for text in tagged for token in text]
 
-        firsts, ends = segments.word_ranges(places_of(Places.of(targets), segments.text_starts))
-        places = zip(firsts.tolist(), ends.tolist(), strict=True)
+        firsts, ends = segments.word_ranges(joined_spans(Places.of(targets), segments.text_starts))
+        word_ranges = zip(firsts.tolist(), ends.tolist(), strict=True)
         self.wholes = [self._context(Scope(*words, []), ()) for words in ranges]
         self.scopes = [
-            [self._context(scope, own) for scope in scopes_of(segments, words, [next(places) for _ in own])]
+            [
+                self._context(scope, own)
+                for scope in scopes_of(segments, words, [next(word_ranges) for _ in own])
+            ]
             for words, own in zip(ranges, targets, strict=True)
         ]
 

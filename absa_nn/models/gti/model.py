@@ -1,60 +1,25 @@
-"""GTI's model folder, and the model made ready to serve."""
+"""GTI behind the `Model` interface. Its targets are watched entities' mentions, or a contest's spans."""
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
-import msgspec
-import orjson
+import numpy as np
 import torch
 
-from absa_nn.models.base import Model
-from absa_nn.models.folder import Domain, Stored
-from absa_nn.models.gti.features import Contexts
-from absa_nn.models.gti.svm import Svm
-from absa_nn.models.gti.taggers import TaggerName, load_tagger
-from absa_nn.results import Mention
-
-ARCHITECTURE = "gti"
-
-
-class Settings(msgspec.Struct, frozen=True):
-    tagger: TaggerName
-    groups: tuple[str, ...]  # of features
-    cost: float  # libsvm's C
-    usual_aspect: str  # the commonest in training, which a target with no aspect is taken to have
-
-
-@dataclass
-class GtiFolder:
-    name: str
-    domains: dict[str, Domain]  # one, whose one aspect is that of a verdict on an entity as a whole
-    settings: Settings
-    lexicon: dict[str, float]  # for the normaliser
-    svm: Svm
-    digest: str = ""
-
-    def save(self, folder: Path) -> None:
-        config = {
-            "architecture": ARCHITECTURE,
-            "name": self.name,
-            "settings": msgspec.to_builtins(self.settings),
-            "domains": self.domains,
-        }
-        weights = {"weights": torch.tensor(self.svm.weights), "intercepts": torch.tensor(self.svm.intercepts)}
-        tokenizer = {"lexicon": self.lexicon, "features": list(self.svm.rows)}
-        Stored(config, weights, orjson.dumps(tokenizer)).write(folder)
-
-    @classmethod
-    def parse(cls, stored: Stored) -> Self:
-        config, tokenizer = stored.config, orjson.loads(stored.tokenizer)
-        domains = {name: Domain(**domain) for name, domain in config["domains"].items()}
-        svm = Svm(
-            tokenizer["features"], stored.weights["weights"].numpy(), stored.weights["intercepts"].numpy()
-        )
-        settings = msgspec.convert(config["settings"], Settings)
-        return cls(config["name"], domains, settings, tokenizer["lexicon"], svm, stored.digest)
+from absa_nn.columns import Findings, Posts
+from absa_nn.models.base import Model, Prediction
+from absa_nn.models.folder import Stored
+from absa_nn.models.gold import SURELY_NEUTRAL, GoldInputs, GoldOutputs
+from absa_nn.models.gti.features import Contexts, topic
+from absa_nn.models.gti.folder import GtiFolder
+from absa_nn.models.gti.svm import confidences, votes
+from absa_nn.models.gti.taggers import load_tagger
+from absa_nn.ragged import Floats
+from absa_nn.results import POLARITIES, Mention, Opinion, Result, Span
+from absa_nn.text.entities import strongest_scores
+from absa_nn.text.segment import Segments
 
 
 class Gti(Model):
@@ -62,9 +27,76 @@ class Gti(Model):
 
     def __init__(self, folder: GtiFolder) -> None:
         super().__init__(folder.name, folder.digest, folder.domains, torch.device("cpu"))
-        ((self.overall_aspect,),) = (domain.aspects for domain in folder.domains.values())
-        self.settings, self.svm, self._lexicon = folder.settings, folder.svm, folder.lexicon
+        ((self._overall_aspect,),) = (domain.aspects for domain in folder.domains.values())
+        self._settings, self._svm, self._lexicon = folder.settings, folder.svm, folder.lexicon
         self._tagger = load_tagger(folder.settings.tagger)
 
-    def contexts(self, texts: Sequence[str], targets: Sequence[Sequence[Mention]]) -> Contexts:
-        return Contexts(texts, targets, self._lexicon, self._tagger, self.settings.groups)
+    @classmethod
+    def from_stored(cls, stored: Stored, device: torch.device) -> Self:
+        return cls(GtiFolder.parse(stored))
+
+    def predict(self, posts: Posts, domain: str, gold: GoldInputs | None = None) -> Prediction:
+        count, usual = len(posts.texts), self._settings.usual_aspect
+        if gold:  # each target is an entity of its own, named by its row
+            mentions: list[list[Mention]] = [[] for _ in range(count)]
+            for at, target in enumerate(gold.targets):
+                mentions[target.post] += [Mention(str(at), *span) for span in target.spans]
+            topics = {str(at): topic(t.aspect or usual, t.entity) for at, t in enumerate(gold.targets)}
+        else:
+            mentions = posts.mentions.by_text(count)
+            topics = {name: topic(usual, name) for name in posts.mentions.names}
+        targets = [[each._replace(name=topics[each.name]) for each in own] for own in mentions]
+        contexts = Contexts(posts.texts, targets, self._lexicon, self._tagger, self._settings.groups)
+
+        results, post_scores = [], []
+        entity_scores: dict[str, Floats] = {}
+        for post, (subject, keywords) in enumerate(
+            zip(posts.subjects, posts.keywords.by_text(count), strict=True)
+        ):
+            scores, by_entity, opinions = self._classify(contexts, post, subject, mentions[post], keywords)
+            names = [*([] if subject is None else [subject]), *(mention.name for mention in mentions[post])]
+            entities = {name: POLARITIES[by_entity.get(name, scores).argmax()] for name in names}
+            results.append(Result(POLARITIES[scores.argmax()], entities, opinions))
+            post_scores.append(scores)
+            entity_scores |= by_entity
+        if not gold:
+            return Prediction(Findings.of(results))
+        rows = [entity_scores.get(str(at), post_scores[t.post]) for at, t in enumerate(gold.targets)]
+        outputs = GoldOutputs(targets=np.reshape(rows, (-1, len(POLARITIES))), posts=np.array(post_scores))
+        return Prediction(Findings.of(results), outputs)
+
+    def _classify(
+        self, batch: Contexts, post: int, subject: str | None, mentions: Sequence[Mention],
+        keywords: Sequence[Mention],
+    ) -> tuple[Floats, dict[str, Floats], list[Opinion]]:  # fmt: skip
+        """The (3) scores of one post and of each entity that has a scope, and its opinions."""
+        whole, segments = batch.wholes[post], batch.segments
+        contexts = [each for each in batch.scopes[post] or [whole] if each.scope.first < each.scope.end]
+        margins = self._svm.margins([context.features for context in (whole, *contexts)])
+        scores, confidence = votes(margins), confidences(margins).round(2).tolist()
+        if not contexts:
+            return scores[0] if whole.scope.first < whole.scope.end else SURELY_NEUTRAL, {}, []
+
+        # It finds no aspects: a scope is about the keywords in it, or else about its entities as a whole.
+        spans = [_span(segments, post, context.scope.first, context.scope.end) for context in contexts]
+        aspects: list[dict[str, None]] = [{} for _ in contexts]
+        for keyword in keywords:
+            aspects[max(0, bisect_right(spans, keyword.start, key=min) - 1)][keyword.name] = None
+        by_entity, opinions, sentence_words = defaultdict(list), [], segments.sentence_words
+        for at, ((scope, _), span, named) in enumerate(zip(contexts, spans, aspects, strict=True), 1):
+            entities = dict.fromkeys(mentions[target].name for target in scope.targets)
+            for entity in entities:
+                by_entity[entity].append(scores[at])
+            first, last = sentence_words.searchsorted((scope.first, scope.end - 1), "right")
+            sentence = _span(segments, post, sentence_words[first - 1], sentence_words[last])
+            opinions += [
+                Opinion(owner, aspect, POLARITIES[scores[at].argmax()], confidence[at], sentence, span)
+                for owner in entities or (subject,)
+                for aspect in named or (() if owner is None else (self._overall_aspect,))
+            ]
+        return scores[0], {name: strongest_scores(np.array(own)) for name, own in by_entity.items()}, opinions
+
+
+def _span(segments: Segments, post: int, first_word: int, end_word: int) -> Span:
+    shift = segments.text_starts[post]
+    return int(segments.starts[first_word] - shift), int(segments.ends[end_word - 1] - shift)

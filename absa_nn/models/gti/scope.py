@@ -15,7 +15,7 @@ from absa_nn.text.segment import Segments
 class Scope:
     first: int  # word of the batch
     end: int
-    targets: list[int]  # that share it, by their place among the text's
+    targets: list[int]  # that share it, by their index among the text's
 
 
 def scopes_of(segments: Segments, text: tuple[int, int], targets: Sequence[tuple[int, int]]) -> list[Scope]:

@@ -1,4 +1,4 @@
-"""The padded network's answers, without computing its padding.
+"""The padded network's outputs, without computing its padding.
 
 Two facts make that exact. All windows that lie wholly in the padding score the same, so one stands for them.
 And the aspect vector adds the same amount at every position, so it can be added after max-pooling, like the
@@ -24,7 +24,7 @@ PADDED_BATCH = 64  # sentences a pass, where the padded network has to run
 
 
 class Filters:
-    """A network's convolutions, laid out for packed sentences. A tap is one place in a filter's window."""
+    """A network's convolutions, laid out for packed sentences. A tap is one position in a filter's window."""
 
     def __init__(self, network: Classifier) -> None:
         self.widths, self.settings = network.widths, network.settings
@@ -50,9 +50,9 @@ class Filters:
         spaced = np.full(slots[-1], PADDING)
         spaced[covered(slots[:-1], slots[:-1] + lengths)] = ids
         sentences = np.repeat(np.arange(len(lengths)), lengths + 1)
-        places = covered(np.zeros_like(lengths), lengths + 1)
+        offsets = covered(np.zeros_like(lengths), lengths + 1)
         # The padded network has no window that runs past its length: repeat its last one instead.
-        starts = (slots[sentences] + np.minimum(places, self.settings.tokens - w) for w in self.widths)
+        starts = (slots[sentences] + np.minimum(offsets, self.settings.tokens - w) for w in self.widths)
         return [
             spaced[first[:, None] + np.arange(width)]
             for first, width in zip(starts, self.widths, strict=True)
@@ -72,7 +72,7 @@ class Filters:
         return (pooled + functional.linear(aspect_vectors, self.of_aspect, self.biases)).relu()
 
 
-def highest(values: Tensor, sentences: Tensor, count: int) -> Tensor:
+def max_pool(values: Tensor, sentences: Tensor, count: int) -> Tensor:
     """(S, P): the maximum of each sentence's rows."""
     return values.new_empty(count, values.shape[1]).scatter_reduce_(
         0, sentences[:, None].expand_as(values), values, "amax", include_self=False
@@ -80,8 +80,8 @@ def highest(values: Tensor, sentences: Tensor, count: int) -> Tensor:
 
 
 class Predictor:
-    """A trained network, ready to answer. As in the default model, it sums in float64 what a batch's size
-    could reorder, so that no answer depends on its neighbours."""
+    """A trained network, ready to predict. As in the default model, it sums in float64 what a batch's size
+    could reorder, so that no output depends on its neighbours."""
 
     def __init__(self, network: Classifier, device: torch.device) -> None:
         self._device = device
@@ -106,9 +106,9 @@ class Predictor:
 
     def _packed(self, sentences: Sentences, rows: Indices, aspects: Tensor | None) -> Tensor:
         distinct, rows = np.unique(rows, return_inverse=True)
-        asked = sentences.take(distinct)
-        windows, owners = self._filters.windows(asked.flat(), asked.lengths)
-        pooled = highest(self._filters.scores(self._table, windows), self._tensor(owners), len(distinct))
+        chosen = sentences.take(distinct)
+        windows, owners = self._filters.windows(chosen.flat(), chosen.lengths)
+        pooled = max_pool(self._filters.scores(self._table, windows), self._tensor(owners), len(distinct))
         vectors = None if aspects is None else self._network.aspect_vectors(aspects)
         return self._network.classify(self._filters.activate(pooled[self._tensor(rows)], vectors))
 

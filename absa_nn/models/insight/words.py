@@ -80,7 +80,7 @@ def tokenise(segments: Segments, chinese: Mmseg) -> tuple[list[str], Indices]:
 
 
 def tokenise_whole(texts: Sequence[str], chinese: Mmseg, limit: int) -> list[list[str]]:
-    """As the paper trains and scores: each text is one sentence, cut off at `limit` tokens."""
+    """As the paper trains: each text is one sentence, cut off at `limit` tokens."""
     segments = segment(texts)
     tokens, first_words = tokenise(segments, chinese)
     edges = np.searchsorted(segments.starts[first_words], segments.text_starts).tolist()

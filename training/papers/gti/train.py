@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +13,18 @@ from tqdm import tqdm
 
 from absa_nn import AbsaError
 from absa_nn.models.folder import Domain
-from absa_nn.models.gti.features import GROUPS, Contexts
-from absa_nn.models.gti.model import GtiFolder, Settings
-from absa_nn.models.gti.svm import DUELS, Floats, Svm, votes
+from absa_nn.models.gti.features import GROUPS, Context, Contexts, topic
+from absa_nn.models.gti.folder import GtiFolder, Settings
+from absa_nn.models.gti.svm import CLASS_PAIRS, Svm, votes
 from absa_nn.models.gti.taggers import HOW_TO_GET, TaggerName, is_installed, load_tagger
-from absa_nn.ragged import Indices
-from absa_nn.results import POLARITIES
+from absa_nn.ragged import Floats, Indices
+from absa_nn.results import POLARITIES, Mention
 from absa_nn.text.normalise import fold
 from absa_nn.text.segment import segment
-from training.documents import Document
+from training.documents import Document, Passage, TargetLabel
 from training.evaluate import Scores
 from training.general import OVERALL
 from training.holdout import fingerprint
-from training.papers.gti.targets import labelled_contexts, targets_of
 
 COSTS = (0.02, 0.05, 0.1, 0.2, 0.5)
 LEAST_COUNT = 2  # examples with a feature; a rarer one only helps to learn its example by heart
@@ -53,12 +52,12 @@ def train_gti(
     ((usual_aspect, _),) = Counter(label.aspect for p in passages for label in p.targets).most_common(1)
     texts = [passage.text for passage in passages]
     lexicon = _lexicon(texts)
-    targets = [targets_of(passage, usual_aspect) for passage in passages]
+    targets = [_targets_of(passage, usual_aspect) for passage in passages]
     contexts = Contexts(texts, targets, lexicon, load_tagger(tagger), groups)
     examples = [
         # The folds go by the text, so that a tweet's targets, and its copies, fall on one side.
         (context.features, POLARITIES.index(label.polarity), fingerprint(passage.text) % FOLDS)
-        for passage, label, own in labelled_contexts(passages, contexts)
+        for passage, label, own in _labelled_contexts(passages, contexts)
         for context in own
         if label.polarity
     ]
@@ -69,7 +68,7 @@ def train_gti(
     costs = tqdm(COSTS, "Cross-validating", unit="cost", leave=False, disable=None)
     trials = {cost: _cross_validate(matrix, classes, folds, cost) for cost in costs}
     cost = max(trials, key=lambda each: trials[each].polarity_accuracy or 0)
-    weights, intercepts = fit_duels(matrix, classes, cost)
+    weights, intercepts = fit_one_vs_one(matrix, classes, cost)
     used = weights.any(1)
     svm = Svm(encoder.classes_[used].tolist(), weights[used], intercepts)
     settings = Settings(tagger, groups, cost, usual_aspect)
@@ -77,25 +76,25 @@ def train_gti(
     return trials[cost]
 
 
-def fit_duels(matrix: csr_matrix, classes: Indices, cost: float) -> tuple[Floats, Floats]:
-    """libsvm's one-against-one weights and intercepts. A class with no example loses its duels."""
-    weights, intercepts = np.zeros((matrix.shape[1], len(DUELS))), np.zeros(len(DUELS))
+def fit_one_vs_one(matrix: csr_matrix, classes: Indices, cost: float) -> tuple[Floats, Floats]:
+    """libsvm's one-against-one weights and intercepts. A class with no example loses all its pairs."""
+    weights, intercepts = np.zeros((matrix.shape[1], len(CLASS_PAIRS))), np.zeros(len(CLASS_PAIRS))
     common = np.flatnonzero(matrix.getnnz(0) >= LEAST_COUNT)
-    for duel, (first, second) in enumerate(DUELS):
+    for pair, (first, second) in enumerate(CLASS_PAIRS):
         rows = np.flatnonzero((classes == first) | (classes == second))
         is_first = classes[rows] == first
         if len(common) and is_first.any() and not is_first.all():
             machine = SVC(C=cost, kernel="linear").fit(matrix[rows][:, common], is_first)
-            weights[common, duel], intercepts[duel] = machine.coef_.toarray()[0], machine.intercept_[0]
+            weights[common, pair], intercepts[pair] = machine.coef_.toarray()[0], machine.intercept_[0]
         else:
-            intercepts[duel] = 1 if is_first.any() else -1
+            intercepts[pair] = 1 if is_first.any() else -1
     return weights, intercepts
 
 
 def _cross_validate(matrix: csr_matrix, classes: Indices, folds: Indices, cost: float) -> Scores:
     found = np.empty_like(classes)
     for held in (folds == each for each in range(FOLDS)):
-        weights, intercepts = fit_duels(matrix[~held], classes[~held], cost)
+        weights, intercepts = fit_one_vs_one(matrix[~held], classes[~held], cost)
         found[held] = votes(matrix[held] @ weights + intercepts).argmax(1)
     return Scores.of(None, [(POLARITIES[a], POLARITIES[b]) for a, b in zip(classes, found, strict=True)])
 
@@ -105,3 +104,22 @@ def _lexicon(texts: Sequence[str]) -> dict[str, float]:
     counts = Counter(fold(word) for word in segment(texts).words if word.isalpha())
     total = counts.total()
     return {word: round(math.log(count / total), 2) for word, count in counts.most_common()}
+
+
+def _targets_of(passage: Passage, usual_aspect: str) -> list[Mention]:
+    return [
+        Mention(topic(label.aspect or usual_aspect, label.entity), *span)
+        for label in passage.targets
+        for span in label.spans
+    ]
+
+
+def _labelled_contexts(
+    passages: Sequence[Passage], contexts: Contexts
+) -> Iterator[tuple[Passage, TargetLabel, list[Context]]]:
+    """Each label with the scope of each of its spans, or with the whole text if that does not name it."""
+    for passage, whole, scopes in zip(passages, contexts.wholes, contexts.scopes, strict=True):
+        by_target = {target: context for context in scopes for target in context.scope.targets}
+        in_order = (by_target[target] for target in range(len(by_target)))
+        for label in passage.targets:
+            yield passage, label, [next(in_order) for _ in label.spans] or [whole]

@@ -29,10 +29,10 @@ def command(file: Path, domain: str | None, model: Path | None, as_json: bool, d
     from absa_nn.models.registry import load_model
     from training.device import use_device
     from training.evaluate import evaluate, has_labels, read_for
-    from training.report import describe
+    from worker.ingest.files.labelled import read_labelled
 
     scorer = load_model(model, use_device(device))
-    corpus, domain = read_for(scorer, file, domain)
+    corpus, domain = read_for(scorer, file, domain, read_labelled)
     for notice in corpus.notices:
         click.echo(f"{file}: {notice}", err=True)
     if not has_labels(corpus):
@@ -41,6 +41,6 @@ def command(file: Path, domain: str | None, model: Path | None, as_json: bool, d
     if as_json:
         click.echo(orjson.dumps({**vars(scores), "domain": domain, "model": scorer.name}))
     else:
-        click.echo(f"{scorer.name}, {domain}: {describe(scores)}")
+        click.echo(f"{scorer.name}, {domain}: {scores.describe()}")
         if scores.aspect_f1 is not None:
             click.echo("Aspects found in a sentence with no opinion, or marked OutOfScope, count as errors.")

@@ -77,13 +77,12 @@ def command(
     if arch != "cnn":
         require_extra("train")
     from training.device import use_device
-    from training.readers import domain_of
-    from training.report import describe
     from training.tune import trainable, tune
+    from worker.ingest.files.labelled import domain_of, read_labelled
 
     notify, chosen = partial(click.echo, err=True), use_device(device)
     domain = domain or domain_of(files)
-    documents = trainable(files, test_files, domain, notify)
+    documents = trainable(files, test_files, domain, notify, read_labelled)
     _keep_replaced(out)
     if arch == "insight":
         from training.papers.insight.train import parse_settings, train_insight
@@ -101,7 +100,7 @@ def command(
         base = CnnFolder.load(model or BUNDLED)
         scores = tune(base, documents, domain, out, epochs, chosen, notify)
     click.echo(
-        f"Validation: {describe(scores)}" if scores else "Too little data to hold any out for validation"
+        f"Validation: {scores.describe()}" if scores else "Too little data to hold any out for validation"
     )
     click.echo(f"Saved the model in {out}")
 

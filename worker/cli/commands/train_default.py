@@ -32,8 +32,7 @@ def command(
     require_extra("train")
     from training.bundled.build import build
     from training.device import use_device
-    from training.report import describe
 
     for name, scores in build(corpora, out, work, leave_out, all_data, epochs, use_device(device)).items():
-        click.echo(f"Validation, {name}: {describe(scores)}")
+        click.echo(f"Validation, {name}: {scores.describe()}")
     click.echo(f"Saved the model in {out}")

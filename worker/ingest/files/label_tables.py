@@ -10,7 +10,8 @@ import orjson
 
 from absa_nn import AbsaError
 from absa_nn.results import Polarity
-from training.documents import AspectLabel, Corpus, Document, Passage
+from training.documents import AspectLabel, Document, Passage
+from training.readers import JSON
 from training.readers.labels import aspect_named, locate, polarity_named
 from training.readers.posts import document_of
 from worker.ingest.files.cells import ROUNDED_ID
@@ -19,7 +20,7 @@ from worker.ingest.files.json_rows import json_rows
 from worker.ingest.files.table import Table
 from worker.ingest.files.text import Text
 
-TABLES, JSON = (".csv", ".tsv"), (".jsonl", ".ndjson", ".json")
+TABLES = (".csv", ".tsv")
 LONGEST_ROW = 1 << 20  # characters
 _COLUMNS = {
     "aspect": ("aspect", "aspectcategory", "category"),
@@ -48,16 +49,6 @@ class _Post:
     texts: dict[str, _Text] = field(default_factory=dict)
 
 
-def read_rows(path: Path, domain: str) -> Corpus:
-    notices: list[str] = []
-    return Corpus([document for _, document in labelled_posts(path, domain, notices)], notices=notices)
-
-
-def domains_named(path: Path) -> set[str]:
-    """In the file's `domain` column, which a replay's export has."""
-    return {str(row["domain"]).strip() for _, row in rows_of(path, []) if row.get("domain")}
-
-
 def labelled_posts(path: Path, domain: str, notices: list[str]) -> list[tuple[str | None, Document]]:
     """Each post's id and labels. Rows with one id are one post. Each faulty row adds to `notices`."""
     return posts_of(rows_of(path, notices), domain, notices)
@@ -71,7 +62,7 @@ def posts_of(
     for line, row in rows:
         name = str(row["id"]) if row.get("id") not in (None, "") else None
         name = None if name and ROUNDED_ID.fullmatch(name) else name
-        said = _Text()
+        entry = _Text()
         try:
             if "gold" in row:
                 found.append((name, document_of(row, domain)))
@@ -80,30 +71,30 @@ def posts_of(
             if not text:
                 raise AbsaError("it has no text")
             post = posts.setdefault((name, "" if name else text), _Post(name))
-            said = post.texts.setdefault(text, said)
-            _add(said, text, row)
+            entry = post.texts.setdefault(text, entry)
+            _add(entry, text, row)
         except AbsaError as fault:
-            said.is_faulty = True
+            entry.is_faulty = True
             notices.append(f"line {line}: {fault}; skipped its text")
     for post in posts.values():
-        if kept := {text: said for text, said in post.texts.items() if not said.is_faulty}:
+        if kept := {text: entry for text, entry in post.texts.items() if not entry.is_faulty}:
             passages = (Passage(t, {} if s.labels is None else {domain: s.labels}) for t, s in kept.items())
-            polarities = {said.polarity for said in kept.values()}
+            polarities = {entry.polarity for entry in kept.values()}
             found.append(
                 (post.id, Document(tuple(passages), polarities.pop() if len(polarities) == 1 else None))
             )
     return found
 
 
-def _add(said: _Text, text: str, row: Row) -> None:
+def _add(entry: _Text, text: str, row: Row) -> None:
     if "aspect" not in row:  # the label is the whole text's
-        said.polarity = polarity_named(_cell(row, "polarity")) if "opinions" not in row else None
+        entry.polarity = polarity_named(_cell(row, "polarity")) if "opinions" not in row else None
     opinions = row.get("opinions", [row] if "aspect" in row else None)
     if opinions is None:
         return
     if not isinstance(opinions, list) or not all(isinstance(opinion, dict) for opinion in opinions):
         raise AbsaError("its opinions are not a list of objects")
-    said.labels = said.labels or []
+    entry.labels = entry.labels or []
     for opinion in opinions:
         aspect, polarity, words = (_cell(opinion, name) for name in _COLUMNS)
         if not aspect and (not polarity or polarity_named(polarity) == "neutral"):
@@ -113,7 +104,7 @@ def _add(said: _Text, text: str, row: Row) -> None:
         target = locate(text, words)
         if words and words != "NULL" and not target:
             raise AbsaError(f"the target {words[:40]!r} is not in the text")
-        said.labels.append(AspectLabel(aspect_named(aspect), polarity_named(polarity), target))
+        entry.labels.append(AspectLabel(aspect_named(aspect), polarity_named(polarity), target))
 
 
 def _cell(row: Row, name: str) -> str:
