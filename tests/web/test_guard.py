@@ -10,7 +10,7 @@ import pytest
 from tests.services import run_absa
 from tests.web.scene import TOKEN, fetch
 from worker.local.stack.launch import running_dashboard
-from worker.web.session import COOKIE, Sessions
+from worker.web.guard import COOKIE, Sessions
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
@@ -80,8 +80,8 @@ def test_the_cookie_holds_no_token_and_ends_with_its_time_or_its_token(guarded):
     assert {"HttpOnly", "SameSite=lax", "Secure"} <= set(attributes) and TOKEN not in cookie
     assert status(cookie) == 200
     assert status(cookie.replace("=", "=1")) == 401
-    assert status(f"{COOKIE}={Sessions(TOKEN)._seal(str(int(time.time()) - 1))}") == 401
-    assert status(f"{COOKIE}={Sessions('another')._seal(str(int(time.time()) + 99))}") == 401
+    assert status(f"{COOKIE}={Sessions(TOKEN)._sign(str(int(time.time()) - 1))}") == 401
+    assert status(f"{COOKIE}={Sessions('another')._sign(str(int(time.time()) + 99))}") == 401
 
 
 def test_another_sites_page_cannot_post(site):

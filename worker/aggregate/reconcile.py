@@ -7,7 +7,7 @@ from absa_nn import AbsaError
 from worker.aggregate.topic import Topic
 from worker.store.connection import Unavailable
 from worker.store.layout import goal_field, offset_field
-from worker.store.shard import PROBLEM, TORN
+from worker.store.shard import HALF_APPLIED, PROBLEM
 
 BEYOND_TOPIC = "beyond_topic"  # in the state: the counts hold posts that Kafka has lost
 
@@ -21,8 +21,8 @@ def reconcile(
             f"the counts in Redis are of the topic {state['topic']!r}, not {topic.name!r}: "
             "give each output_topic its own store.prefix"
         )
-    if TORN in state:
-        raise Unavailable(f"counting has stopped, since {state[TORN]}: run `absa rebuild`")
+    if HALF_APPLIED in state:
+        raise Unavailable(f"counting has stopped, since {state[HALF_APPLIED]}: run `absa rebuild`")
     changes: dict[str, str] = {}
 
     def note(kind: str, text: str) -> None:

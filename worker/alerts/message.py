@@ -52,10 +52,10 @@ def excerpt(post: Item, entity: str) -> str:
     """A long text is quoted from its first complaint about the entity."""
     text, start = str(post.get("text", "")), 0
     if len(text) > EXCERPT_LENGTH:
-        blames = (
+        complaints = (
             each for each in post["opinions"] if (each["entity"], each["polarity"]) == (entity, "negative")
         )
-        start = next((each["sentence"][0] for each in blames if "sentence" in each), 0)
+        start = next((each["sentence"][0] for each in complaints if "sentence" in each), 0)
     end = start + EXCERPT_LENGTH
     return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
 
@@ -72,7 +72,7 @@ def headline(alert: Item) -> str:
 
 
 def slack_form(alert: Item, dashboard_url: str | None) -> Item:
-    """Strangers' words go in plain_text blocks, where Slack reads no markup and notifies nobody."""
+    """Posts' texts go in plain_text blocks, where Slack reads no markup and notifies nobody."""
     blocks = [plain(headline(alert))]
     if alert["aspect"] is None and alert["aspects"]:
         blocks.append(

@@ -1,4 +1,4 @@
-"""What counts as a jump. The worker and the simulation both judge by this."""
+"""What counts as a jump. The worker and the simulation both use this rule."""
 
 from typing import Any, NamedTuple
 

@@ -20,7 +20,7 @@ KEPT_DAYS = 90
 KEPT_ALERTS = 10_000
 DROPPED_A_CALL = 200
 CLAIM_S = 60  # longer than any one attempt to send
-EVERYONE = "*"  # stands where an entity's digest does
+ALL_ENTITIES = "*"  # stands where an entity's digest does
 
 # Redis's own clock, since the replicas' may differ.
 LEASE = """
@@ -34,11 +34,11 @@ return true
 
 RAISE = """
 local alerts, index, cooling, delivery = unpack(KEYS, 1, 4)
-local id, alert, entity, now, calm_again, slot_of_all, slot_of_entity = unpack(ARGV, 1, 7)
+local id, alert, entity, now, cooldown_end, member_of_all, member_of_entity = unpack(ARGV, 1, 7)
 if tonumber(redis.call("ZMSCORE", cooling, entity)[1] or 0) > tonumber(now) then return false end
-redis.call("ZADD", cooling, calm_again, entity)
+redis.call("ZADD", cooling, cooldown_end, entity)
 redis.call("HSET", alerts, id, alert)
-redis.call("ZADD", index, 0, slot_of_all, 0, slot_of_entity)
+redis.call("ZADD", index, 0, member_of_all, 0, member_of_entity)
 for i = 5, #KEYS do
     redis.call("ZADD", KEYS[i], now, id)
     redis.call("HSET", delivery, ARGV[i + 3], "pending")
@@ -92,9 +92,9 @@ def raised_at(alert_id: str) -> int:
     return int(alert_id[:DATE_DIGITS])
 
 
-def slots(alert_id: str) -> tuple[str, str]:
-    """Its places in the listing of all alerts, and in that of its entity's."""
-    return EVERYONE + alert_id, alert_id.partition("-")[2] + alert_id
+def listing_members(alert_id: str) -> tuple[str, str]:
+    """Its members in the listing of all alerts, and in that of its entity's."""
+    return ALL_ENTITIES + alert_id, alert_id.partition("-")[2] + alert_id
 
 
 def delivery_field(alert_id: str, channel: Channel) -> str:
@@ -108,21 +108,27 @@ class AlertStore:
         self._posts = PostReader(store)
 
     async def lease(self, holder: str, seconds: float) -> bool:
-        """Take or keep the turn to look for jumps. It only spares work: `add` raises an alert once."""
+        """Take or renew the lease to look for jumps. It only spares work: `add` raises an alert once."""
         return bool(await self._redis.run(LEASE, [self._keys.lease], holder, str(seconds)))
 
     async def cooling(self, now: float) -> set[str]:
         return set(await self._redis.run(COOLING, [self._keys.cooling], str(now)))
 
-    async def add(self, alert: Item, calm_again: float, channels: Sequence[Channel]) -> bool:
+    async def add(self, alert: Item, cooldown_end: float, channels: Sequence[Channel]) -> bool:
         """Store it and queue it for sending, in one step, unless its entity is cooling down."""
         keys, alert_id = self._keys, alert["id"]
         return bool(
             await self._redis.run(
                 RAISE,
                 [keys.records, keys.listing, keys.cooling, keys.delivery, *map(self._outbox, channels)],
-                *(alert_id, orjson.dumps(alert), alert["entity"], str(raised_at(alert_id)), str(calm_again)),
-                *slots(alert_id),
+                *(
+                    alert_id,
+                    orjson.dumps(alert),
+                    alert["entity"],
+                    str(raised_at(alert_id)),
+                    str(cooldown_end),
+                ),
+                *listing_members(alert_id),
                 *(delivery_field(alert_id, channel) for channel in channels),
             )
         )
@@ -147,16 +153,15 @@ class AlertStore:
         else:
             past, count = date_of(now - KEPT_DAYS * DAY_S), DROPPED_A_CALL
         oldest = await call(
-            "ZRANGEBYLEX", keys.listing, f"[{EVERYONE}", f"({EVERYONE}{past}", "LIMIT", 0, count
+            "ZRANGEBYLEX", keys.listing, f"[{ALL_ENTITIES}", f"({ALL_ENTITIES}{past}", "LIMIT", 0, count
         )
-        if ids := [slot.removeprefix(EVERYONE) for slot in oldest]:
+        if ids := [member.removeprefix(ALL_ENTITIES) for member in oldest]:
             for channel in CHANNELS:
                 await call("ZREM", self._outbox(channel), *ids)
                 await call("HDEL", keys.delivery, *(delivery_field(each, channel) for each in ids))
             await call("HDEL", keys.records, *ids)
-            await call(
-                "ZREM", keys.listing, *(slot for each in ids for slot in slots(each))
-            )  # last, to retry
+            members = [member for each in ids for member in listing_members(each)]
+            await call("ZREM", keys.listing, *members)  # last, so that a failed prune is repeated
 
     async def find(
         self,
@@ -168,14 +173,14 @@ class AlertStore:
     ) -> Page:
         """Alerts raised in [start, end). A bad cursor is a ValueError."""
         first, past = bounds(start, end, cursor)
-        whose = EVERYONE if entity is None else digest(entity)
+        scope = ALL_ENTITIES if entity is None else digest(entity)
         async with self._redis.client() as client:
-            span = f"({whose}{past}", f"[{whose}{first}"
-            slots = await client.zrange(
+            span = f"({scope}{past}", f"[{scope}{first}"
+            members = await client.zrange(
                 self._keys.listing, *span, desc=True, bylex=True, offset=0, num=limit + 1
             )
-        ids = [slot.removeprefix(whose) for slot in slots[:limit]]
-        return Page(await self.get(ids), make_cursor(ids[-1]) if len(slots) > limit else None)
+        ids = [member.removeprefix(scope) for member in members[:limit]]
+        return Page(await self.get(ids), make_cursor(ids[-1]) if len(members) > limit else None)
 
     async def get(self, ids: Sequence[str]) -> list[Item]:
         """Their examples are read from the post store, so a forgotten post is gone from them."""

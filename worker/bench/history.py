@@ -36,7 +36,7 @@ Numbers = NDArray[np.int64]
 
 
 @dataclass
-class Record:
+class Message:
     key: bytes | None
     value: bytes | None
     timestamp: int
@@ -94,7 +94,7 @@ class History:
                 "entities": [{"name": name, "polarity": polarity}],
                 "opinions": [opinion],
             }
-            records.append(Record(f"posts/{self._posts}".encode(), orjson.dumps(record), int(now * 1000)))
+            records.append(Message(f"posts/{self._posts}".encode(), orjson.dumps(record), int(now * 1000)))
         batch = CountBatch(self._store.settings, now)
         batch.add(0, records)
         await self._shard.apply(batch, {}, {"offset:made-up:0": str(self._posts)})

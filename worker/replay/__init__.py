@@ -1,1 +1,1 @@
-"""Runs a model over a stretch of the input, apart from the live results, and judges what it gives."""
+"""Runs a model over a range of the input, apart from the live results, and evaluates what it gives."""

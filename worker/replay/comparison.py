@@ -12,7 +12,7 @@ from worker.replay.top import Top
 
 SIGNS: dict[Polarity, int] = {"negative": -1, "neutral": 0, "positive": 1}
 
-Verdicts = tuple[Polarity | None, Polarity | None]  # the model's and the baseline's; None where it has none
+PolarityPair = tuple[Polarity | None, Polarity | None]  # (model, baseline); None where it has none
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,11 @@ class Comparison:
         self._posts = self._identical = self._only_model = self._only_baseline = 0
         # Labels of posts, of entities and of opinions, counted once for each side that gives them.
         self._shared, self._given = [0, 0, 0], [0, 0, 0]
-        self._aspects: defaultdict[str, Counter[Verdicts]] = defaultdict(Counter)
+        self._aspects: defaultdict[str, Counter[PolarityPair]] = defaultdict(Counter)
         self._differing: Top[Post] = Top(examples)
 
-    def add(self, post: Post, *, counts_lone: bool) -> None:
-        """With `counts_lone`, a post that only one side has a record for is a disagreement on all of it."""
+    def add(self, post: Post, *, counts_unpaired: bool) -> None:
+        """With `counts_unpaired`, a post that only one side has a record for differs in every label."""
         ours, theirs = post.record, post.baseline
         if ours and theirs:
             self._posts += 1
@@ -93,16 +93,16 @@ class Comparison:
             if 2 * sum(shared) == sum(given):
                 self._identical += 1
             else:
-                # A verdict that is turned around ranks first, and then the share of labels that differ.
+                # A polarity that is reversed ranks first, and then the share of labels that differ.
                 rank = _widest_gap(ours, theirs) + 1 - 2 * sum(shared) / sum(given)
                 self._differing.offer(ours.text, rank, post)
         else:
             self._only_model += bool(ours)
             self._only_baseline += bool(theirs)
-            if not (counts_lone and (lone := ours or theirs)):
+            if not (counts_unpaired and (unpaired := ours or theirs)):
                 return
             self._posts += 1
-            shared, given = (0, 0, 0), (2, 2 * len(lone.entities), 2 * len(lone.opinions))
+            shared, given = (0, 0, 0), (2, 2 * len(unpaired.entities), 2 * len(unpaired.opinions))
         for opinion in ours.opinions if ours else ():
             self._aspects[opinion.aspect][opinion.polarity, None] += 1
         for opinion in theirs.opinions if theirs else ():
@@ -131,41 +131,41 @@ class Comparison:
         return Agreement(*counts, overall, of_posts, of_entities, of_opinions, identical, aspects, differing)
 
 
-class Entities:
+class EntityComparison:
     def __init__(self) -> None:
-        self._verdicts: defaultdict[str, Counter[Verdicts]] = defaultdict(Counter)
+        self._pairs: defaultdict[str, Counter[PolarityPair]] = defaultdict(Counter)
 
     def add(self, post: Post) -> None:
         theirs = {entity.name: entity.polarity for entity in post.baseline.entities} if post.baseline else {}
         for entity in post.record.entities if post.record else ():
-            self._verdicts[entity.name][entity.polarity, theirs.pop(entity.name, None)] += 1
+            self._pairs[entity.name][entity.polarity, theirs.pop(entity.name, None)] += 1
         for name, polarity in theirs.items():
-            self._verdicts[name][None, polarity] += 1
+            self._pairs[name][None, polarity] += 1
 
     def result(self, *, is_compared: bool) -> list[EntityShift]:
         """The most mentioned first."""
         return [
             EntityShift(
                 name,
-                _sentiment(verdicts, 0),
-                _sentiment(verdicts, 1) if is_compared else None,
-                _shift(frozenset(verdicts.items())) if is_compared else None,
+                _sentiment(pairs, 0),
+                _sentiment(pairs, 1) if is_compared else None,
+                _shift(frozenset(pairs.items())) if is_compared else None,
             )
-            for name, verdicts in sorted(self._verdicts.items(), key=lambda item: (-item[1].total(), item[0]))
+            for name, pairs in sorted(self._pairs.items(), key=lambda item: (-item[1].total(), item[0]))
         ]
 
 
 @lru_cache(maxsize=4096)  # most entities are small, and so alike
-def _shift(verdicts: frozenset[tuple[Verdicts, int]]) -> Difference | None:
+def _shift(pairs: frozenset[tuple[PolarityPair, int]]) -> Difference | None:
     def counts(polarity: Polarity | None) -> tuple[int, int]:
         return (SIGNS[polarity], 1) if polarity else (0, 0)
 
-    return difference({(*counts(ours), *counts(theirs)): posts for (ours, theirs), posts in verdicts})
+    return difference({(*counts(ours), *counts(theirs)): posts for (ours, theirs), posts in pairs})
 
 
-def _sentiment(verdicts: Counter[Verdicts], side: int) -> Sentiment:
+def _sentiment(pairs: Counter[PolarityPair], side: int) -> Sentiment:
     negative, neutral, positive = (
-        sum(count for pair, count in verdicts.items() if pair[side] == polarity) for polarity in POLARITIES
+        sum(count for pair, count in pairs.items() if pair[side] == polarity) for polarity in POLARITIES
     )
     total = positive + neutral + negative
     return Sentiment(total, positive, neutral, negative, _percent(positive - negative, total))

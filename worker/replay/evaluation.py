@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from worker.replay.comparison import Comparison, Entities
+from worker.replay.comparison import Comparison, EntityComparison
 from worker.replay.database import ReplayDatabase
 from worker.replay.labels import LabelSource
 from worker.replay.options import PUBLISHED, ReplayOptions
@@ -11,6 +11,7 @@ from worker.replay.progress import progress
 from worker.replay.runner import Runner
 from worker.replay.scores import Scorer
 from worker.replay.summary import Summary
+from worker.replay.unsure import LeastConfident
 
 
 def evaluate(
@@ -22,20 +23,18 @@ def evaluate(
 ) -> None:
     """Fills in the rest of the summary."""
     has_published = options.against == PUBLISHED
-    comparison, entities = Comparison(options.examples), Entities()
+    comparison, entities = Comparison(options.examples), EntityComparison()
     scorer = Scorer(runners, has_published=has_published)
     published_by: Counter[str] = Counter()
-    least_sure = None
+    least_confident = None
     if options.unsure:
-        from worker.replay.unsure import LeastSure  # it brings the web's modules with it
-
-        least_sure = LeastSure(runners[0].model, options.unsure_count, options.domain)
-    with progress("Judging", database.count()) as bar:
+        least_confident = LeastConfident(runners[0].model, options.unsure_count, options.domain)
+    with progress("Evaluating", database.count()) as bar:
         for posts in database.batches():
             labelled, unlabelled = [], []
             for post in posts:
                 # A worker that lags, or a record that has expired, is no fault of the model's.
-                comparison.add(post, counts_lone=not has_published)
+                comparison.add(post, counts_unpaired=not has_published)
                 if post.baseline or not has_published:
                     entities.add(post)
                 if post.baseline and has_published:
@@ -45,8 +44,8 @@ def evaluate(
                 elif post.record:
                     unlabelled.append(post.record)
             scorer.add(labelled)
-            if least_sure:
-                least_sure.add(unlabelled)  # a labelled post is a test, and must not be trained on
+            if least_confident:
+                least_confident.add(unlabelled)  # a labelled post is a test, and must not be trained on
             bar.update(len(posts))
     labels.finish()
     summary.published_by = dict(published_by.most_common())
@@ -55,5 +54,5 @@ def evaluate(
         summary.comparison = comparison.result()
     if options.needs_every_post:
         summary.entities = entities.result(is_compared=bool(options.against))
-    if least_sure and options.unsure:
-        summary.unsure = least_sure.write(options.unsure)
+    if least_confident and options.unsure:
+        summary.unsure = least_confident.write(options.unsure)

@@ -53,7 +53,7 @@ async def to_topic(settings: Settings, topic: str) -> AsyncIterator[Output]:
         yield write
 
 
-class _Counted(msgspec.Struct, gc=False):
+class _Message(msgspec.Struct, gc=False):
     key: bytes | None
     value: bytes | None
     timestamp: int
@@ -79,9 +79,9 @@ async def to_prefix(settings: Settings, prefix: str) -> AsyncIterator[Output]:
         if not outcome.records:
             return
         shares: defaultdict[int, list[Message]] = defaultdict(list)
-        places = murmur2([key for _, key, _ in outcome.records]) % len(numbers)  # a post's versions must meet
-        for (index, key, value), number in zip(outcome.records, places.tolist(), strict=True):
-            shares[number].append(_Counted(key, value, fetched.messages[index].timestamp))
+        owners = murmur2([key for _, key, _ in outcome.records]) % len(numbers)  # a post's versions must meet
+        for (index, key, value), number in zip(outcome.records, owners.tolist(), strict=True):
+            shares[number].append(_Message(key, value, fetched.messages[index].timestamp))
         for number, records in shares.items():
             batches[number].add(fetched.partition, records)
             if batches[number].size >= BATCH_SIZE:

@@ -26,7 +26,7 @@ def overview(summary: Summary) -> list[tuple[str, str]]:
     counts = {"records": summary.records, "deletions": summary.deletions, "refused": summary.refused}
     outcomes = [f"{count:,} {what}" for what, count in counts.items() if count or what == "records"]
     outcomes += [f"{count:,} skipped ({why})" for why, count in summary.skipped.items()]
-    topics = ", ".join(dict.fromkeys(stretch.topic for stretch in summary.stretches))
+    topics = ", ".join(dict.fromkeys(each.topic for each in summary.stretches))
     times = "".join(
         f", {word} {at}" for word, at in (("since", summary.since), ("until", summary.until)) if at
     )
@@ -120,12 +120,12 @@ def aspect_table(aspects: Sequence[AspectShift], most: int) -> Table:
     return Table("Opinions by aspect", header, rows, _of_all(rows, len(aspects)) + "The most changed first.")
 
 
-def verdicts(labels: Labels) -> list[tuple[str, str]]:
+def label_list(labels: Labels) -> list[tuple[str, str]]:
     """Each label's polarity, and what it is on."""
-    said = [(labels.polarity, "the post"), *((entity.polarity, entity.name) for entity in labels.entities)]
+    listed = [(labels.polarity, "the post"), *((entity.polarity, entity.name) for entity in labels.entities)]
     several = len(labels.entities) > 1
-    said += [(o.polarity, f"{o.aspect} of {o.entity}" if several else o.aspect) for o in labels.opinions]
-    return list(dict.fromkeys(said))
+    listed += [(o.polarity, f"{o.aspect} of {o.entity}" if several else o.aspect) for o in labels.opinions]
+    return list(dict.fromkeys(listed))
 
 
 def _overall(title: str, scores: Group, note: str) -> Table:
@@ -138,7 +138,7 @@ def _overall(title: str, scores: Group, note: str) -> Table:
                 rows[-1] += [
                     _estimate(getattr(scores.baseline, measure)),
                     _estimate(gain, "+z"),
-                    _verdict(gain),
+                    _significance(gain),
                 ]
     return Table(
         title, ["", "Model", *(["Baseline", "Gain", "Significant"] if scores.gain else [])], rows, note
@@ -154,8 +154,10 @@ def _agreement(found: Agreement) -> Table:
         "Posts with every label alike": found.identical_posts,
     }
     rows = [[name, f"{share:.1f}%"] for name, share in shares.items() if share is not None]
-    lone = {"model": found.only_model, "baseline": found.only_baseline}
-    note = "".join(f" Only the {side} has a record for {count:,}." for side, count in lone.items() if count)
+    unpaired = {"model": found.only_model, "baseline": found.only_baseline}
+    note = "".join(
+        f" Only the {side} has a record for {count:,}." for side, count in unpaired.items() if count
+    )
     return Table("Agreement", ["", "Alike"], rows, f"On {found.posts:,} posts.{note}")
 
 
@@ -166,7 +168,7 @@ def _estimate(estimate: Estimate | None, sign: str = "") -> str:
     return f"{value} ({low} to {high})"
 
 
-def _verdict(gain: Difference | None) -> str:
+def _significance(gain: Difference | None) -> str:
     if not gain:
         return ""
     word = "no" if not gain.significant else "better" if gain.value > 0 else "worse"

@@ -36,8 +36,8 @@ def print_summary(summary: Summary, *, to_stderr: bool) -> None:
             text = text if len(text) <= CHARACTERS_SHOWN else text[:CHARACTERS_SHOWN] + "…"
             console.print(plain(f"  {post.topic}/{post.id}: {text}"))
             for side, labels in (("model", post.model), ("baseline", post.baseline)):
-                said = "  ".join(f"{tables.MARKS[mark]} {what}" for mark, what in tables.verdicts(labels))
-                console.print(plain(f"    {side:10}{said}"), style="dim", no_wrap=True, overflow="ellipsis")
+                listed = "  ".join(f"{tables.MARKS[mark]} {what}" for mark, what in tables.label_list(labels))
+                console.print(plain(f"    {side:10}{listed}"), style="dim", no_wrap=True, overflow="ellipsis")
 
 
 def _print_table(console: Console, table: tables.Table) -> None:

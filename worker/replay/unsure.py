@@ -1,6 +1,5 @@
 """The posts that the model is least sure of, as a table to correct and give to `absa train`."""
 
-import csv
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,13 +16,13 @@ from training.evaluate import predict
 from worker.records import Opinion, Record
 from worker.replay.summary import Export
 from worker.replay.top import Top
-from worker.web.exports import cell
+from worker.spreadsheets import to_csv
 
 COLUMNS = ("id", "text", "aspect", "polarity", "target", "confidence", "domain")
 Row = tuple[str, str, str, str, str, float | str, str]
 
 
-class LeastSure:
+class LeastConfident:
     """A file is trained on as one domain, so it holds one: the given one, or else the one with most posts."""
 
     def __init__(self, model: Model, count: int, domain: str | None) -> None:
@@ -38,8 +37,8 @@ class LeastSure:
                 by_domain[record.domain].append(record)
         for domain, group in by_domain.items():
             self._posts[domain] += len(group)
-            for record, doubt in zip(group, self._doubts(group, domain), strict=True):
-                self._tops[domain].offer(record.text, doubt, record)
+            for record, uncertainty in zip(group, self._uncertainties(group, domain), strict=True):
+                self._tops[domain].offer(record.text, uncertainty, record)
 
     def write(self, path: Path) -> Export:
         domain, *others = [name for name, _ in self._posts.most_common()] or [self._domain or GENERAL]
@@ -53,14 +52,10 @@ class LeastSure:
             path.write_bytes(
                 b"".join(orjson.dumps(dict(zip(COLUMNS, row, strict=True))) + b"\n" for row in rows)
             )
-            return
-        # Excel needs the byte order mark, and a spreadsheet that splits at semicolons needs the quotes.
-        with path.open("w", encoding="utf-8-sig", newline="") as file:
-            csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(
-                [COLUMNS, *(map(cell, row) for row in rows)]
-            )
+        else:
+            path.write_bytes(to_csv(COLUMNS, rows))
 
-    def _doubts(self, records: Sequence[Record], domain: str) -> list[float]:
+    def _uncertainties(self, records: Sequence[Record], domain: str) -> list[float]:
         """How unlikely the model finds it that all its labels are right, as a log, for each sentence.
 
         A record does not show how near an aspect came to being found, so the model is asked again.
@@ -78,8 +73,8 @@ class LeastSure:
             logs += np.log(scores.max(1) / scores.sum(1))
         sentences = [len({opinion.sentence for opinion in record.opinions}) or 1 for record in records]
         # Rounded, so that the last bits of a sum cannot reorder the file.
-        doubts: list[float] = (-logs / sentences).round(6).tolist()
-        return doubts
+        uncertainties: list[float] = (-logs / sentences).round(6).tolist()
+        return uncertainties
 
     def _rows(self, record: Record) -> Iterator[Row]:
         learned = self._model.domains[record.domain].aspects  # a keyword's aspect is the watchlist's label
@@ -96,12 +91,12 @@ def _sentences(record: Record) -> Iterator[tuple[str, list[Opinion]]]:
     by_span = defaultdict(list)
     for opinion in record.opinions:
         by_span[opinion.sentence].append(opinion)
-    place = 0
+    position = 0
     for start, end in sorted(by_span):
-        yield from ((sentence, []) for sentence in _split(record.text[place:start]))
+        yield from ((sentence, []) for sentence in _split(record.text[position:start]))
         yield record.text[start:end], by_span[start, end]
-        place = end
-    yield from ((sentence, []) for sentence in _split(record.text[place:]))
+        position = end
+    yield from ((sentence, []) for sentence in _split(record.text[position:]))
 
 
 def _split(text: str) -> list[str]:

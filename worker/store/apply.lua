@@ -14,7 +14,7 @@ local function offsets_match()
     return true
 end
 
--- 1. The generation is still in use, and whole.
+-- 1. The generation is still in use, and holds no half-applied batch.
 local live, building = unpack(redis.call("HMGET", root, "live", "building"))
 if step.generation ~= live and step.generation ~= building then return "stale" end
 if redis.call("HGET", state, "problem:torn") then return "stale" end
@@ -23,7 +23,8 @@ if redis.call("HGET", state, "problem:torn") then return "stale" end
 -- stale worker, or a retry), and nothing is skipped (after Redis went back in time).
 if not offsets_match() then return "stale" end
 
--- 3. The sums allow for every earlier version of these posts. If not, say which there are.
+-- 3. The sums allow for every earlier version of these posts. If not, return those versions. The caller
+-- decides which version wins (worker.records.is_later_version), and tries again.
 local seen, allowed_for = {}, true
 for first = 1, #keys, CHUNK do
     local last = math.min(first + CHUNK - 1, #keys)
@@ -40,12 +41,12 @@ for first = 1, #keys, CHUNK do
 end
 if not allowed_for or #seen ~= #step.seen then return seen end
 
--- 4. The window is two hashes. When the newer is full or old enough, it takes the older one's place.
+-- 4. The window is two hashes. When the newer is full or old enough, it replaces the older.
 local clock = redis.call("TIME")
 local now, stamp = clock[1], clock[1] .. string.format("%06d", clock[2])
 local since, held = redis.call("HGET", state, "window_since"), redis.call("HLEN", newer)
-local turn = not since or held >= step.window_posts or now - since > step.window_s
-if next(step.changes) == nil and not turn then return "applied" end
+local rotate = not since or held >= step.window_posts or now - since > step.window_s
+if next(step.changes) == nil and not rotate then return "applied" end
 
 local entries, sums, kept = cmsgpack.unpack(ARGV[3]), cmsgpack.unpack(ARGV[4]), cmsgpack.unpack(ARGV[5])
 
@@ -54,7 +55,7 @@ redis.call("HSET", state, "problem:torn", "a batch was applied only in part", "u
 for field, value in pairs(step.changes) do redis.call("HSET", state, field, value) end
 if step.unreadable > 0 then redis.call("HINCRBY", state, "unreadable", step.unreadable) end
 
-if turn then
+if rotate then
     redis.call("UNLINK", older)
     if held > 0 then redis.call("RENAME", newer, older) end
     redis.call("HSET", state, "window_since", now)

@@ -36,7 +36,7 @@ class Message(Protocol):
     timestamp: int
 
 
-class Post(msgspec.Struct, array_like=True, gc=False):
+class WindowEntry(msgspec.Struct, array_like=True, gc=False):
     """What one version of a post adds to the counts, as the window stores it. A deleted one adds nothing."""
 
     timestamp: int  # of its Kafka record
@@ -45,11 +45,11 @@ class Post(msgspec.Struct, array_like=True, gc=False):
     mentions: tuple[str, ...]  # not lists, which the garbage collector would walk again and again
     aspects: tuple[str, ...]
 
-    def replaces(self, seen: "Post") -> bool:
+    def replaces(self, seen: "WindowEntry") -> bool:
         return is_later_version(self.timestamp, self.partition, seen.timestamp, seen.partition)
 
 
-class Kept(msgspec.Struct, array_like=True, gc=False):
+class StoredPost(msgspec.Struct, array_like=True, gc=False):
     """A post on its way to the post store."""
 
     mentions: tuple[str, ...]
@@ -65,8 +65,8 @@ decode_record = partial_decoder(
 )
 DELETED = decode_record(b'{"version": 1, "entities": [], "opinions": []}')
 
-decode_post = msgspec.json.Decoder(Post).decode
-encode_posts = msgspec.json.Encoder().encode_lines
+decode_entry = msgspec.json.Decoder(WindowEntry).decode
+encode_entries = msgspec.json.Encoder().encode_lines
 
 Sums = dict[str, tuple[dict[str, int], dict[str, int]]]  # period -> mention cells, aspect cells
 
@@ -75,8 +75,10 @@ class CountBatch:
     """The latest version of each post among some records."""
 
     def __init__(self, settings: StoreSettings, now: float) -> None:
-        self.posts: dict[str, Post] = {}
-        self.kept: dict[str, Kept | bool] = {}  # in the same order; False where there is nothing to keep
+        self.posts: dict[str, WindowEntry] = {}
+        self.kept: dict[
+            str, StoredPost | bool
+        ] = {}  # in the same order; False where there is nothing to keep
         self.records: list[bytes] = []  # of those kept, as they came, since encoding them anew is slow
         self.unreadable = 0
         self._items = 0  # posts and cells
@@ -121,13 +123,13 @@ class CountBatch:
                 date = int(seconds)
                 if date >= earliest:
                     minute = date // 60
-            post = Post(timestamp, partition, minute, mentions, aspects)
+            post = WindowEntry(timestamp, partition, minute, mentions, aspects)
             if key not in posts or post.replaces(posts[key]):
                 posts[key] = post
                 if value and cells and timestamp > expired:
                     since = timestamp if timestamp < now_ms else now_ms  # min() would cost a call
                     start, end = end, end + len(value)
-                    kept[key] = Kept(mentions, aspects, date, since, start, end)
+                    kept[key] = StoredPost(mentions, aspects, date, since, start, end)
                     keep(value)
                 else:
                     kept[key] = False
@@ -136,9 +138,9 @@ class CountBatch:
 
     def entries(self) -> list[str]:
         """The window's entry for each post."""
-        return encode_posts(self.posts.values()).decode().split("\n")[:-1]
+        return encode_entries(self.posts.values()).decode().split("\n")[:-1]
 
-    def sum(self, posts: Iterable[Post]) -> Sums:
+    def sum(self, posts: Iterable[WindowEntry]) -> Sums:
         by_minute: defaultdict[int | None, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
         for post in posts:
             mentions, aspects = by_minute[post.minute]

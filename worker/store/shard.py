@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from worker.sections import StoreSettings
-from worker.store.batch import CountBatch, decode_post, subtract
+from worker.store.batch import CountBatch, decode_entry, subtract
 from worker.store.connection import Connection
 from worker.store.layout import DAY_S, LIFETIME, Bucket, Keys, latest_expired, oldest_starts
 
@@ -23,7 +23,7 @@ redis.call("HDEL", KEYS[1], unpack(ARGV))
 BUCKETS_A_CALL = 500
 
 # Each command that APPLY runs after its first write, where a refusal would leave a batch half applied.
-TRY_RIGHTS = """
+CHECK_RIGHTS = """
 redis.call("HSET", KEYS[1], "x", "1")
 redis.call("HINCRBY", KEYS[1], "x", "1")
 redis.call("RENAME", KEYS[1], KEYS[1])
@@ -37,7 +37,7 @@ redis.call("UNLINK", KEYS[1])
 """
 
 PROBLEM = "problem:"  # starts the name of each field that says why the counts cannot be trusted
-TORN = PROBLEM + "torn"
+HALF_APPLIED = PROBLEM + "torn"
 
 pack = msgspec.msgpack.encode
 
@@ -89,7 +89,7 @@ class Shard:
                 raise Stale
             seen, entries, kept, replaced = reply, new_entries.copy(), list(batch.kept.values()), []
             for index, entry in zip(seen[::2], seen[1::2], strict=True):
-                if posts[index].replaces(earlier := decode_post(entry)):
+                if posts[index].replaces(earlier := decode_entry(entry)):
                     replaced.append(earlier)
                 else:
                     replaced.append(posts[index])
@@ -99,7 +99,7 @@ class Shard:
     async def check_server(self) -> None:
         """Raise AbsaError if the server could leave the counts wrong."""
         await self._redis.check_eviction(self.keys.root)
-        await self._redis.run(TRY_RIGHTS, self.keys.counts("trial"))
+        await self._redis.run(CHECK_RIGHTS, self.keys.counts("trial"))
 
     async def expire(self, now: float) -> None:
         """Drop the buckets that are past their retention. A TTL would expose them to eviction."""

@@ -1,16 +1,23 @@
-"""What every request must pass before any route sees it, and the headers that every answer carries."""
+"""What every request must pass before any route sees it, and the headers that every response carries."""
 
+import hmac
 import re
+import time
+from base64 import b64encode
 from contextlib import suppress
+from hashlib import sha256
+from importlib.resources import files
 from ipaddress import ip_address
+from string import Template
+from urllib.parse import parse_qs
 
 from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from worker.sections import ServeSettings, is_loopback
-from worker.web.errors import refusal
-from worker.web.session import CHALLENGE, Sessions, sign_in_form
+from worker.web.errors import error_response
 
 PROBES = ("/startupz", "/healthz", "/readyz")
 HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?")
@@ -31,6 +38,18 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 
+COOKIE = "absa_session"
+SESSION_S = 7 * 86_400
+CHALLENGE = {"WWW-Authenticate": "Bearer"}
+
+# The form carries its own style, since every other file is behind the token.
+FORM = Template(files(__package__).joinpath("sign-in.html").read_text("utf-8"))
+STYLE_HASH = b64encode(sha256(FORM.template.split("<style>")[1].split("</style>")[0].encode()).digest())
+FORM_POLICY = (
+    f"default-src 'none'; style-src 'sha256-{STYLE_HASH.decode()}'; img-src data:; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
 
 class Guard:
     def __init__(self, app: ASGIApp, settings: ServeSettings) -> None:
@@ -46,16 +65,16 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        answer = None
+        response = None
         if scope["type"] == "http" and scope["path"] not in PROBES:
-            answer = await self._intercept(Request(scope, receive), scope["path"])
-        await (answer or self._app)(scope, receive, send_with_headers)
+            response = await self._intercept(Request(scope, receive), scope["path"])
+        await (response or self._app)(scope, receive, send_with_headers)
 
     async def _intercept(self, request: Request, path: str) -> Response | None:
-        if not self._knows(request.headers.get("host", "")):
-            return refusal(400, "this server is not known by that name: add it to serve.allowed_hosts")
+        if not self._is_known_host(request.headers.get("host", "")):
+            return error_response(400, "this server is not known by that name: add it to serve.allowed_hosts")
         if request.method == "POST" and request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
-            return refusal(403, "another site's page may not post here")
+            return error_response(403, "another site's page may not post here")
         if self._sessions is None:
             return None
         if path == "/" and request.method == "POST":
@@ -64,10 +83,10 @@ class Guard:
             return None
         if path == "/":
             return sign_in_form()
-        return refusal(401, "send the token, as Authorization: Bearer TOKEN", CHALLENGE)
+        return error_response(401, "send the token, as Authorization: Bearer TOKEN", CHALLENGE)
 
-    def _knows(self, host: str) -> bool:
-        """A page elsewhere can point a name of its own at our address, and then read us as its own site."""
+    def _is_known_host(self, host: str) -> bool:
+        """Against DNS rebinding: another site can point its own name at our address, and so read us."""
         if not (match := HOST.fullmatch(host.lower())):
             return False
         name = match[1] or match[2]
@@ -75,3 +94,48 @@ class Guard:
             ip_address(name)  # no name, so nobody's to point; and only with a token do we listen on others
             return self._sessions is not None or is_loopback(name)
         return name == "localhost" or name in self._names
+
+
+class Sessions:
+    """The token, and the cookie that a browser gets for it. Replicas share no state to check either."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token.encode()
+
+    def admits(self, request: Request) -> bool:
+        scheme, _, offered = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return hmac.compare_digest(offered.strip().encode("latin-1"), self._token)
+        cookie = request.cookies.get(COOKIE, "")
+        expiry = cookie.partition(".")[0]
+        return hmac.compare_digest(cookie.encode(), self._sign(expiry).encode()) and int(expiry) > time.time()
+
+    async def sign_in(self, request: Request) -> Response:
+        offered = parse_qs((await request.body()).decode("latin-1")).get("token", [""])[0]
+        if not hmac.compare_digest(offered.strip().encode(), self._token):
+            return sign_in_form("That is not the token.")
+        response = RedirectResponse("./", 303)  # the browser keeps the part after #, so a link still leads on
+        response.set_cookie(
+            COOKIE,
+            self._sign(str(int(time.time()) + SESSION_S)),
+            max_age=SESSION_S,
+            httponly=True,
+            samesite="lax",
+            secure="https" in (request.url.scheme, request.headers.get("x-forwarded-proto")),
+        )
+        return response
+
+    def _sign(self, expiry: str) -> str:
+        return f"{expiry}.{hmac.new(self._token, f'session until {expiry}'.encode(), sha256).hexdigest()}"
+
+
+def sign_in_form(message: str = "") -> Response:
+    return HTMLResponse(
+        FORM.substitute(message=message), 401, {"Content-Security-Policy": FORM_POLICY, **CHALLENGE}
+    )
+
+
+def sign_out() -> Response:
+    response = RedirectResponse("./", 303)
+    response.delete_cookie(COOKIE)
+    return response

@@ -1,10 +1,14 @@
-"""Net sentiment, how sure it is, and what moved it. Net is 100 times the mean of +1, 0 and -1."""
+"""Net sentiment, its margin, what moved it, and rankings. Net is 100 times the mean of +1, 0 and -1."""
 
 from math import hypot, sqrt
 from typing import Any
 
+import numpy as np
+
 from worker.store.buckets import Table
-from worker.web.answers import Change, Sentiment
+from worker.store.cache import Totals
+from worker.web.parameters import RankingQuery
+from worker.web.schemas import Change, Sentiment
 
 SMALL_SAMPLE = 30
 Z_95 = 1.96
@@ -56,7 +60,7 @@ def contribution(aspect: Table, whole: Table) -> tuple[float | None, bool]:
     """An aspect's part of the change in net, and whether it is beyond chance. Tables are (now, before).
 
     Each opinion pulls by how far its score lies from the earlier net. So the parts add up to the change,
-    and an aspect counts both when it turns worse and when, being a sore point, it comes up more often.
+    and an aspect counts both when it query_limit worse and when, being a sore point, it comes up more often.
     """
     totals = whole.sum(axis=1).tolist()
     if not all(totals):
@@ -70,3 +74,32 @@ def contribution(aspect: Table, whole: Table) -> tuple[float | None, bool]:
         variance += max(square - mean**2, 0) / total
     part = pulls[0] - pulls[1]
     return round(100 * part, 2), min(totals) >= SMALL_SAMPLE and abs(part) > Z_95 * sqrt(variance)
+
+
+def rank(totals: Totals, query: RankingQuery) -> Table:
+    """The rows of the entities that match, in order. Range 0 is this period, and 1 the one before."""
+    rows = np.flatnonzero(totals.counts.any(axis=(0, 2)))
+    if wanted := query.q.strip().casefold():
+        rows = rows[np.array([wanted in name for name in totals.cells.folded], bool)[rows]]
+    counts, alphabetical = totals.counts[:2, rows], totals.cells.alphabetical()[rows]
+    volumes = counts @ (1, 1, 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        nets, growth = counts @ SCORES / volumes, volumes[0] / volumes[1]
+    # One happy post is a net of +100. So small samples follow the rest, whichever way the list runs.
+    key, small = {
+        "volume": (volumes[0], False),
+        "name": (alphabetical, False),
+        "net": (nets[0], volumes[0] < SMALL_SAMPLE),
+        "net_change": (nets[0] - nets[1], volumes.min(axis=0) < SMALL_SAMPLE),
+        "volume_change": (growth, volumes.max(axis=0) < SMALL_SAMPLE),
+    }[query.sort]
+    ordered = key if query.order == "asc" else -key
+    keys = (alphabetical, -volumes[0], ordered, np.broadcast_to(small, rows.shape))
+    ranked: Table = rows[np.lexsort(keys)]
+    return ranked
+
+
+def rank_lifetime(totals: Totals) -> Table:
+    """In the order of `absa report`."""
+    volumes = totals.counts[-1].sum(axis=1)
+    return np.lexsort((totals.cells.alphabetical()[: len(volumes)], -volumes))[: np.count_nonzero(volumes)]

@@ -1,4 +1,4 @@
-"""The page's files, and the health probes."""
+"""The page's files."""
 
 import asyncio
 import gzip
@@ -10,9 +10,7 @@ from pathlib import Path
 import plotly
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from worker.web.api import Asked
-from worker.web.metering import redis_answers
-from worker.web.session import sign_out
+from worker.web.guard import sign_out
 
 STATIC = Path(__file__).with_name("static")
 FILES = {path.relative_to(STATIC).as_posix(): path for path in STATIC.rglob("*.*")}
@@ -53,18 +51,3 @@ async def static(name: str, request: Request) -> Response:
 @router.post("/sign-out")
 async def leave() -> Response:
     return sign_out()
-
-
-@router.get("/startupz")
-@router.get("/healthz")
-async def alive() -> dict[str, bool]:
-    return {"ok": True}
-
-
-@router.get("/readyz")
-async def ready(queries: Asked, response: Response) -> dict[str, bool]:
-    """Anyone may ask, so it does not say why not."""
-    if not await redis_answers(queries):
-        response.status_code = 503
-        return {"ok": False}
-    return {"ok": True}

@@ -29,8 +29,8 @@ class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Anyway(Parameters):
-    anyway: bool = Field(default=False, description="Answer even if the totals may be wrong")
+class AnywayFlag(Parameters):
+    anyway: bool = Field(default=False, description="Result even if the totals may be wrong")
 
 
 class RangeQuery(Parameters):
@@ -81,7 +81,7 @@ class RangeQuery(Parameters):
         return timeline, timeline.span(start, end)
 
 
-class EntitiesQuery(Anyway):
+class EntitiesQuery(AnywayFlag):
     entity: Name | None = Field(default=None, description="Only this one")
     limit: int = Field(default=100, ge=1, le=1000)
     offset: Offset = 0
@@ -128,15 +128,15 @@ class AlertsQuery(RangeQuery):
     cursor: Cursor = None
 
 
-class OverviewExport(RankingQuery, Anyway):
+class OverviewExport(RankingQuery, AnywayFlag):
     limit: int = Field(default=100_000, ge=1, le=100_000)
 
 
-class AspectsExport(CompareQuery, Anyway):
+class AspectsExport(CompareQuery, AnywayFlag):
     pass
 
 
-class SeriesExport(SeriesQuery, Anyway):
+class SeriesExport(SeriesQuery, AnywayFlag):
     pass
 
 

@@ -15,10 +15,9 @@ from worker.store.cache import BucketCache, Totals
 from worker.store.layout import LIFETIME, Resolution
 from worker.store.posts import PostReader
 from worker.store.reader import EntityCounts, Reader
-from worker.web import answers, parameters
+from worker.web import parameters, schemas
 from worker.web.errors import BadQuery
-from worker.web.measures import compare, contribution, figures, sentiment
-from worker.web.ranking import rank, rank_lifetime
+from worker.web.measures import compare, contribution, figures, rank, rank_lifetime, sentiment
 from worker.web.timeline import Span, Timeline, coarsest, moment
 
 
@@ -38,16 +37,16 @@ class Periods(NamedTuple):
         """Rounding may leave the two periods of unequal length, which is no change in volume."""
         return compare(counts[0], counts[1], self.now.length / self.before.length if self.before else None)
 
-    def earlier(self, counts: Table) -> answers.Sentiment | None:
+    def earlier(self, counts: Table) -> schemas.Sentiment | None:
         return sentiment(counts[1]) if self.before else None
 
-    def describe(self, *rounded: Resolution | None) -> answers.Range:
+    def describe(self, *rounded: Resolution | None) -> schemas.Range:
         now, before = self
-        return answers.Range(
+        return schemas.Range(
             start=moment(now.start),
             end=moment(now.end),
             rounded_to=coarsest(now.rounded_to, *rounded),
-            previous=answers.Period(start=moment(before.start), end=moment(before.end)) if before else None,
+            previous=schemas.Period(start=moment(before.start), end=moment(before.end)) if before else None,
         )
 
 
@@ -72,21 +71,21 @@ class Queries:
         rows = rank_lifetime(totals)
         return await self.reader.lifetime([totals.cells.names[row] for row in rows[page]]), len(rows)
 
-    async def overview(self, query: parameters.RankingQuery, limit: int) -> answers.Overview:
+    async def overview(self, query: parameters.RankingQuery, limit: int) -> schemas.Overview:
         periods = Periods.of(*query.locate(self.settings.store))
         # A search also finds entities that have been quiet in both periods.
         totals = await self._totals([*periods.ranges, [LIFETIME] if query.q.strip() else []])
         rows, everyone = rank(totals, query), totals.counts.sum(axis=1)
-        volumes, voices = totals.counts[0].sum(axis=1), int(everyone[0].sum())
+        volumes, all_mentions = totals.counts[0].sum(axis=1), int(everyone[0].sum())
         entities = [
-            answers.Ranked(
+            schemas.Ranked(
                 entity=totals.cells.names[row],
-                share=round(100 * int(volumes[row]) / voices, 2) if voices else None,
+                share=round(100 * int(volumes[row]) / all_mentions, 2) if all_mentions else None,
                 **periods.compare(totals.counts[:, row]),
             )
             for row in rows[query.offset : query.offset + limit]
         ]
-        return answers.Overview(
+        return schemas.Overview(
             **await self._range_fields(periods),
             **periods.compare(everyone),
             active=int(np.count_nonzero(volumes)),
@@ -94,7 +93,7 @@ class Queries:
             entities=entities,
         )
 
-    async def summary(self, query: parameters.SummaryQuery) -> answers.Summary:
+    async def summary(self, query: parameters.SummaryQuery) -> schemas.Summary:
         periods, entity = Periods.of(*query.locate(self.settings.store)), query.entity
         mentions = (await self.reader.sum_mentions([entity], periods.ranges))[:, 0]
         if not mentions.any() and not await self.reader.lifetime([entity]):
@@ -112,23 +111,23 @@ class Queries:
                 "explains": explains,
             }
 
-        def parts(group: str) -> list[answers.AspectSummary]:
+        def parts(group: str) -> list[schemas.AspectSummary]:
             own = [(label, counts) for label, counts in labels.items() if group_of(label) == group]
-            return [answers.AspectSummary(**describe(*each)) for each in own]
+            return [schemas.AspectSummary(**describe(*each)) for each in own]
 
-        return answers.Summary(
+        return schemas.Summary(
             **await self._range_fields(periods),
             **periods.compare(mentions),
             entity=entity,
             opinions=sentiment(whole[0]),
             previous_opinions=periods.earlier(whole),
             aspects=[
-                answers.AspectGroup(**describe(group, counts), parts=parts(group))
+                schemas.AspectGroup(**describe(group, counts), parts=parts(group))
                 for group, counts in roll_up(labels).items()
             ],
         )
 
-    async def comparison(self, query: parameters.CompareQuery) -> answers.Comparison:
+    async def comparison(self, query: parameters.CompareQuery) -> schemas.Comparison:
         periods = Periods.of(*query.locate(self.settings.store))
         entities = list(dict.fromkeys(query.entity))
         mentions = await self.reader.sum_mentions(entities, periods.ranges)
@@ -137,16 +136,16 @@ class Queries:
         for row, entity in enumerate(entities):
             labels = in_use(aspects[entity])
             columns.append(
-                answers.Column(
+                schemas.Column(
                     entity=entity,
                     **periods.compare(mentions[:, row]),
                     aspects={label: sentiment(counts[0]) for label, counts in labels.items()},
                     groups={group: sentiment(counts[0]) for group, counts in roll_up(labels).items()},
                 )
             )
-        return answers.Comparison(**await self._range_fields(periods), entities=columns)
+        return schemas.Comparison(**await self._range_fields(periods), entities=columns)
 
-    async def series(self, query: parameters.SeriesQuery) -> answers.Series:
+    async def series(self, query: parameters.SeriesQuery) -> schemas.Series:
         if query.range == "all":
             query = query.model_copy(update={"range": "1y"})
         timeline, span = query.locate(self.settings.store)
@@ -163,20 +162,20 @@ class Queries:
         for (begins, piece), row in zip(pieces, counts, strict=True):
             time, start, end = map(moment, (begins, piece.start, piece.end))
             points += [
-                answers.Point(entity=entity, time=time, start=start, end=end, **figures(each))
+                schemas.Point(entity=entity, time=time, start=start, end=end, **figures(each))
                 for entity, each in zip(entities, row, strict=True)
             ]
         fields = await self._range_fields(Periods(span, None), *(piece.rounded_to for _, piece in pieces))
-        return answers.Series(**fields, step=step, points=points)
+        return schemas.Series(**fields, step=step, points=points)
 
-    async def posts(self, query: parameters.PostFilter, limit: int, cursor: str | None) -> answers.Posts:
+    async def posts(self, query: parameters.PostFilter, limit: int, cursor: str | None) -> schemas.Posts:
         store = self.settings.store
         start, end = query.locate(store)[1].bounds
         with cursor_checked():
             page = await self._posts.find(
                 query.entity, query.aspect, query.polarity, start, end, limit, cursor
             )
-        return answers.Posts(
+        return schemas.Posts(
             enabled=store.max_posts > 0,
             max_posts=store.max_posts * store.shards,
             max_days=store.max_post_days,
@@ -184,12 +183,12 @@ class Queries:
             next=page.next,
         )
 
-    async def alerts(self, query: parameters.AlertsQuery) -> answers.Page:
+    async def alerts(self, query: parameters.AlertsQuery) -> schemas.Page:
         timeline, span = query.locate(self.settings.store)
         start, end = (span if query.range or query.start else timeline.lifetime()).bounds
         with cursor_checked():
             page = await self._alerts.find(query.entity, start, end, query.limit, query.cursor)
-        return answers.Page(enabled=self.settings.alerts.enabled, items=page.items, next=page.next)
+        return schemas.Page(enabled=self.settings.alerts.enabled, items=page.items, next=page.next)
 
     async def _totals(self, ranges: list[BucketRange]) -> Totals:
         return await self.reader.read(lambda buckets: self._cache.sum(buckets, ranges))

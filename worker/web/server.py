@@ -13,22 +13,23 @@ from typing import Any
 import click
 import uvicorn
 from fastapi import FastAPI
+from msgspec.json import schema_components
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from absa_nn import AbsaError
 from worker.logs import is_json, start_log
+from worker.records import Record
 from worker.sections import ServeSettings, is_loopback
 from worker.settings import Settings
 from worker.store.connection import Unavailable
 from worker.store.reader import Reader
-from worker.web import api, pages
+from worker.web import api, monitoring, pages
 from worker.web.errors import explain_errors
 from worker.web.guard import Guard
-from worker.web.metering import Meter, serving_metrics, watch_redis
+from worker.web.inference import Inference
 from worker.web.parameters import OverviewQuery
 from worker.web.queries import Queries
 from worker.web.timeline import PRESETS_S
-from worker.web.trial import Trial
 
 log = logging.getLogger(__name__)
 
@@ -38,20 +39,32 @@ QUERIES_AT_ONCE = 64  # the rest wait: Redis's client fails past 100 connections
 WARM_EVERY_S = 60
 
 
+class App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """With the opinion record, whose schema is msgspec's and so unknown to FastAPI."""
+        document = super().openapi()
+        document["components"]["schemas"] |= schema_components([Record], ref_template=api.SCHEMA_REF)[1]
+        return document
+
+
 def make_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
         async with aclosing(Queries(settings)) as queries:
-            chores = {asyncio.create_task(chore(queries)) for chore in (keep_warm, watch_redis)}
-            with closing(Trial(settings)) as trial:
-                yield {"queries": queries, "trial": trial, "turns": asyncio.Semaphore(QUERIES_AT_ONCE)}
+            tasks = {asyncio.create_task(loop(queries)) for loop in (keep_warm, monitoring.watch_redis)}
+            with closing(Inference(settings)) as inference:
+                yield {
+                    "queries": queries,
+                    "inference": inference,
+                    "query_limit": asyncio.Semaphore(QUERIES_AT_ONCE),
+                }
             # On Python 3.11, Redis's client loses a cancellation that comes just as it has sent a command.
-            while chores:
-                for chore in chores:
-                    chore.cancel()
-                chores -= (await asyncio.wait(chores, timeout=0.1))[0]
+            while tasks:
+                for task in tasks:
+                    task.cancel()
+                tasks -= (await asyncio.wait(tasks, timeout=0.1))[0]
 
-    app = FastAPI(
+    app = App(
         title="absa",
         summary="Mentions, aspects and sentiment by entity",
         version=version("absa"),
@@ -64,10 +77,11 @@ def make_app(settings: Settings) -> FastAPI:
     )
     app.include_router(api.router)
     app.include_router(pages.router)
+    app.include_router(monitoring.probes)
     explain_errors(app)
     app.add_middleware(Guard, settings.serve)
     app.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)  # around the guard, which reads a form
-    app.add_middleware(Meter)
+    app.add_middleware(monitoring.RequestMetrics)
     return app
 
 
@@ -84,7 +98,7 @@ async def keep_warm(queries: Queries) -> None:
 
 def serve(settings: Settings) -> None:
     start_log(settings.log_format, settings.log_level)
-    with listen(settings.serve) as listener, serving_metrics(settings.serve):
+    with listen(settings.serve) as listener, monitoring.serving_metrics(settings.serve):
         asyncio.run(check_redis(settings))
         config = uvicorn.Config(
             make_app(settings),

@@ -89,8 +89,8 @@ def command(
     from absa_nn import AbsaError
     from worker.cpus import limit_threads
     from worker.memory import tune_for_batches
-    from worker.replay.gate import parse_floor, shortfalls
     from worker.replay.options import STANDARD_OUTPUT, Bounds, ReplayOptions
+    from worker.replay.summary import parse_floor, shortfalls
     from worker.settings import load_settings
 
     settings = load_settings(config)

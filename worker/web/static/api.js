@@ -1,7 +1,7 @@
 import { toQuery } from "./state.js";
 
 export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
-const PATIENCE_MS = 60_000; // the model may have to load
+const TIMEOUT_MS = 60_000; // the model may have to load
 
 export class ApiError extends Error {
   constructor(message, status) {
@@ -15,7 +15,7 @@ export const address = (path, parameters = {}) => `api/v1/${path}${toQuery(param
 export const get = (path, parameters) => call(address(path, parameters));
 
 /** For the routes that take a range, whose days begin in the viewer's time zone. */
-export const ask = (path, parameters) => get(path, { ...parameters, tz: ZONE });
+export const getRanged = (path, parameters) => get(path, { ...parameters, tz: ZONE });
 
 export const post = (path, body) =>
   call(address(path), {
@@ -25,11 +25,11 @@ export const post = (path, body) =>
   });
 
 async function call(url, options) {
-  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => {
+  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(() => {
     throw new ApiError("The server does not answer.");
   });
   if (response.status === 401) location.reload(); // the sign-in has run out, and this brings the form
-  const answer = await response.json().catch(() => null);
-  if (response.ok && answer) return answer;
-  throw new ApiError(answer?.error ?? `The server answered with status ${response.status}.`, response.status);
+  const body = await response.json().catch(() => null);
+  if (response.ok && body) return body;
+  throw new ApiError(body?.error ?? `The server answered with status ${response.status}.`, response.status);
 }

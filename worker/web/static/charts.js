@@ -23,34 +23,34 @@ export function caption({ step, range, points }) {
 }
 
 /** `filter` says whose posts a click leads to. */
-export function polarityChart(answer, filter) {
+export function polarityChart(reply, filter) {
   const shown = filter.polarity ? [filter.polarity] : POLARITIES.toReversed();
   const series = shown.map((polarity) =>
-    counted(capital(polarity), `--${polarity}`, answer.points, polarity),
+    counted(capital(polarity), `--${polarity}`, reply.points, polarity),
   );
-  return chart("Mentions by polarity", "bars", answer, series, filter);
+  return chart("Mentions by polarity", "bars", reply, series, filter);
 }
 
-export function volumeChart(answer) {
-  const series = byEntity(answer).map(([entity, points], place) =>
-    counted(entity, colourOf(place), points, "total"),
+export function volumeChart(reply) {
+  const series = byEntity(reply).map(([entity, points], index) =>
+    counted(entity, colourOf(index), points, "total"),
   );
-  return chart("Mentions", "lines", answer, series);
+  return chart("Mentions", "lines", reply, series);
 }
 
 /** With a filter, the chart is of one entity, and has its margin as a band. */
-export function netChart(answer, filter) {
+export function netChart(reply, filter) {
   const describe = ({ net, margin, uncertain }) =>
     net === null ? NONE : `${signed(net)} ±${count(margin)}${uncertain ? ", few" : ""}`;
-  const series = byEntity(answer).map(([entity, points], place) => ({
+  const series = byEntity(reply).map(([entity, points], index) => ({
     label: filter ? "Net sentiment" : entity,
-    colour: colourOf(place),
+    colour: colourOf(index),
     values: points.map((point) => point.net),
     texts: points.map(describe),
     uncertain: points.map((point) => point.uncertain),
     margins: filter && points.map((point) => point.margin),
   }));
-  return chart("Net sentiment", "net", answer, series, filter);
+  return chart("Net sentiment", "net", reply, series, filter);
 }
 
 const byEntity = ({ points }) => [...Map.groupBy(points, (point) => point.entity)];
@@ -60,14 +60,14 @@ function counted(label, colour, points, field) {
   return { label, colour, values, texts: values.map(count) };
 }
 
-function chart(label, kind, answer, series, filter) {
-  if (!answer.points.some((point) => point.total))
+function chart(label, kind, reply, series, filter) {
+  if (!reply.points.some((point) => point.total))
     return empty("Nothing to draw", "No post is dated in this time.");
-  const [[, points]] = byEntity(answer);
-  const width = STEPS[answer.step][1] * 1000;
-  const steps = points.map(({ time, start, end }, place) => {
-    const isEdge = place === 0 || place === points.length - 1;
-    const isLocalDay = answer.step === "1d" && start === time && end === points[place + 1]?.time;
+  const [[, points]] = byEntity(reply);
+  const width = STEPS[reply.step][1] * 1000;
+  const steps = points.map(({ time, start, end }, index) => {
+    const isEdge = index === 0 || index === points.length - 1;
+    const isLocalDay = reply.step === "1d" && start === time && end === points[index + 1]?.time;
     return {
       title: isLocalDay ? weekday(time) : period({ start, end }),
       partial: isEdge && (new Date(end) - new Date(start) < 0.95 * width || new Date(end) > Date.now()),
@@ -90,15 +90,15 @@ function chart(label, kind, answer, series, filter) {
 }
 
 function ticks(points, width) {
-  const all = points.map(({ time }, place) => ({
-    place,
+  const all = points.map(({ time }, index) => ({
+    index,
     time,
-    isNewDay: place > 0 && day(time) !== day(points[place - 1].time),
+    isNewDay: index > 0 && day(time) !== day(points[index - 1].time),
   }));
   if (width * points.length > 3 * 86_400_000) {
-    return all.filter((tick) => tick.isNewDay).map(({ place, time }) => ({ place, text: day(time) }));
+    return all.filter((tick) => tick.isNewDay).map(({ index, time }) => ({ index, text: day(time) }));
   }
-  const grain = points.length > 30 ? 5 * width : width;
-  const round = all.filter(({ time }) => new Date(time) % grain === 0);
-  return round.map(({ place, time, isNewDay }) => ({ place, text: isNewDay ? day(time) : clock(time) }));
+  const tickStep = points.length > 30 ? 5 * width : width;
+  const round = all.filter(({ time }) => new Date(time) % tickStep === 0);
+  return round.map(({ index, time, isNewDay }) => ({ index, text: isNewDay ? day(time) : clock(time) }));
 }

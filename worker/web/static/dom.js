@@ -24,13 +24,13 @@ export function h(selector, options, ...children) {
 export function patch(parent, ...children) {
   const identify = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
   const wanted = flatten(children).map((child) => (child instanceof Node ? child : new Text(child)));
-  const spare = Map.groupBy(parent.childNodes, identify);
-  const kept = wanted.map((fresh) => spare.get(identify(fresh))?.shift());
-  [...spare.values()].flat().forEach((node) => node.remove());
+  const unused = Map.groupBy(parent.childNodes, identify);
+  const kept = wanted.map((fresh) => unused.get(identify(fresh))?.shift());
+  [...unused.values()].flat().forEach((node) => node.remove());
   const focused = document.activeElement;
-  wanted.forEach((fresh, place) => {
-    const node = kept[place] ?? fresh;
-    if (parent.childNodes[place] !== node) parent.insertBefore(node, parent.childNodes[place] ?? null);
+  wanted.forEach((fresh, index) => {
+    const node = kept[index] ?? fresh;
+    if (parent.childNodes[index] !== node) parent.insertBefore(node, parent.childNodes[index] ?? null);
     if (node !== fresh) update(node, fresh);
   });
   if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });

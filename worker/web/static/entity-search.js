@@ -1,7 +1,7 @@
 // <entity-search>: a combobox over every entity. The server searches, so their number does not matter.
 // It calls its `onchoose` with the name.
 
-import { ask } from "./api.js";
+import { getRanged } from "./api.js";
 import { h, patch } from "./dom.js";
 import { count } from "./format.js";
 import { icon } from "./icons.js";
@@ -52,12 +52,12 @@ class EntitySearch extends HTMLElement {
 
   async #search() {
     const q = this.#input.value;
-    const answer = await ask("overview", { ...rangeOf(readState()), q, limit: 8 }).catch((error) => ({
+    const reply = await getRanged("overview", { ...rangeOf(readState()), q, limit: 8 }).catch((error) => ({
       error,
     }));
     if (q !== this.#input.value || document.activeElement !== this.#input) return;
-    [this.#found, this.#active, this.#searched] = [answer.entities ?? [], 0, q];
-    this.#show(true, answer.error?.message);
+    [this.#found, this.#active, this.#searched] = [reply.entities ?? [], 0, q];
+    this.#show(true, reply.error?.message);
   }
 
   async #onKey(event) {
@@ -83,13 +83,13 @@ class EntitySearch extends HTMLElement {
   }
 
   #show(open, failure) {
-    const option = ({ entity, mentions }, place) =>
+    const option = ({ entity, mentions }, index) =>
       h(
         "li",
         {
-          id: `${this.#id}-${place}`,
+          id: `${this.#id}-${index}`,
           role: "option",
-          "aria-selected": `${place === this.#active}`,
+          "aria-selected": `${index === this.#active}`,
           onclick: () => this.#choose(entity),
         },
         name(entity),

@@ -9,18 +9,18 @@ export const UNCERTAIN = "* A small sample, or a change that chance could explai
 export const SMALL = "* A small sample";
 
 export const tone = (value) => (value > 0 ? "positive" : value < 0 ? "negative" : "neutral");
-export const doubtful = (text, title) => h("span.uncertain", { title }, `${text}*`);
+export const starred = (text, title) => h("span.uncertain", { title }, `${text}*`);
 
 export function net(figures) {
   if (figures.net === null) return h("span.quiet", null, NONE);
   const title = `±${count(figures.margin)} points, from ${count(figures.total)}`;
-  if (figures.uncertain) return doubtful(signed(figures.net), `Small sample: ${title}`);
+  if (figures.uncertain) return starred(signed(figures.net), `Small sample: ${title}`);
   return h("span.net", { class: tone(Math.round(figures.net)), title }, signed(figures.net));
 }
 
 function netChange({ change }) {
   if (!change || change.net === null) return h("span.quiet", null, NONE);
-  if (change.uncertain) return doubtful(signedTenths(change.net), "Chance could explain this");
+  if (change.uncertain) return starred(signedTenths(change.net), "Chance could explain this");
   const arrow = h("span.arrow", { "aria-hidden": "true" }, change.net > 0 ? "▲" : "▼");
   return h("span.pill", { class: tone(change.net) }, arrow, signedTenths(change.net));
 }
@@ -29,7 +29,7 @@ function volumeChange({ change, mentions, previous }) {
   if (!change || !(mentions.total || previous.total)) return h("span.quiet", null, NONE);
   if (change.volume === null) return h("span.pill", { title: "No mention in the period before" }, "new");
   const [text, title] = [`${signed(change.volume)}%`, `From ${count(previous.total)}`];
-  return mentions.uncertain && previous.uncertain ? doubtful(text, title) : h("span", { title }, text);
+  return mentions.uncertain && previous.uncertain ? starred(text, title) : h("span", { title }, text);
 }
 
 /** Each part leads to its posts. The keyboard gets there through the number beside it. */

@@ -25,32 +25,32 @@ const RELOAD_MS = 10_000; // the range moves on, and alerts come, even when no c
 
 const root = document.getElementById("view");
 const live = { status: null, failure: null, paused: false };
-let shown = {}; // what is on the screen: {hash, place, range, version, at}
-let turn = 0;
+let shown = {}; // what is on the screen: {hash, viewKey, range, version, at}
+let latestLoad = 0;
 
 async function show() {
-  const [state, hash, mine] = [readState(), location.hash, ++turn];
+  const [state, hash, thisLoad] = [readState(), location.hash, ++latestLoad];
   const view = VIEWS.get(state.view) ?? MISSING;
-  const place = state.view === "compare" ? state.view : `${state.view} ${state.entity}`;
+  const viewKey = state.view === "compare" ? state.view : `${state.view} ${state.entity}`;
   const version = live.status?.version;
   if (hash !== shown.hash) {
     root.ariaBusy = "true";
-    if (place !== shown.place) {
+    if (viewKey !== shown.viewKey) {
       patch(root, h("div.skeleton", { "aria-label": "Loading", role: "progressbar" }));
-      if (shown.place) document.getElementById("main").focus({ preventScroll: true });
+      if (shown.viewKey) document.getElementById("main").focus({ preventScroll: true });
       scrollTo(0, 0);
-      shown = { place };
+      shown = { viewKey };
     }
     showHeading(view, state, shown.range);
   }
   try {
     const data = await view.load(state);
-    if (mine !== turn) return;
+    if (thisLoad !== latestLoad) return;
     patch(root, view.render(data, state));
-    shown = { hash, place, range: data.range, version, at: Date.now() };
+    shown = { hash, viewKey, range: data.range, version, at: Date.now() };
   } catch (error) {
-    if (mine !== turn) return;
-    // Figures that were right a moment ago stay, under a notice. Those of another question do not.
+    if (thisLoad !== latestLoad) return;
+    // Figures that were right a moment ago stay, under a notice. Those of another query do not.
     if (shown.hash === hash && !(error.status < 500)) {
       live.failure = error;
       return;
@@ -60,7 +60,7 @@ async function show() {
       root,
       h("div.card", { role: "alert" }, empty("This cannot be shown", capital(error.message), h("br"), back)),
     );
-    shown = { place };
+    shown = { viewKey };
   }
   showHeading(view, state, shown.range);
   root.ariaBusy = "false";

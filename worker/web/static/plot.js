@@ -28,7 +28,7 @@ export async function plot(element, { kind, series, steps, ticks }) {
   const { clientWidth: width, clientHeight: height } = element;
   if (!width) return;
   const every = Math.ceil(ticks.length / Math.max(2, Math.floor(width / 90)));
-  const shown = ticks.filter((_, place) => place % every === 0);
+  const shown = ticks.filter((_, index) => index % every === 0);
   const traces = series.flatMap((each) => TRACES[kind](each, colour(each.colour), steps, colour("--card")));
   const highest = Math.max(...series.flatMap((each) => each.values));
   const layout = {
@@ -43,7 +43,7 @@ export async function plot(element, { kind, series, steps, ticks }) {
     bargap: steps.length > 70 ? 0.15 : 0.28,
     xaxis: {
       range: [-0.5, steps.length - 0.5],
-      tickvals: shown.map((tick) => tick.place),
+      tickvals: shown.map((tick) => tick.index),
       ticktext: shown.map((tick) => tick.text),
       tickangle: 0,
       showgrid: false,
@@ -68,9 +68,10 @@ const line = (y, color, more) => ({ type: "scatter", mode: "lines", y, line: { c
 
 /** A solid line through the sure points, and a dotted one wherever it leads to another. */
 function partlyDotted(values, color, isSure) {
-  const nearDoubt = (place) => [place - 1, place, place + 1].some((each) => each in values && !isSure(each));
-  const where = (test) => values.map((value, place) => (test(place) ? value : null));
-  return [line(where(nearDoubt), color, { dash: "2px,3px", width: 1.5 }), line(where(isSure), color)];
+  const nearUncertain = (index) =>
+    [index - 1, index, index + 1].some((each) => each in values && !isSure(each));
+  const where = (test) => values.map((value, index) => (test(index) ? value : null));
+  return [line(where(nearUncertain), color, { dash: "2px,3px", width: 1.5 }), line(where(isSure), color)];
 }
 
 const TRACES = {
@@ -82,25 +83,25 @@ const TRACES = {
     },
   ],
 
-  lines: ({ values }, color, steps) => partlyDotted(values, color, (place) => !steps[place].partial),
+  lines: ({ values }, color, steps) => partlyDotted(values, color, (index) => !steps[index].partial),
 
   net({ values, uncertain, margins }, color, _, background) {
     const edge = (sign) =>
-      values.map((net, place) =>
-        net === null ? null : Math.max(-100, Math.min(net + sign * margins[place], 100)),
+      values.map((net, index) =>
+        net === null ? null : Math.max(-100, Math.min(net + sign * margins[index], 100)),
       );
     const band = margins && [
       { ...line(edge(-1), color, { width: 0 }), connectgaps: true },
       { ...line(edge(1), color, { width: 0 }), connectgaps: true, fill: "tonexty", fillcolor: `${color}22` },
     ];
-    const isAlone = (place) => (values[place - 1] ?? values[place + 1] ?? null) === null;
+    const isAlone = (index) => (values[index - 1] ?? values[index + 1] ?? null) === null;
     const marker = {
-      size: values.map((_, place) => (isAlone(place) || (margins && uncertain[place]) ? 5 : 0)),
+      size: values.map((_, index) => (isAlone(index) || (margins && uncertain[index]) ? 5 : 0)),
       color: uncertain.map((doubt) => (doubt ? background : color)),
       line: { color, width: 1.5 },
       opacity: 1,
     };
     const dots = { type: "scatter", mode: "markers", y: values, marker };
-    return [...(band ?? []), ...partlyDotted(values, color, (place) => !uncertain[place]), dots];
+    return [...(band ?? []), ...partlyDotted(values, color, (index) => !uncertain[index]), dots];
   },
 };

@@ -31,9 +31,9 @@ export function marked(text, opinions, from = 0, to = Infinity) {
     .flatMap((opinion) => opinion.evidence ?? [])
     .filter((cut) => from < cut && cut < end);
   const cuts = [...new Set([from, ...inner, end])].sort((a, b) => a - b);
-  const pieces = cuts.slice(1).map((stop, place) => {
-    const piece = letters.slice(cuts[place], stop).join("");
-    const over = opinions.filter(({ evidence }) => evidence?.[0] <= cuts[place] && stop <= evidence[1]);
+  const pieces = cuts.slice(1).map((stop, index) => {
+    const piece = letters.slice(cuts[index], stop).join("");
+    const over = opinions.filter(({ evidence }) => evidence?.[0] <= cuts[index] && stop <= evidence[1]);
     if (!over.length) return piece;
     const title = [...new Set(over.map((each) => `${aspectName(each.aspect)}: ${each.polarity}`))].join("\n");
     const agree = over.every((each) => each.polarity === over[0].polarity);
@@ -45,11 +45,11 @@ export function marked(text, opinions, from = 0, to = Infinity) {
 /** The filter picks the opinions that are marked. */
 export function postItem(post, { entity, aspect, polarity }) {
   const own = post.opinions.filter((opinion) => opinion.entity === entity);
-  const isAsked = (opinion) =>
+  const matchesFilter = (opinion) =>
     [opinion.aspect, opinion.aspect.split("#")[0]].includes(aspect) &&
     (!polarity || opinion.polarity === polarity);
-  const opinions = aspect ? own.filter(isAsked) : own;
-  const towards = post.entities.find((mention) => mention.name === entity)?.polarity;
+  const opinions = aspect ? own.filter(matchesFilter) : own;
+  const entityPolarity = post.entities.find((mention) => mention.name === entity)?.polarity;
   const labels = new Map(own.map((opinion) => [`${opinion.aspect} ${opinion.polarity}`, opinion]));
   return h(
     "article.post",
@@ -66,7 +66,8 @@ export function postItem(post, { entity, aspect, polarity }) {
         ),
       post.url &&
         h("a", { href: post.url, target: "_blank", rel: "noopener noreferrer" }, "Original", icon("away")),
-      towards && h("span.towards", { class: towards, title: "Towards the entity" }, capital(towards)),
+      entityPolarity &&
+        h("span.towards", { class: entityPolarity, title: "Towards the entity" }, capital(entityPolarity)),
     ),
     body(post.text ?? "", opinions),
     labels.size > 0 &&

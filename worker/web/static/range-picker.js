@@ -1,5 +1,5 @@
 import { h } from "./dom.js";
-import { amend, go, rangeOf } from "./state.js";
+import { linkWith, go, rangeOf } from "./state.js";
 import { choices } from "./widgets.js";
 
 const PRESETS = {
@@ -29,7 +29,7 @@ export function rangePicker(state) {
     event.preventDefault();
     const [first, last] = [...new FormData(event.target).values()].sort();
     event.target.closest("details").open = false;
-    go(amend({ range: null, start: first, end: localDate(last, 1) }));
+    go(linkWith({ range: null, start: first, end: localDate(last, 1) }));
   }
 
   const lastDay = state.end ? localDate(state.end, state.end.includes("T") ? 0 : -1) : today;

@@ -88,5 +88,5 @@ export function showStatus({ status, failure, paused }, onPause) {
       ),
     status?.behind > 0 && notice("Still catching up.", `About ${plural(status.behind, "record")} to go.`),
   );
-  document.body.classList.toggle("doubtful", status?.problems.length > 0);
+  document.body.classList.toggle("has-problems", status?.problems.length > 0);
 }

@@ -30,7 +30,7 @@ export function link(view, parameters = {}) {
 }
 
 /** A link to this view with some parameters changed, back on its first page. */
-export function amend(changes) {
+export function linkWith(changes) {
   const { view, entities, offset, cursor, ...rest } = readState();
   return `#/${view}${toQuery({ ...rest, entity: entities, ...changes })}`;
 }

@@ -8,7 +8,7 @@ import { name, swatch } from "./widgets.js";
 class TimeChart extends HTMLElement {
   #spec;
   #drawn;
-  #place = null;
+  #index = null;
   #canvas = h("div.canvas", { "aria-hidden": "true" });
   #cursor = h("div.cursor");
   #tip = h("div.tip", { "aria-live": "polite" });
@@ -40,10 +40,10 @@ class TimeChart extends HTMLElement {
   }
 
   async #draw() {
-    const looks = JSON.stringify([this.#spec, this.clientWidth, document.documentElement.dataset.theme]);
-    if (looks === this.#drawn) return;
-    this.#drawn = looks;
-    this.#point(this.#place);
+    const signature = JSON.stringify([this.#spec, this.clientWidth, document.documentElement.dataset.theme]);
+    if (signature === this.#drawn) return;
+    this.#drawn = signature;
+    this.#point(this.#index);
     try {
       await plot(this.#canvas, this.#spec);
     } catch (error) {
@@ -62,7 +62,7 @@ class TimeChart extends HTMLElement {
 
   #onKey(event) {
     const last = this.#spec.steps.length - 1;
-    const from = this.#place ?? last + 1;
+    const from = this.#index ?? last + 1;
     const to = {
       ArrowLeft: Math.max(from - 1, 0),
       ArrowRight: Math.min(from + 1, last),
@@ -77,22 +77,22 @@ class TimeChart extends HTMLElement {
   }
 
   #follow() {
-    const href = this.#spec.steps[this.#place]?.href;
+    const href = this.#spec.steps[this.#index]?.href;
     if (href) go(href);
   }
 
-  #point(place) {
+  #point(index) {
     const { steps, series, kind } = this.#spec;
-    const step = steps[place];
-    this.#place = step ? place : null;
+    const step = steps[index];
+    this.#index = step ? index : null;
     this.#cursor.hidden = this.#tip.hidden = !step;
     if (!step) return;
     const row = (each) =>
-      h("div", null, swatch(each.colour), name(each.label), h("b", null, each.texts[place]));
+      h("div", null, swatch(each.colour), name(each.label), h("b", null, each.texts[index]));
     const rows = (kind === "bars" ? series.toReversed() : series).map(row); // as they are stacked
     patch(this.#tip, h("strong", null, step.title), rows);
-    const left = MARGIN.l + place * this.#stepWidth;
-    const beside = place < steps.length / 2 ? left + this.#stepWidth + 8 : left - this.#tip.offsetWidth - 8;
+    const left = MARGIN.l + index * this.#stepWidth;
+    const beside = index < steps.length / 2 ? left + this.#stepWidth + 8 : left - this.#tip.offsetWidth - 8;
     Object.assign(this.#cursor.style, { left: `${left}px`, width: `${this.#stepWidth}px` });
     this.#tip.style.left = `${Math.max(0, Math.min(beside, this.clientWidth - this.#tip.offsetWidth))}px`;
   }

@@ -3,7 +3,7 @@
 import { address, ZONE } from "./api.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
-import { amend } from "./state.js";
+import { linkWith } from "./state.js";
 
 /** Isolated, so that a right-to-left name cannot reorder what stands around it. */
 export const name = (text) => h("bdi", null, text);
@@ -32,7 +32,7 @@ export const empty = (title, ...advice) =>
 
 export const longerRange = () => [
   "Try a longer range, or ",
-  h("a", { href: amend({ range: "all", start: null, end: null }) }, "all time"),
+  h("a", { href: linkWith({ range: "all", start: null, end: null }) }, "all time"),
   ".",
 ];
 
@@ -44,7 +44,7 @@ export function choices(label, parameter, options, chosen, alsoSet = {}) {
   const choice = ([value, text]) =>
     h(
       "a",
-      { href: amend({ ...alsoSet, [parameter]: value }), "aria-current": value === chosen && "true" },
+      { href: linkWith({ ...alsoSet, [parameter]: value }), "aria-current": value === chosen && "true" },
       text,
     );
   return h("div.choices", { role: "group", "aria-label": label }, Object.entries(options).map(choice));
@@ -71,9 +71,9 @@ export const column = (label, kind) => h("th", { scope: "col", class: kind }, la
 
 export const pageLink = (label, changes) =>
   changes
-    ? h("a.button", { href: amend(changes) }, label)
+    ? h("a.button", { href: linkWith(changes) }, label)
     : h("a.button", { "aria-disabled": "true" }, label);
 
 /** Entities get colours that stay apart from those of the polarities. */
-export const colourOf = (place) => `--series-${place + 1}`;
+export const colourOf = (index) => `--series-${index + 1}`;
 export const swatch = (colour) => h("span.swatch", { style: { "--colour": `var(${colour})` } });

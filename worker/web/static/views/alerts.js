@@ -1,4 +1,4 @@
-import { ask } from "../api.js";
+import { getRanged } from "../api.js";
 import { h } from "../dom.js";
 import { ago, aspectName, capital, count, dayAndClock, plural, tenths } from "../format.js";
 import { icon } from "../icons.js";
@@ -12,7 +12,7 @@ export default {
   about: "Jumps in negative mentions, over an entity's or an aspect's own baseline",
 
   load: (state) =>
-    ask("alerts", { ...rangeOf(state), entity: state.entity, cursor: state.cursor, limit: 10 }),
+    getRanged("alerts", { ...rangeOf(state), entity: state.entity, cursor: state.cursor, limit: 10 }),
 
   render({ enabled, items, next }, state) {
     if (!items.length) {

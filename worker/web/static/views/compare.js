@@ -1,10 +1,10 @@
-import { ask } from "../api.js";
+import { getRanged } from "../api.js";
 import { caption, netChart, volumeChart } from "../charts.js";
 import { h } from "../dom.js";
 import { entityCells, SMALL, tone, UNCERTAIN } from "../figures.js";
 import { aspectName, count, NONE, signed } from "../format.js";
 import { icon } from "../icons.js";
-import { amend, go, link, rangeOf } from "../state.js";
+import { linkWith, go, link, rangeOf } from "../state.js";
 import {
   card,
   choices,
@@ -29,12 +29,12 @@ export default {
   async load(state) {
     const range = rangeOf(state);
     const suggest = async () =>
-      (await ask("overview", { ...range, limit: SUGGESTED })).entities.map((each) => each.entity);
+      (await getRanged("overview", { ...range, limit: SUGGESTED })).entities.map((each) => each.entity);
     const entity = state.entities.length ? state.entities : await suggest();
     if (!entity.length) return { entities: [] };
     const [comparison, series] = await Promise.all([
-      ask("compare", { ...range, entity }),
-      ask("series", { ...range, entity }),
+      getRanged("compare", { ...range, entity }),
+      getRanged("series", { ...range, entity }),
     ]);
     return { ...comparison, series };
   },
@@ -70,21 +70,21 @@ export default {
   },
 };
 
-function chip(entity, place, names) {
-  const href = amend({ entity: names.filter((other) => other !== entity) });
+function chip(entity, index, names) {
+  const href = linkWith({ entity: names.filter((other) => other !== entity) });
   const remove = names.length > 1 && h("a", { href, "aria-label": `Remove ${entity}` }, icon("close"));
-  return h("span.chip", { "data-key": entity }, swatch(colourOf(place)), name(entity), remove);
+  return h("span.chip", { "data-key": entity }, swatch(colourOf(index)), name(entity), remove);
 }
 
 const adder = (names) =>
   h("entity-search", {
     label: "Add an entity",
-    onchoose: (entity) => go(amend({ entity: [...new Set([...names, entity])] })),
+    onchoose: (entity) => go(linkWith({ entity: [...new Set([...names, entity])] })),
   });
 
 function sideBySide(entities) {
-  const voices = entities.reduce((sum, each) => sum + each.mentions.total, 0);
-  const row = (each, place) => {
+  const allMentions = entities.reduce((sum, each) => sum + each.mentions.total, 0);
+  const row = (each, index) => {
     const { entity, mentions } = each;
     return h(
       "tr",
@@ -92,9 +92,9 @@ function sideBySide(entities) {
       h(
         "th",
         { scope: "row" },
-        h("a", { href: link("entity", { entity }) }, swatch(colourOf(place)), name(entity)),
+        h("a", { href: link("entity", { entity }) }, swatch(colourOf(index)), name(entity)),
       ),
-      entityCells(each, voices ? (100 * mentions.total) / voices : null),
+      entityCells(each, allMentions ? (100 * mentions.total) / allMentions : null),
     );
   };
   const headings = [

@@ -1,8 +1,8 @@
-import { ask } from "../api.js";
+import { getRanged } from "../api.js";
 import { caption, netChart, polarityChart } from "../charts.js";
 import { h } from "../dom.js";
 import {
-  doubtful,
+  starred,
   mentionsTile,
   net,
   netTile,
@@ -31,10 +31,10 @@ export default {
   async load(state) {
     const query = { ...rangeOf(state), entity: state.entity };
     const [summary, series, posts, alerts] = await Promise.all([
-      ask("summary", query),
-      ask("series", query),
-      ask("posts", { ...query, limit: 6 }),
-      ask("alerts", { ...query, limit: 1 }),
+      getRanged("summary", query),
+      getRanged("series", query),
+      getRanged("posts", { ...query, limit: 6 }),
+      getRanged("alerts", { ...query, limit: 1 }),
     ]);
     return { range: summary.range, summary, series, posts, alerts };
   },
@@ -175,7 +175,7 @@ function whatChanged({ entity, aspects: groups, opinions, previous_opinions: bef
         class: `${tone(points)} ${isSure ? "" : "faint"}`,
         style: { "--size": `${Math.min(50, (50 * Math.abs(points)) / largest)}%` },
       }),
-      isSure ? h("b.net", { class: tone(points) }, signedTenths(points)) : doubtful(signedTenths(points)),
+      isSure ? h("b.net", { class: tone(points) }, signedTenths(points)) : starred(signedTenths(points)),
     );
   const mover = ({ aspect, opinions, previous, contribution, explains }) =>
     row(

@@ -1,10 +1,10 @@
-import { ask } from "../api.js";
+import { getRanged } from "../api.js";
 import { caption, volumeChart } from "../charts.js";
 import { h } from "../dom.js";
 import { entityCells, mentionsTile, netTile, polarityTile, UNCERTAIN } from "../figures.js";
 import { count, percent } from "../format.js";
 import { icon } from "../icons.js";
-import { amend, link, rangeOf, replace } from "../state.js";
+import { linkWith, link, rangeOf, replace } from "../state.js";
 import {
   card,
   colourOf,
@@ -35,13 +35,14 @@ export default {
     const range = rangeOf(state);
     const isPlain = !(state.q || state.sort || state.order || state.offset);
     const [list, top, alerts] = await Promise.all([
-      ask("overview", { ...listing(state), offset: state.offset, limit: PAGE }),
-      !isPlain && ask("overview", { ...range, limit: LEADERS }),
-      ask("alerts", { ...range, limit: 1 }),
+      getRanged("overview", { ...listing(state), offset: state.offset, limit: PAGE }),
+      !isPlain && getRanged("overview", { ...range, limit: LEADERS }),
+      getRanged("alerts", { ...range, limit: 1 }),
     ]);
     const leaders = (top || list).entities.slice(0, LEADERS).filter((each) => each.mentions.total);
     const series =
-      leaders.length > 0 && (await ask("series", { ...range, entity: leaders.map((each) => each.entity) }));
+      leaders.length > 0 &&
+      (await getRanged("series", { ...range, entity: leaders.map((each) => each.entity) }));
     return { range: list.range, list, leaders, series, alerts };
   },
 
@@ -70,9 +71,9 @@ export default {
 
 function shareOfVoice({ mentions, active }, leaders) {
   const others = mentions.total - leaders.reduce((sum, each) => sum + each.mentions.total, 0);
-  const parts = leaders.map(({ entity, share }, place) => ({
+  const parts = leaders.map(({ entity, share }, index) => ({
     label: h("a", { href: link("entity", { entity }) }, name(entity)),
-    colour: colourOf(place),
+    colour: colourOf(index),
     share,
   }));
   if (others) {
@@ -105,7 +106,7 @@ function ranking(list, state) {
   const offset = Number(state.offset ?? 0);
   const oninput = ({ target }) => {
     clearTimeout(typing);
-    typing = setTimeout(() => target.isConnected && replace(amend({ q: target.value })), TYPING_MS);
+    typing = setTimeout(() => target.isConnected && replace(linkWith({ q: target.value })), TYPING_MS);
   };
   const label = "Filter by name";
   const filter = h("input", {
@@ -139,12 +140,12 @@ function ranking(list, state) {
     sortable("Net", "net", state, "number"),
     sortable("Net change", "net_change", state, "number"),
   ];
-  const row = (each, place) => {
+  const row = (each, index) => {
     const { entity } = each;
     return h(
       "tr",
       { "data-key": entity },
-      h("td.rank", null, count(offset + place + 1)),
+      h("td.rank", null, count(offset + index + 1)),
       h("th", { scope: "row" }, h("a", { href: link("entity", { entity }) }, name(entity))),
       entityCells(each, each.share),
     );
@@ -167,6 +168,6 @@ function sortable(label, sort, state, kind) {
   return h(
     "th",
     { scope: "col", class: kind, "aria-sort": direction },
-    h("a", { href: amend({ sort, order: next }) }, label),
+    h("a", { href: linkWith({ sort, order: next }) }, label),
   );
 }

@@ -1,9 +1,9 @@
-import { ask } from "../api.js";
+import { getRanged } from "../api.js";
 import { caption, polarityChart } from "../charts.js";
 import { h } from "../dom.js";
 import { aspectName, attributeName, capital, count, plural, POLARITIES } from "../format.js";
 import { postItem } from "../post.js";
-import { amend, go, link, rangeOf } from "../state.js";
+import { linkWith, go, link, rangeOf } from "../state.js";
 import { card, choices, csvLink, empty, name, pageLink } from "../widgets.js";
 
 const filterOf = ({ entity, aspect, polarity }) => ({ entity, aspect, polarity });
@@ -17,9 +17,9 @@ export default {
   async load(state) {
     const query = { ...rangeOf(state), entity: state.entity };
     const [summary, series, posts] = await Promise.all([
-      ask("summary", query),
-      ask("series", { ...query, aspect: state.aspect }),
-      ask("posts", { ...query, ...filterOf(state), cursor: state.cursor }),
+      getRanged("summary", query),
+      getRanged("series", { ...query, aspect: state.aspect }),
+      getRanged("posts", { ...query, ...filterOf(state), cursor: state.cursor }),
     ]);
     return { range: summary.range, summary, series, posts };
   },
@@ -96,7 +96,7 @@ function aspectPicker({ aspects }, chosen = "") {
   const options = [...labels].map(([value, label]) => h("option", { value, "data-key": value }, label));
   return h(
     "select",
-    { "aria-label": "Aspect", value: chosen, onchange: ({ target }) => go(amend({ aspect: target.value })) },
+    { "aria-label": "Aspect", value: chosen, onchange: ({ target }) => go(linkWith({ aspect: target.value })) },
     options,
   );
 }

@@ -2,7 +2,7 @@ import { get, post } from "../api.js";
 import { h } from "../dom.js";
 import { aspectName, capital, count } from "../format.js";
 import { badge, marked } from "../post.js";
-import { amend, go } from "../state.js";
+import { linkWith, go } from "../state.js";
 import { card, column, empty, name, notice, table } from "../widgets.js";
 
 const EXAMPLES = [
@@ -44,7 +44,7 @@ export default {
 function form(domains, chosen, text) {
   function onsubmit(event) {
     event.preventDefault();
-    go(amend(Object.fromEntries(new FormData(event.target))));
+    go(linkWith(Object.fromEntries(new FormData(event.target))));
   }
   function onkeydown(event) {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -54,7 +54,7 @@ function form(domains, chosen, text) {
   const options = domains.map((value) => h("option", { value }, capital(value)));
   const onchange = ({ target }) => target.form.text.value && target.form.requestSubmit();
   const example = ([domain, text]) =>
-    domains.includes(domain) && h("li", null, h("a", { href: amend({ text, domain }) }, name(text)));
+    domains.includes(domain) && h("li", null, h("a", { href: linkWith({ text, domain }) }, name(text)));
   return h(
     "form.trial",
     { onsubmit },

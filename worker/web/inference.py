@@ -4,29 +4,37 @@ import asyncio
 import gc
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-import orjson
 from fastapi import HTTPException
 
 from worker.sections import InputSettings
 from worker.settings import Settings
-from worker.web.answers import Model
 from worker.web.errors import BadQuery
 from worker.web.parameters import Text
+from worker.web.schemas import Model
 
 if TYPE_CHECKING:
     from absa_nn import Analyzer
     from worker.analysis.pipeline import Pipeline
 
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
 MAX_WAITING = 32
 SOURCE = InputSettings(topic="api")
 
 
-class Trial:
+@dataclass
+class _Message:
+    value: bytes | None
+    key: bytes | None = None
+    offset: int = 0
+    timestamp: int | None = None
+
+
+class Inference:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings.model_copy(update={"inputs": ()})
         self._thread = ThreadPoolExecutor(1, "model")
@@ -38,21 +46,18 @@ class Trial:
     async def model(self) -> Model:
         return await self._run(lambda: Model(name=self._analyzer.name, domains=list(self._analyzer.domains)))
 
-    async def analyze(self, text: Text) -> dict[str, Any]:
-        """The record that a worker would publish, watchlist and all."""
+    async def analyze(self, text: Text) -> bytes:
+        """The record that a worker would publish, as JSON, with the watchlist applied."""
 
-        def analyze() -> dict[str, Any]:
-            from worker.ingest.files.reader import Row
-
-            outcome = self._pipeline.process(SOURCE, None, [Row(None, text.model_dump_json().encode(), 0)])
+        def analyze() -> bytes:
+            outcome = self._pipeline.process(SOURCE, None, [_Message(text.model_dump_json().encode())])
             if outcome.refused:
                 raise BadQuery(outcome.refused[0][1])
-            record: dict[str, Any] = orjson.loads(outcome.records[0][2] or b"")
-            return record
+            return outcome.records[0][2] or b""
 
         return await self._run(analyze)
 
-    async def _run(self, job: Callable[[], Answer]) -> Answer:
+    async def _run(self, job: Callable[[], Result]) -> Result:
         if self._waiting >= MAX_WAITING:
             raise HTTPException(429, "too many texts are waiting for the model", {"Retry-After": "1"})
         self._waiting += 1

@@ -1,23 +1,27 @@
-"""The dashboard's metrics. They have a port of their own, which needs no token."""
+"""The dashboard's health probes, and its metrics, which have a port of their own. Neither needs the token."""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import Iterator
 
+from fastapi import APIRouter, Response
 from prometheus_client import start_http_server
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from absa_nn import AbsaError
 from worker import metrics
 from worker.sections import ServeSettings
+from worker.web.api import QueriesDep
 from worker.web.queries import Queries
 
 UNROUTED = "other"  # refused by the guard, or not found
 CHECK_REDIS_EVERY_S = 5
 
+probes = APIRouter(include_in_schema=False)
 
-class Meter:
+
+class RequestMetrics:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         metrics.REQUEST_TIME.labels(UNROUTED)
@@ -40,7 +44,7 @@ class Meter:
                 metrics.REQUEST_TIME.labels(route).observe(time.perf_counter() - began)
 
 
-async def redis_answers(queries: Queries) -> bool:
+async def is_redis_up(queries: Queries) -> bool:
     try:
         await queries.reader.health()
     except AbsaError:
@@ -48,9 +52,24 @@ async def redis_answers(queries: Queries) -> bool:
     return True
 
 
+@probes.get("/startupz")
+@probes.get("/healthz")
+async def alive() -> dict[str, bool]:
+    return {"ok": True}
+
+
+@probes.get("/readyz")
+async def ready(queries: QueriesDep, response: Response) -> dict[str, bool]:
+    """Anyone may ask, so it does not say why not."""
+    if not await is_redis_up(queries):
+        response.status_code = 503
+        return {"ok": False}
+    return {"ok": True}
+
+
 async def watch_redis(queries: Queries) -> None:
     while True:
-        metrics.DASHBOARD_REDIS_UP.set(await redis_answers(queries))
+        metrics.DASHBOARD_REDIS_UP.set(await is_redis_up(queries))
         await asyncio.sleep(CHECK_REDIS_EVERY_S)
 
 

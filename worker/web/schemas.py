@@ -1,9 +1,9 @@
-"""What the API answers. The OpenAPI description is made from these."""
+"""The API's responses. The OpenAPI description is made from these, and from the opinion record's schema."""
 
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from worker.store.layout import Resolution
 from worker.web.timeline import Step
@@ -114,16 +114,6 @@ class Point(Sentiment, Period):
 class Series(Ranged):
     step: Step
     points: list[Point]
-
-
-class Record(BaseModel):
-    """An opinion record, as on the opinions topic. Spans count code points."""
-
-    model_config = ConfigDict(extra="allow")
-
-    text: str
-    entities: list[dict[str, Any]]
-    opinions: list[dict[str, Any]]
 
 
 class Page(BaseModel):
