@@ -56,7 +56,7 @@ class Record(Struct, gc=False, omit_defaults=True):
     origin: Origin | None
     author: str | None = None
     url: str | None = None
-    rating: float | None = None
+    rating: int | float | None = None
     repost: bool | None = None
 
     def leave_out(self, names: Sequence[str]) -> None:

@@ -1,0 +1,158 @@
+"""What release 290250e stored opens whole. Its own code wrote these files: see write_290250e.py.
+
+A failure here means that an upgrade would lose users' data. Mend the code, never the files.
+"""
+
+import asyncio
+import json
+from base64 import b64decode
+from contextlib import aclosing
+from dataclasses import asdict
+from pathlib import Path
+
+import msgspec
+import pytest
+import redis
+from aiokafka import AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+
+from absa_nn import Analyzer
+from tests.services import run_absa
+from tests.store.opinions import Record as Message
+from tests.store.opinions import by_entity, opinion_record, recount
+from tests.store.test_counts import on_a_loop
+from worker.alerts.message import outgoing, slack_form
+from worker.alerts.store import AlertStore
+from worker.records import Record, encode
+from worker.sections import CENTURY_DAYS
+from worker.settings import load_settings
+from worker.store.batch import CountBatch
+from worker.store.layout import offset_field
+from worker.store.posts import PostReader
+from worker.store.reader import Reader
+
+FOLDER = Path(__file__).with_name("290250e")
+# So that nothing in the files expires, whatever today's date.
+RETENTIONS = ("minute_buckets_days", "hour_buckets_days", "day_buckets_days", "window_days", "max_post_days")
+
+
+def load(name):
+    text = (FOLDER / name).read_text("utf-8")
+    return [json.loads(line) for line in text.splitlines()] if name.endswith(".jsonl") else json.loads(text)
+
+
+def as_bytes(stored):
+    if isinstance(stored, dict):
+        return b64decode(stored["base64"])
+    return stored.encode() if isinstance(stored, str) else stored
+
+
+def as_json(value):
+    return json.loads(json.dumps(value))
+
+
+EXPECTED, OPINIONS = load("expected.json"), load("opinions.jsonl")
+RECORDS = [(message["key"], message["value"]) for message in OPINIONS]
+
+
+@pytest.fixture
+def config(make_config):
+    return make_config(store={"shards": 2} | dict.fromkeys(RETENTIONS, CENTURY_DAYS))
+
+
+@pytest.fixture
+def restored(config):
+    """Settings under whose prefix Redis holds the release's keys."""
+    settings = load_settings(config)
+    with redis.from_url(settings.redis_url) as server:
+        for command, key, *arguments in load("redis.jsonl"):
+            own_key = settings.store.prefix + key.removeprefix("released")
+            server.execute_command(command, own_key, *map(as_bytes, arguments))
+    return settings
+
+
+async def fill_topic(broker, topic, messages):
+    admin = AIOKafkaAdminClient(bootstrap_servers=broker)
+    await admin.start()
+    await admin.create_topics([NewTopic(topic, 2, 1)])
+    await admin.close()
+    async with AIOKafkaProducer(bootstrap_servers=broker) as producer:
+        for each in messages:
+            await producer.send_and_wait(
+                topic, as_bytes(each["value"]), each["key"].encode(), each["partition"]
+            )
+
+
+@on_a_loop
+async def test_counts_and_posts_read_as_they_did(restored):
+    async with aclosing(Reader(restored)) as reader:
+        assert asdict(await reader.report()) == EXPECTED["report"]
+        assert await reader.lifetime(list(EXPECTED["series"])) == EXPECTED["report"]["entities"]
+        for entity, resolutions in EXPECTED["series"].items():
+            for resolution, series in resolutions.items():
+                assert series and as_json(await reader.series(entity, resolution, 0, 1e11)) == series
+        for entity, posts in EXPECTED["posts"].items():
+            assert posts and (await PostReader(reader.store).find(entity, limit=100)).items == posts
+
+
+@on_a_loop
+async def test_alert_reads_and_is_sent_as_it_was_and_still_cools_its_entity_down(restored):
+    async with aclosing(Reader(restored)) as reader:
+        alerts = AlertStore(reader.store)
+        [alert] = (await alerts.find()).items
+        assert [alert] == (await alerts.find("Acme")).items == EXPECTED["alerts"]
+        assert await alerts.cooling(EXPECTED["written_at"]) == {"Acme"}
+    assert [outgoing(alert)] == [json.loads(message["value"]) for message in load("alerts.jsonl")]
+    assert slack_form(outgoing(alert), None) == load("slack.json")
+
+
+@on_a_loop
+async def test_edit_and_deletion_take_back_what_old_posts_added(restored):
+    then, partitions = EXPECTED["written_at"], {each["key"]: each["partition"] for each in OPINIONS}
+    edit = opinion_record([("Acme", "negative")], [("Acme", "PRICE", "negative")], then - 20 * 86_400)
+    changes = [("released-posts/old", edit), ("released-posts/both", None)]
+    async with aclosing(Reader(restored)) as reader:
+        for key, value in changes:
+            shard, batch = await reader.store.live(partitions[key]), CountBatch(restored.store, then)
+            batch.add(partitions[key], [Message(key.encode(), value, (then + 3600) * 1000)])
+            state = await shard.state()
+            field = offset_field(state["topic_id"], partitions[key])
+            await shard.apply(batch, {field: state[field]}, {field: str(int(state[field]) + 1)})
+
+        assert by_entity(await reader.report()) == recount(RECORDS + changes) != recount(RECORDS)
+        for resolution in ("minute", "hour", "day"):  # the café's other post is three days old
+            assert not await reader.series("Café Ñu", resolution, then - 2 * 86_400, 1e11)
+        [day] = (await reader.series("Acme", "day", then - 21 * 86_400, then - 19 * 86_400)).values()
+        assert day == recount(changes)["Acme"]
+        posts = await PostReader(reader.store).get([key for key, _ in changes])
+        assert posts == {"released-posts/old": json.loads(edit) | {"key": "released-posts/old"}}
+
+
+def test_opinion_records_fit_the_schema_byte_for_byte():
+    values = [value.encode() for _, value in RECORDS if value]
+    assert [encode(msgspec.json.decode(value, type=Record)) for value in values] == values
+
+
+def test_opinions_topic_rebuilds_to_the_same_totals(config):
+    settings = load_settings(config)
+    asyncio.run(fill_topic(settings.broker, settings.output_topic, OPINIONS))
+    run_absa("rebuild", "--config", config)
+    totals = json.loads(run_absa("report", "--json", "--config", config).stdout)
+    assert totals == EXPECTED["report"]["entities"]
+
+
+def test_dead_letters_are_listed_whole(config):
+    settings, letters = load_settings(config), load("dead-letters.jsonl")
+    asyncio.run(fill_topic(settings.broker, settings.dead_letter_topic, letters))
+    listed = run_absa("dead-letters", "list", "--json", "--config", config).stdout.splitlines()
+    assert len(listed) == 2 and sorted(listed) == sorted(letter["value"] for letter in letters)
+
+
+def test_trained_model_gives_the_same_results():
+    analyzer, expected = Analyzer.load(FOLDER / "model", device="cpu"), load("model.json")
+    assert analyzer.name == expected["name"]
+    for result in expected["results"].values():
+        for opinion in result["opinions"]:
+            opinion["confidence"] = pytest.approx(opinion["confidence"], abs=0.011)  # CPUs round differently
+    results = analyzer.analyze(list(expected["results"]), "bikes")
+    assert as_json([asdict(result) for result in results]) == list(expected["results"].values())
