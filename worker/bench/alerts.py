@@ -1,4 +1,4 @@
-"""The alert rule on simulated traffic: how many fivefold spikes it catches, and how often it cries wolf."""
+"""The alert rule on simulated traffic: how many fivefold spikes it catches, and its false alerts."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ class Month:
         self.checks = round(60 / rule.check_every_s)  # a minute
         days = np.arange((PAST_DAYS + DAYS) * DAY_MINUTES) / DAY_MINUTES
         rate = 1 + 0.6 * np.sin(2 * np.pi * (days + draw.random()))  # the peak is four times the trough
-        for deviation, every_days in ((0.2, 1), (0.15, 15 / DAY_MINUTES)):  # good days, and passing moods
+        for deviation, every_days in ((0.2, 1), (0.15, 15 / DAY_MINUTES)):  # daily and short-term variation
             knots = np.arange(0, days[-1] + 1, every_days)
             rate *= np.interp(days, knots, draw.lognormal(0, deviation, len(knots)))
         self.rate = np.repeat(rate * volume / rate.mean() / self.checks, self.checks)

@@ -84,6 +84,7 @@ class LabelSource:
         try:
             return Gold(document_of(post | {"text": record.text}, GENERAL), post.get("two_point") is True)
         except AbsaError as fault:
+            assert record.origin  # it was replayed from Kafka
             where = f"{topic}/{record.origin.partition}/{record.origin.offset}"
             self._report(f"{where}: {fault}; skipped its labels")
             return None

@@ -76,9 +76,7 @@ class CountBatch:
 
     def __init__(self, settings: StoreSettings, now: float) -> None:
         self.posts: dict[str, WindowEntry] = {}
-        self.kept: dict[
-            str, StoredPost | bool
-        ] = {}  # in the same order; False where there is nothing to keep
+        self.kept: dict[str, StoredPost | bool] = {}  # in the same order; False if nothing is to be kept
         self.records: list[bytes] = []  # of those kept, as they came, since encoding them anew is slow
         self.unreadable = 0
         self._items = 0  # posts and cells

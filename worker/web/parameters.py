@@ -30,7 +30,7 @@ class Parameters(BaseModel):
 
 
 class AnywayFlag(Parameters):
-    anyway: bool = Field(default=False, description="Result even if the totals may be wrong")
+    anyway: bool = Field(default=False, description="Answer even if the totals may be wrong")
 
 
 class RangeQuery(Parameters):
