@@ -29,6 +29,12 @@ def without_quotation(text: str) -> str:
     return QUOTATION.sub("...", text)
 
 
+def describe(fault: Exception) -> str:
+    """Its type and where it was raised. Its own words may quote a post, which must stay out of the log."""
+    frame = traceback.extract_tb(fault.__traceback__)[-1]
+    return f"{type(fault).__name__} at {frame.filename}:{frame.lineno} in {frame.name}"
+
+
 def message_of(record: logging.LogRecord) -> str:
     if record.name.partition(".")[0] in OWN_PACKAGES:
         return record.getMessage()

@@ -9,20 +9,22 @@ from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 
 from tests.store.opinions import by_entity, recount
-from worker.aggregate import Aggregator
+from worker.agents.aggregate import AggregateConsumer
+from worker.agents.runtime import BatchApp
+from worker.kafka.clients import connected
+from worker.kafka.producer import open_producer
+from worker.kafka.topics import ensure_topics
 from worker.settings import load_settings
 from worker.store.connection import Unavailable
+from worker.store.generations import Store
 from worker.store.reader import read_report
-from worker.stream.clients import connected
-from worker.stream.publish import open_producer, publish
-from worker.stream.topics import ensure_topics
 
 
 class Running:
-    """An aggregator on a thread of its own, so that a test can be plain, blocking code."""
+    """The aggregate agent on a thread of its own, so that a test can be plain, blocking code."""
 
     def __init__(self, settings):
-        self.aggregator = Aggregator(settings)
+        self.aggregator = AggregateConsumer(settings, Store(settings))
         self.error = None
         self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=[self._run()], daemon=True)
@@ -30,12 +32,14 @@ class Running:
 
     async def _run(self):
         try:
-            await self.aggregator.connect()
-            await self.aggregator.run(self._stop)
+            await self.aggregator.check_redis()
+            app = BatchApp()
+            app.batch_agent(self.aggregator, self.aggregator.aggregate)
+            await app.run(self._stop)
         except Exception as error:
             self.error = error
         finally:
-            await self.aggregator.close()
+            await self.aggregator.store.aclose()
 
     def stop(self):
         if not self._loop.is_closed():
@@ -69,7 +73,7 @@ class Site:
     def send(self, records, *, counted=True):
         async def send():
             async with open_producer(self.settings) as producer:
-                await publish(producer, self.topic, records)
+                await producer.publish(self.topic, records)
 
         records = list(records)
         asyncio.run(send())

@@ -7,8 +7,8 @@ from aiokafka.admin import NewPartitions
 
 from tests.services import PASSWORD
 from tests.store.opinions import by_entity, opinion_record, recount, traffic
+from worker.kafka.producer import open_producer
 from worker.store.shard import Shard, Stale
-from worker.stream.publish import open_producer, publish
 
 PRAISE = opinion_record([("acme", "positive")])
 
@@ -54,7 +54,7 @@ def test_aborted_records_are_not_counted_and_markers_are_no_gap(make_site):
         async with open_producer(site.settings, transactional_id=site.topic) as producer:
             for key, end in [(b"a", "abort"), (b"b", "commit"), (b"c", "abort")]:
                 await producer.begin_transaction()
-                await publish(producer, site.topic, [(key, PRAISE)])
+                await producer.publish(site.topic, [(key, PRAISE)])
                 await getattr(producer, f"{end}_transaction")()
 
     asyncio.run(transact())
@@ -108,7 +108,7 @@ def test_flush_older_snapshot_and_outage_of_redis_are_caught_up_with_no_new_post
     site.send(traffic(3, 1000, posts=800))
     for _ in range(2):  # it stays alive
         now = time.monotonic()
-        site.wait_until(lambda now=now: running.aggregator.last_progress > now)
+        site.wait_until(lambda now=now: running.aggregator.status.last_progress > now)
     private_redis.start()
     site.wait_for_recount()
     assert site.report().problems == []

@@ -13,8 +13,8 @@ from click.testing import CliRunner
 
 from absa_nn import AbsaError
 from tests.store.opinions import by_entity, opinion_record, recount, traffic
-from worker.aggregate import rebuild
 from worker.cli import main
+from worker.replay import rebuild
 
 
 def absa(site, *arguments, succeeds=True):

@@ -10,8 +10,8 @@ from tests.aggregate.conftest import Running
 from tests.store.opinions import traffic
 from tests.store.test_counts import counts_at
 from tests.store.test_posts import post
-from worker.aggregate.rebuild import rebuild
 from worker.local.stack.process import LOOPBACK, free_ports
+from worker.replay.rebuild import rebuild
 from worker.settings import Settings
 from worker.store.generations import Store
 from worker.store.posts import PostReader

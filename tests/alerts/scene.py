@@ -9,7 +9,7 @@ from contextlib import aclosing, asynccontextmanager, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.store.opinions import Record, opinion_record
-from worker.alerts.service import Alerter
+from worker.agents.alerts import Alerter
 from worker.alerts.store import AlertStore
 from worker.settings import Settings
 from worker.store.batch import CountBatch

@@ -12,7 +12,7 @@ import redis
 from tests.alerts.scene import scene_at
 from tests.store.opinions import opinion_record
 from tests.store.test_counts import any_redis, on_a_loop  # noqa: F401
-from worker.alerts.service import Alerter
+from worker.agents.alerts import Alerter
 from worker.alerts.store import AlertStore
 from worker.bench.alerts import Month, simulate
 from worker.sections import AlertSettings

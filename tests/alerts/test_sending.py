@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from contextlib import aclosing
 
 import pytest
 from aiokafka import AIOKafkaConsumer
@@ -10,14 +11,23 @@ from aiokafka import AIOKafkaConsumer
 from absa_nn import AbsaError
 from tests.alerts.scene import scene_at, webhook
 from tests.store.test_counts import on_a_loop
+from worker.agents.alerts import Alerter
+from worker.agents.runtime import BatchApp
 from worker.alerts import delivery
 from worker.alerts.delivery import Courier
 from worker.alerts.message import EXCERPT_LENGTH, excerpt
-from worker.alerts.service import watch_for_alerts
 from worker.alerts.store import CLAIM_S, AlertStore
+from worker.kafka.clients import connected
 from worker.local.stack.process import LOOPBACK, free_ports
 from worker.settings import load_settings
-from worker.stream.clients import connected
+from worker.store.generations import Store
+
+
+async def watch_for_alerts(settings, stop):
+    async with aclosing(Store(settings)) as store, aclosing(Alerter(settings, store)) as alerter:
+        app = BatchApp()
+        app.timer(settings.alerts.check_every_s)(alerter.tick)
+        await app.run(stop)
 
 
 @pytest.fixture(autouse=True)

@@ -16,9 +16,9 @@ from tests.services import ABSA, run_absa
 from worker.analysis.file_analysis import POOL_AFTER_BYTES
 from worker.analysis.pipeline import Pipeline
 from worker.cli import main
+from worker.kafka.reader import open_reader
 from worker.local.stack.launch import environment
 from worker.settings import load_settings
-from worker.stream.reading import extent, open_reader, read
 
 
 def absa(*arguments):
@@ -32,7 +32,7 @@ def lines(*values):
 def batches_in(settings, topic):
     async def collect():
         async with open_reader(settings) as reader:
-            return [batch async for batch in read(reader, await extent(reader, topic))]
+            return [batch async for batch in reader.read(await reader.topic_bounds(topic))]
 
     return asyncio.run(collect())
 

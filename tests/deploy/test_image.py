@@ -8,8 +8,8 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
+from tests.agents.site import Site, posts, wait_for_log
 from tests.deploy.manifests import ROOT
-from tests.stream.site import Site, posts, wait_for_log
 from worker.extras import MODULES
 from worker.local.stack import Process
 

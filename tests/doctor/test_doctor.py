@@ -5,8 +5,8 @@ import pytest
 import redis
 from aiokafka.admin import NewTopic
 
+from tests.agents.site import Site, post, posts
 from tests.services import PERSISTENT, run_absa
-from tests.stream.site import Site, post, posts
 from worker.local.stack import Redis
 from worker.local.stack.process import LOOPBACK, free_ports
 from worker.store.layout import Keys, root_key

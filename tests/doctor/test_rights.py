@@ -16,8 +16,8 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
+from tests.agents.site import Site, posts, wait_for_log
 from tests.services import PASSWORD, PERSISTENT, USERNAME
-from tests.stream.site import Site, posts, wait_for_log
 from worker.cli.doctor.redis import check_redis
 from worker.local.stack import Kafka, Redis
 from worker.local.stack.launch import isolated_settings, write_config

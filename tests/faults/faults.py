@@ -11,7 +11,13 @@ SESSION_S = 2
 MOST_WORKERS = 4
 
 # The launcher's traps.
-KAFKA_STEPS = ("after begin", "after send_records", "after send_letters", "after send_offset", "after end")
+KAFKA_STEPS = (
+    "after begin",
+    "after send_records",
+    "after send_dead_letters",
+    "after send_offset",
+    "after end",
+)
 KAFKA_MOMENTS = (*KAFKA_STEPS, "during send_records", "during send_offset", "during end")
 REDIS_MOMENTS = ("before apply", "before reapply", "after apply", "during apply")
 TAKEOVER_MOMENTS = ("before open", "before read_progress", "after open", "before resume")

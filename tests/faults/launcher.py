@@ -20,14 +20,14 @@ from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
 
+import worker.app
 import worker.store.shard
-import worker.stream.app
-import worker.stream.transaction
 from absa_nn import Analyzer
-from worker.aggregate.follower import Follower
 from worker.cli import main
+from worker.kafka.admin import Admin
+from worker.kafka.transactions import Transactions
+from worker.store.offsets import ShardWriter
 from worker.store.shard import Shard
-from worker.stream.transaction import Transactions
 
 OFFSET_CHECK = 'if not offsets_match() then return "stale" end'
 LONGEST_DELAY_S = 0.003  # from a step's start to the moment "during" it
@@ -64,13 +64,13 @@ def set_traps(folder):
         setattr(owner, function, around if inspect.iscoroutinefunction(original) else before)
 
     wrap(Transactions, "open", "open")
-    wrap(worker.stream.transaction, "read_progress", "read_progress")
+    wrap(Admin, "progress", "read_progress")
     wrap(Transactions, "begin", "begin")
     wrap(Transactions, "send_records", "send_records", lambda _, records: records)
-    wrap(Transactions, "send_letters", "send_letters", lambda _, letters: letters)
+    wrap(Transactions, "send_dead_letters", "send_dead_letters", lambda _, letters: letters)
     wrap(Transactions, "send_offset", "send_offset")
     wrap(Transactions, "end", "end")
-    wrap(Follower, "bounds", "resume", lambda _, partitions: partitions)  # Redis's offsets are read by then
+    wrap(ShardWriter, "resume", "resume")  # Redis's offsets are read by then
     wrap(Shard, "apply", "apply", lambda _, batch, *__: batch.posts)
     wrap(worker.store.shard, "subtract", "reapply")  # Redis has answered with some posts' earlier versions
 
@@ -80,7 +80,7 @@ def take_out_transactions():
         pass
 
     async def commit_offset(self, progress):
-        await self.consumer.commit({self.partition: progress.encode()})
+        await self.reader.commit({self.partition: progress.encode()})
 
     AIOKafkaProducer.begin_transaction = AIOKafkaProducer.commit_transaction = nothing
     Transactions.producer_options = lambda _: {"enable_idempotence": True}

@@ -10,7 +10,7 @@ from aiokafka.record.memory_records import MemoryRecords
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.stream.site import Site, ids, post, posts, wait_for_log
+from tests.agents.site import Site, ids, post, posts, wait_for_log
 from worker.local.stack import Kafka
 
 EAGER_COMPACTION = {

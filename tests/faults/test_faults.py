@@ -37,7 +37,7 @@ def test_no_post_is_lost_or_doubled_and_redis_equals_a_recount_whatever_dies(tmp
 def test_the_checker_finds_doubles_when_transactions_are_taken_out(tmp_path):
     with deployed(tmp_path, seed=2, rate=RATE, settings=SETTINGS) as site:
         site.fleet.start(1, ["no transactions"])
-        verdict = play(site, [Fault(faults.worker_killed, "after send_letters")])
+        verdict = play(site, [Fault(faults.worker_killed, "after send_dead_letters")])
     assert verdict.doubled
 
 

@@ -21,6 +21,7 @@ import torch
 from absa_nn.folder import Domain, ModelFolder
 from absa_nn.network import Network, Sizes
 from absa_nn.tokenise import RESERVED, Tokenizer
+from tests.stream.site import Site
 from worker.alerts.reader import AlertReader
 from worker.stack import Kafka, Redis, scratch_folder
 from worker.stack.launch import absa_process, isolated_settings, write_config
@@ -28,7 +29,6 @@ from worker.stack.process import free_ports
 
 from absa_nn import Analyzer
 from tests.alerts.scene import webhook
-from tests.stream.site import Site
 from training.readers import read_corpus
 from training.tune import tune
 from worker.store.posts import PostReader

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from absa_nn.models.folder import BUNDLED
-from tests.stream.site import Site
+from tests.agents.site import Site
 from worker.cli import main
 from worker.replay import runner
 

@@ -5,7 +5,7 @@ import json
 
 import redis
 
-from tests.stream.site import post
+from tests.agents.site import post
 from worker.analysis.pipeline import Pipeline
 from worker.local.demo import SAMPLE_POSTS, SAMPLE_WATCHLIST
 from worker.local.stack.backlog import open_backlog, wait_for

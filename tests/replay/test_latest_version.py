@@ -11,7 +11,7 @@ from tests.store.opinions import opinion_record
 from tests.store.test_counts import counts_at
 from worker.analysis.pipeline import Outcome
 from worker.replay.database import ReplayDatabase
-from worker.replay.stretch import Fetched
+from worker.replay.ranges import Fetched
 
 Version = namedtuple("Version", "key partition timestamp is_deletion ends_batch")
 Message = namedtuple("Message", "value offset timestamp")

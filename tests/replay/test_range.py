@@ -7,11 +7,11 @@ import pytest
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import RecordsToDelete
 
-from tests.stream.site import post, posts
+from tests.agents.site import post, posts
+from worker.kafka.reader import open_reader
 from worker.replay.options import Bounds
+from worker.replay.ranges import fix_ranges, read_range
 from worker.replay.run import Replay
-from worker.replay.stretch import fix_stretches, open_lean_reader, read_stretch
-from worker.stream.reading import open_reader
 
 DAY_MS = 86_400_000
 
@@ -90,7 +90,7 @@ def test_retention_is_reported_only_where_it_reaches_into_the_range(site):
     async def notices(since, *offsets):
         said = []
         async with open_reader(site.settings) as reader:
-            await fix_stretches(reader, site.input, Bounds.parse(since, None, offsets), said.append)
+            await fix_ranges(reader, site.input, Bounds.parse(since, None, offsets), said.append)
         return len(said)
 
     ranges = ("4d",), ("2d",), (None, "1:"), (None, "2:")
@@ -103,8 +103,8 @@ def test_retention_that_overtakes_the_replay_is_reported(site):
     said = []
 
     async def read():
-        async with open_lean_reader(site.settings, is_strict=True) as reader:
-            batches = read_stretch(reader, TopicPartition(site.input, 0), range(5), None, said.append)
+        async with open_reader(site.settings, auto_offset_reset="none") as reader:
+            batches = read_range(reader, TopicPartition(site.input, 0), range(5), None, said.append)
             return [message.offset async for batch in batches for message in batch]
 
     assert asyncio.run(read()) == [3, 4]

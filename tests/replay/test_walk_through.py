@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.stream.site import Site
+from tests.agents.site import Site
 from worker.local.stack.launch import environment
 
 PAGE = Path(__file__).parents[2] / "docs" / "your-own-model.md"

@@ -1,25 +1,25 @@
 import asyncio
+from contextlib import aclosing
 
 import pytest
 import redis
 
 from absa_nn import AbsaError
 from tests.services import PASSWORD, USERNAME, Certificates
-from worker.aggregate import Aggregator
+from worker.agents.aggregate import AggregateConsumer
 from worker.local.stack import Redis
 from worker.local.stack.process import LOOPBACK, free_ports
 from worker.settings import Settings
 from worker.store.connection import Unavailable
+from worker.store.generations import Store
 from worker.store.reader import read_report
 
 
 def connect(**values):
     async def run():
-        aggregator = Aggregator(Settings(**values))
-        try:
-            await aggregator.connect()
-        finally:
-            await aggregator.close()
+        settings = Settings(**values)
+        async with aclosing(Store(settings)) as store:
+            await AggregateConsumer(settings, store).check_redis()
 
     asyncio.run(run())
 

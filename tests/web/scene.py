@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 from tests.store.opinions import POLARITIES
-from worker.stream.publish import open_producer, publish
-from worker.stream.reading import extent, open_reader, read
+from worker.kafka.producer import open_producer
+from worker.kafka.reader import open_reader
 
 HOUR, DAY = 3600, 86_400
 ARABIC = "فندق النخيل"
@@ -123,7 +123,7 @@ class Site:
     def send(self, messages, topic=None):
         async def send():
             async with open_producer(self.settings) as producer:
-                await publish(producer, topic or self.settings.output_topic, list(messages))
+                await producer.publish(topic or self.settings.output_topic, list(messages))
 
         run(send())
 
@@ -132,8 +132,8 @@ class Site:
 
         async def latest():
             async with open_reader(self.settings) as consumer:
-                places = await extent(consumer, self.settings.output_topic)
-                return {each.key: each.value async for batch in read(consumer, places) for each in batch}
+                places = await consumer.topic_bounds(self.settings.output_topic)
+                return {each.key: each.value async for batch in consumer.read(places) for each in batch}
 
         self.records = [json.loads(value) for value in run(latest()).values() if value]
         expected = sum(len(each["entities"]) for each in self.records)

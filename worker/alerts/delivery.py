@@ -12,13 +12,13 @@ from absa_nn import AbsaError
 from worker import metrics
 from worker.alerts.message import outgoing, slack_form
 from worker.alerts.store import AlertStore, Channel, raised_at
+from worker.kafka.producer import open_producer
+from worker.kafka.topics import ensure_topics
 from worker.sections import AlertSettings
 from worker.settings import Settings
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
 from worker.store.posts import Item
-from worker.stream.publish import open_producer, publish
-from worker.stream.topics import ensure_topics
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ async def to_kafka(alert: Item, settings: Settings) -> None:
     try:
         await ensure_topics(settings, [topic])
         async with open_producer(settings) as producer:  # alerts are too rare to hold a connection for
-            await publish(producer, topic, [(alert["id"].encode(), orjson.dumps(alert))])
+            await producer.publish(topic, [(alert["id"].encode(), orjson.dumps(alert))])
     except (AbsaError, OSError) as error:
         raise NotSent(str(error)) from None
 

@@ -26,7 +26,7 @@ STAGES = ("read", "watchlist", "model", "records")
 
 
 class Message(Protocol):
-    """The part of aiokafka's ConsumerRecord that the pipeline reads."""
+    """The part of a Kafka message that the pipeline reads."""
 
     key: bytes | None
     value: bytes | None

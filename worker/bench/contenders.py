@@ -12,19 +12,18 @@ from typing import Any, NamedTuple
 import aiohttp
 import orjson
 import psutil
-from aiokafka import AIOKafkaProducer
 from prometheus_client.parser import text_string_to_metric_families
 
 from worker.bench.workload import OPENING, Document
 from worker.cpus import thread_variables
+from worker.kafka.messages import KeyValue
+from worker.kafka.producer import Producer, open_producer
+from worker.kafka.topics import ensure_topics
 from worker.local.stack import Process, Stack
 from worker.local.stack.backlog import Backlog, open_backlog, wait_for
 from worker.local.stack.launch import PYTHON_MODULE, environment, isolated_settings, write_config
 from worker.local.stack.process import LOOPBACK, free_ports
 from worker.settings import Settings
-from worker.stream.progress import read_progress
-from worker.stream.publish import Record, open_producer, publish
-from worker.stream.topics import ensure_topics
 
 ROUND_SECONDS = 600
 STAGE_METRIC = "absa_stage_cpu_seconds_total"
@@ -41,7 +40,7 @@ async def is_counted(runner: "Runner") -> bool:
 
 
 async def is_committed(runner: "Runner") -> bool:
-    progress = await read_progress(runner.backlog.admin, runner.settings.group, runner.backlog.inputs)
+    progress = await runner.backlog.admin.progress(runner.settings.group, runner.backlog.inputs)
     return sum(each.offset or 0 for each in progress.values()) >= runner.sent
 
 
@@ -77,7 +76,7 @@ class Runner:
     config: Path
     stack: Stack
     process: Process
-    producer: AIOKafkaProducer
+    producer: Producer
     backlog: Backlog
     sent: int = 0
 
@@ -87,7 +86,7 @@ class Runner:
         processes = (self.process, self.stack.redis, self.stack.kafka)
         # Frozen meanwhile, so that the pace of our publishing does not decide the size of its batches.
         psutil.Process(self.process.pid).suspend()
-        await publish(self.producer, self.settings.inputs[0].topic, records)
+        await self.producer.publish(self.settings.inputs[0].topic, records)
         self.sent += len(records)
         before = clocks(processes)
         psutil.Process(self.process.pid).resume()
@@ -116,7 +115,7 @@ class Runner:
         return round(int(kilobytes) * 1024 / 1e6)
 
 
-def as_record(post: Document) -> Record:
+def as_record(post: Document) -> KeyValue:
     return post["id"].encode(), orjson.dumps(post)
 
 

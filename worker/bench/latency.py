@@ -11,18 +11,16 @@ from typing import Any
 
 import aiohttp
 import numpy as np
-from aiokafka import AIOKafkaConsumer
 from rich.console import Group
 
 from worker.bench.contenders import WORKER, Runner, as_record, clocks, running
 from worker.bench.machine import describe_machine
 from worker.bench.table import figures
 from worker.bench.workload import Document, Workload, renamed
+from worker.kafka.reader import TopicReader, open_reader
 from worker.local.stack import Stack, running_stack
 from worker.local.stack.backlog import wait_for
 from worker.local.stack.launch import running_dashboard
-from worker.stream.publish import publish
-from worker.stream.reading import extent, open_reader
 
 SECONDS = 12  # of each trial
 BUSY_TICK_S = 0.025  # a tick's posts are sent together
@@ -112,19 +110,17 @@ class Trial:
             await asyncio.sleep(self.due(sent) - time.monotonic())
             upto = min(max(int((time.monotonic() - self.began) / self.tick_s), sent) + 1, self.ticks)
             records = list(map(as_record, islice(self.posts, (upto - sent) * self.posts_a_tick)))
-            await publish(self.worker.producer, self.worker.settings.inputs[0].topic, records)
+            await self.worker.producer.publish(self.worker.settings.inputs[0].topic, records)
             sent = upto
 
     async def time_records(self) -> None:
         """Of every post, as a `read_committed` consumer of the opinions sees them."""
         async with open_reader(self.worker.settings) as reader:
-            held = await extent(reader, self.worker.settings.output_topic)
-            reader.assign(list(held))
-            for partition, offsets in held.items():
-                reader.seek(partition, offsets.stop)
+            held = await reader.topic_bounds(self.worker.settings.output_topic)
+            reader.start_at({partition: offsets.stop for partition, offsets in held.items()})
             await self.run(self.read(reader))
 
-    async def read(self, reader: AIOKafkaConsumer) -> None:
+    async def read(self, reader: TopicReader) -> None:
         while len(self.latencies) < self.ticks * self.posts_a_tick:
             fetched = await reader.getmany(timeout_ms=1000)
             now = time.monotonic()

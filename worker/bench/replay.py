@@ -14,6 +14,8 @@ from absa_nn import AbsaError
 from worker.bench.contenders import as_record
 from worker.bench.workload import Workload, make_workload, renamed
 from worker.ingest.files.options import FileOptions
+from worker.kafka.producer import open_producer
+from worker.kafka.topics import ensure_topics
 from worker.local.demo import SAMPLE_POSTS
 from worker.local.stack import exit_on_signals, running_stack
 from worker.local.stack.backlog import open_backlog, wait_for
@@ -25,8 +27,6 @@ from worker.local.stack.launch import (
     write_config,
 )
 from worker.settings import Settings
-from worker.stream.publish import open_producer, publish
-from worker.stream.topics import ensure_topics
 
 POSTS_A_SEND = 2000
 REPLAYS = {
@@ -41,7 +41,7 @@ async def fill(settings: Settings, workload: Workload, count: int) -> None:
     posts = islice(renamed(workload.measured, "post"), count)
     async with open_producer(settings) as producer:
         while batch := list(map(as_record, islice(posts, POSTS_A_SEND))):
-            await publish(producer, settings.inputs[0].topic, batch)
+            await producer.publish(settings.inputs[0].topic, batch)
 
 
 async def time_worker(settings: Settings, config: Path) -> tuple[float, float]:

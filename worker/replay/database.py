@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from worker.analysis.pipeline import Outcome
 from worker.records import DECODE_ERRORS, Record, is_later_version, partial_decoder
-from worker.replay.stretch import Fetched
+from worker.replay.ranges import Fetched
 
 POSTS_AT_ONCE = 500
 CACHE_KB = 16_000

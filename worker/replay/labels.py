@@ -13,7 +13,7 @@ from worker.ingest.feeds.documents import parse
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.files.label_tables import TABLES, Row, posts_of, rows_of
 from worker.records import Record
-from worker.replay.stretch import Notify
+from worker.replay.ranges import Notify
 
 FAULTS_SHOWN = 10
 

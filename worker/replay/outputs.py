@@ -11,18 +11,18 @@ import click
 import msgspec
 
 from absa_nn import AbsaError
-from worker.aggregate.follower import BATCH_SIZE
 from worker.analysis.pipeline import Outcome
+from worker.kafka.producer import murmur2, open_producer
+from worker.kafka.topics import ensure_topics
 from worker.replay.options import under_prefix
-from worker.replay.stretch import Fetched
+from worker.replay.ranges import Fetched
 from worker.settings import Settings
 from worker.store.batch import CountBatch, Message
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
 from worker.store.layout import root_key
+from worker.store.offsets import BATCH_SIZE
 from worker.store.shard import Shard, Stale
-from worker.stream.publish import murmur2, open_producer, publish
-from worker.stream.topics import ensure_topics
 
 OUTAGE_S, RETRY_S = 60, 0.5  # a long replay should outlast a failover of Redis
 
@@ -48,7 +48,7 @@ async def to_topic(settings: Settings, topic: str) -> AsyncIterator[Output]:
     async with open_producer(settings) as producer:
 
         async def write(fetched: Fetched, outcome: Outcome) -> None:
-            await publish(producer, topic, [(key, value) for _, key, value in outcome.records])
+            await producer.publish(topic, [(key, value) for _, key, value in outcome.records])
 
         yield write
 

@@ -9,12 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, closing
 from typing import TYPE_CHECKING
 
-from aiokafka import AIOKafkaConsumer
 from tqdm import tqdm
 
 from absa_nn import AbsaError
 from worker.alerts.message import rfc3339
 from worker.analysis.pipeline import Outcome
+from worker.kafka.messages import OffsetRanges
+from worker.kafka.reader import TopicReader, open_reader
+from worker.kafka.topics import message_limit
 from worker.logs import without_quotation
 from worker.replay.database import ReplayDatabase
 from worker.replay.labels import LabelSource
@@ -22,19 +24,16 @@ from worker.replay.options import PUBLISHED, ReplayOptions, model_folder
 from worker.replay.outputs import Output, to_file, to_prefix, to_topic
 from worker.replay.progress import progress
 from worker.replay.published import forgotten_posts, published_since, read_published
-from worker.replay.stretch import (
+from worker.replay.ranges import (
     Fetched,
-    Stretches,
     earliest_time,
-    fix_stretches,
-    open_lean_reader,
-    read_stretch,
+    fix_ranges,
+    read_range,
     size,
 )
 from worker.replay.summary import PartitionRange, Summary
 from worker.settings import Settings
 from worker.store.table import plain
-from worker.stream.topics import message_limit
 
 if TYPE_CHECKING:
     from worker.replay.runner import Runner
@@ -70,12 +69,12 @@ class Replay:
 
     async def read(self) -> None:
         settings, options = self.settings, self.options
-        async with open_lean_reader(settings, is_strict=False) as reader, AsyncExitStack() as on_exit:
-            stretches = await self.fix_range(reader)
-            published: Stretches = {}
+        async with open_reader(settings) as reader, AsyncExitStack() as on_exit:
+            ranges = await self.fix_range(reader)
+            published: OffsetRanges = {}
             if options.against == PUBLISHED or settings.output_topic in await reader.topics():
                 published = await published_since(
-                    reader, settings.output_topic, await earliest_time(reader, stretches)
+                    reader, settings.output_topic, await earliest_time(reader, ranges)
                 )
                 self.limit = await message_limit(settings, [settings.output_topic])
             await asyncio.to_thread(self.load_models)
@@ -89,27 +88,27 @@ class Replay:
                 self.limit = min(self.limit, await message_limit(settings, [options.out_topic]))
             if options.out:
                 outputs.append(await on_exit.enter_async_context(to_file(options.out)))
-            async with open_lean_reader(settings, is_strict=True) as strict:
-                await self.analyse(strict, stretches, outputs)
+            async with open_reader(settings, auto_offset_reset="none") as strict:
+                await self.analyse(strict, ranges, outputs)
             if options.against == PUBLISHED:
                 await self.pair_with_published(reader)
 
-    async def fix_range(self, reader: AIOKafkaConsumer) -> Stretches:
+    async def fix_range(self, reader: TopicReader) -> OffsetRanges:
         bounds, summary, existing = self.options.bounds, self.summary, await reader.topics()
         # An input that no worker has created yet holds nothing, but a topic that was named must exist.
         sources = [source for source in self.sources if self.options.topics or source.topic in existing]
-        stretches: Stretches = {}
+        ranges: OffsetRanges = {}
         for source in sources or self.sources:
-            stretches |= await fix_stretches(reader, source.topic, bounds, self.notify)
+            ranges |= await fix_ranges(reader, source.topic, bounds, self.notify)
         summary.stretches = [
-            PartitionRange(place.topic, place.partition, offsets.start, offsets.stop)
-            for place, offsets in stretches.items()
+            PartitionRange(partition.topic, partition.partition, offsets.start, offsets.stop)
+            for partition, offsets in ranges.items()
         ]
         summary.since, summary.until = (
             None if moment is None else rfc3339(moment // 1000)
             for moment in (bounds.since_ms, bounds.until_ms)
         )
-        return stretches
+        return ranges
 
     def load_models(self) -> None:
         from worker.replay.runner import Runner  # torch takes seconds, so the range is fixed before
@@ -128,7 +127,7 @@ class Replay:
         self.summary.baseline = self.runners[1].model.name if len(self.runners) > 1 else options.against
         gc.freeze()  # or each full collection walks all of torch's objects
 
-    async def analyse(self, reader: AIOKafkaConsumer, stretches: Stretches, outputs: list[Output]) -> None:
+    async def analyse(self, reader: TopicReader, ranges: OffsetRanges, outputs: list[Output]) -> None:
         """One partition after another, for a fixed order. The model works while we fetch and write."""
         loop = asyncio.get_running_loop()
         bounds, batch_size = self.options.bounds, self.settings.worker.batch_size
@@ -142,12 +141,12 @@ class Replay:
             for write in outputs:
                 await write(fetched, outcome)
 
-        with ThreadPoolExecutor(1, "inference") as inference, progress("Replaying", size(stretches)) as bar:
-            for place, offsets in stretches.items():
+        with ThreadPoolExecutor(1, "inference") as inference, progress("Replaying", size(ranges)) as bar:
+            for partition, offsets in ranges.items():
                 before = bar.n - offsets.start
-                async for batch in read_stretch(reader, place, offsets, batch_size, self.notify):
+                async for batch in read_range(reader, partition, offsets, batch_size, self.notify):
                     if messages := [m for m in batch if bounds.holds(m.timestamp)] if is_timed else batch:
-                        fetched = Fetched(place.topic, place.partition, messages)
+                        fetched = Fetched(partition.topic, partition.partition, messages)
                         waiting.append((fetched, loop.run_in_executor(inference, self.process, fetched)))
                     if len(waiting) > 1:
                         await finish_oldest()
@@ -185,12 +184,12 @@ class Replay:
         summary.refused += len(outcome.refused)
         summary.skipped = dict(sorted((Counter(summary.skipped) + outcome.skipped).items()))
 
-    async def pair_with_published(self, reader: AIOKafkaConsumer) -> None:
+    async def pair_with_published(self, reader: TopicReader) -> None:
         """Read only now, so that the worker has had all the time it could to reach the range's end."""
         if (earliest := self.database.earliest_time()) is None:
             return
-        stretches = await published_since(reader, self.settings.output_topic, earliest)
-        with progress("Reading the published opinions", size(stretches)) as bar:
-            async for fetched in read_published(reader, stretches):
+        ranges = await published_since(reader, self.settings.output_topic, earliest)
+        with progress("Reading the published opinions", size(ranges)) as bar:
+            async for fetched in read_published(reader, ranges):
                 self.database.add_published(fetched)
                 bar.update(len(fetched.messages))

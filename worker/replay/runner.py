@@ -6,11 +6,12 @@ from pathlib import Path
 from absa_nn import AbsaError, Analyzer
 from absa_nn.models.base import pick_device
 from absa_nn.models.registry import load_model
+from worker.analysis.isolation import AnalysisFailed, process_isolated
 from worker.analysis.pipeline import Outcome, Pipeline
-from worker.replay.stretch import Fetched
+from worker.kafka.messages import FRAMING_BYTES
+from worker.replay.ranges import Fetched
 from worker.sections import InputSettings
 from worker.settings import Settings
-from worker.stream.analyst import Analyst, Stuck, refuse_oversized
 
 
 class Runner:
@@ -24,18 +25,13 @@ class Runner:
         self.sources = {source.topic: source for source in sources}
         settings = settings.model_copy(update={"inputs": tuple(sources)})
         try:
-            self._analyst = Analyst(settings, Pipeline(settings, Analyzer(self.model)))
+            self._pipeline = Pipeline(settings, Analyzer(self.model))
         except AbsaError as error:
             raise AbsaError(f"cannot replay with {self.model.name}: {error}") from error
 
     def process(self, fetched: Fetched, message_limit: int) -> Outcome:
         job = self.sources[fetched.topic], fetched.partition, fetched.messages
         try:
-            outcome = self._analyst.pipeline.process(*job)
-        except Exception:
-            try:
-                outcome = self._analyst.isolate(*job)
-            except Stuck as stuck:
-                raise AbsaError(f"cannot replay with {self.model.name}: {stuck}") from stuck
-        refuse_oversized(outcome, message_limit)
-        return outcome
+            return process_isolated(self._pipeline, *job, message_limit - FRAMING_BYTES)
+        except AnalysisFailed as failure:
+            raise AbsaError(f"cannot replay with {self.model.name}: {failure}") from failure

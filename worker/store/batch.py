@@ -134,6 +134,22 @@ class CountBatch:
         self._items += items
         self._bytes = end
 
+    def extend(self, later: "CountBatch") -> None:
+        """Take in a batch of later records, which is used up."""
+        for key in self.posts.keys() & later.posts.keys():
+            if not later.posts[key].replaces(self.posts[key]):
+                del later.posts[key], later.kept[key]
+        for kept in later.kept.values() if self._bytes else ():
+            if type(kept) is StoredPost:
+                kept.start += self._bytes
+                kept.end += self._bytes
+        self.posts |= later.posts
+        self.kept |= later.kept
+        self.records += later.records
+        self.unreadable += later.unreadable
+        self._items += later._items
+        self._bytes += later._bytes
+
     def entries(self) -> list[str]:
         """The window's entry for each post."""
         return encode_entries(self.posts.values()).decode().split("\n")[:-1]

@@ -11,10 +11,10 @@ import psutil
 from rich.console import Console
 
 from tests.services import run_absa, survivors
+from worker.kafka.progress import Tally
 from worker.local.demo import SAMPLE_POSTS
 from worker.local.demo.generator import CRISIS_BRAND
 from worker.local.demo.view import BAR_WIDTH, bar, post_view, totals_view
-from worker.stream.progress import Tally
 
 
 def test_demo_shows_every_sample_and_one_alert_and_ends_without_touching_the_users_services(tmp_path):

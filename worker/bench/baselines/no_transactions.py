@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from worker.agents import analyse
+from worker.kafka.progress import Progress
+from worker.kafka.transactions import Transactions
+from worker.process import run_worker
 from worker.settings import load_settings
-from worker.stream import member
-from worker.stream.process import run_worker
-from worker.stream.progress import Progress
-from worker.stream.transaction import Transactions
 
 
 class NoTransactions(Transactions):
@@ -20,7 +20,7 @@ class NoTransactions(Transactions):
         pass
 
     async def send_offset(self, progress: Progress) -> None:
-        await self.consumer.commit({self.partition: progress.encode()})
+        await self.reader.commit({self.partition: progress.encode()})
 
     async def end(self) -> None:
         pass
@@ -28,5 +28,5 @@ class NoTransactions(Transactions):
 
 if __name__ == "__main__":
     config = Path(sys.argv[1])
-    with patch.object(member, "Transactions", NoTransactions):  # so that the worker needs no such switch
+    with patch.object(analyse, "Transactions", NoTransactions):  # so that the worker needs no such switch
         run_worker(load_settings(config), config)

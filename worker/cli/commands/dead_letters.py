@@ -8,7 +8,7 @@ from absa_nn import AbsaError
 from worker.cli import config_option
 
 if TYPE_CHECKING:
-    from worker.stream.letter import Letter
+    from worker.kafka.dead_letter import DeadLetter
 
 topic_option = click.option("--topic", metavar="NAME", help="Only those from this input.")
 reason_option = click.option(
@@ -37,7 +37,7 @@ def command(context: click.Context, config: Path | None) -> None:
 def list_letters(topic: str | None, reason: str, as_json: bool, config: Path | None) -> None:
     """List the letters that have not been sent again, oldest first."""
 
-    def show(letter: "Letter") -> None:
+    def show(letter: "DeadLetter") -> None:
         click.echo(letter.encode() if as_json else printable(f"{letter.id}  {letter.reason}"))
 
     if not show_each(config, choose((), topic, reason), show):
@@ -50,7 +50,7 @@ def list_letters(topic: str | None, reason: str, as_json: bool, config: Path | N
 def explain(letter_id: str, config: Path | None) -> None:
     """Show one letter in full: why it was refused, and what it held."""
 
-    def show(letter: "Letter") -> None:
+    def show(letter: "DeadLetter") -> None:
         kept = "; the letter keeps only its start" if letter.truncated else ""
         lines = [
             f"origin:  topic {letter.topic}, partition {letter.partition}, offset {letter.offset}",
@@ -81,8 +81,8 @@ def resend(
     """
     import asyncio
 
+    from worker.kafka import dead_letters
     from worker.settings import load_settings
-    from worker.stream import dead_letters
 
     if not (letter_ids or topic or reason or everything):
         raise AbsaError("say which letters: ids, --topic, --reason or --all")
@@ -108,10 +108,9 @@ def skip(topic: str, partition: int, to: int | None, config: Path | None) -> Non
     """
     import asyncio
 
-    from aiokafka import TopicPartition
-
+    from worker.kafka import dead_letters
+    from worker.kafka.messages import TopicPartition
     from worker.settings import load_settings
-    from worker.stream import dead_letters
 
     settings = load_settings(config)
     inputs = [source.topic for source in settings.inputs]
@@ -121,7 +120,9 @@ def skip(topic: str, partition: int, to: int | None, config: Path | None) -> Non
     click.echo(f"Moved {count} message(s) to {settings.dead_letter_topic}.")
 
 
-def choose(ids: Collection[str], topic: str | None = None, reason: str = "") -> Callable[["Letter"], bool]:
+def choose(
+    ids: Collection[str], topic: str | None = None, reason: str = ""
+) -> Callable[["DeadLetter"], bool]:
     ids = set(ids)
     return lambda letter: (
         (not ids or letter.id in ids) and topic in (None, letter.topic) and reason in letter.reason
@@ -129,17 +130,17 @@ def choose(ids: Collection[str], topic: str | None = None, reason: str = "") -> 
 
 
 def show_each(
-    config: Path | None, wanted: Callable[["Letter"], bool], show: Callable[["Letter"], None]
+    config: Path | None, wanted: Callable[["DeadLetter"], bool], show: Callable[["DeadLetter"], None]
 ) -> int:
     import asyncio
     from contextlib import aclosing
 
+    from worker.kafka.dead_letters import pending_letters
     from worker.settings import load_settings
-    from worker.stream.dead_letters import open_letters
 
     async def show_all() -> int:
         count = 0
-        async with aclosing(open_letters(load_settings(config), wanted)) as batches:
+        async with aclosing(pending_letters(load_settings(config), wanted)) as batches:
             async for letters in batches:
                 count += len(letters)
                 for letter in letters:

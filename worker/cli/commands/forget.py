@@ -27,8 +27,8 @@ def command(post_ids: tuple[str, ...], topic: str | None, wait: float, config: P
     """
     import asyncio
 
+    from worker.kafka.forget import forget
     from worker.settings import load_settings
-    from worker.stream.forget import forget
 
     settings = load_settings(config)
     inputs = [source.topic for source in settings.inputs]

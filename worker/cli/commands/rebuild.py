@@ -24,7 +24,7 @@ def command(config: Path | None, force: bool, keep: bool) -> None:
 
     import asyncio
 
-    from worker.aggregate.rebuild import accept, rebuild
+    from worker.replay.rebuild import accept, rebuild
     from worker.settings import load_settings
 
     settings = load_settings(config)

@@ -14,23 +14,20 @@ def command(as_json: bool, config: Path | None) -> None:
     import asyncio
     import json
 
-    from aiokafka.admin import AIOKafkaAdminClient
-
+    from worker.kafka.admin import open_admin
+    from worker.kafka.reader import open_reader
     from worker.settings import load_settings
-    from worker.stream.clients import connected
-    from worker.stream.progress import read_progress
-    from worker.stream.reading import extent, open_reader
 
     settings = load_settings(config)
 
     async def read_rows() -> list[dict[str, Any]]:
         rows = []
-        async with connected(AIOKafkaAdminClient, settings) as admin, open_reader(settings) as reader:
+        async with open_admin(settings) as admin, open_reader(settings) as reader:
             for source in settings.inputs:
-                held = await extent(reader, source.topic)
-                for partition, progress in (await read_progress(admin, settings.group, held)).items():
-                    place = {"offset": progress.offset, "lag": progress.lag(held[partition])}
-                    rows.append(partition._asdict() | place | vars(progress.tally))
+                held = await reader.topic_bounds(source.topic)
+                for partition, progress in (await admin.progress(settings.group, held)).items():
+                    offsets = {"offset": progress.offset, "lag": progress.lag(held[partition])}
+                    rows.append(partition._asdict() | offsets | vars(progress.tally))
         return rows
 
     rows = asyncio.run(read_rows())

@@ -14,8 +14,8 @@ def command(config: Path | None) -> None:
     settings. An edit of the watchlist takes effect with no restart. SIGTERM or Ctrl-C stops it cleanly.
     """
     from worker.logs import service_log
+    from worker.process import run_worker
     from worker.settings import load_settings
-    from worker.stream.process import run_worker
 
     with service_log():
         run_worker(load_settings(config), config)

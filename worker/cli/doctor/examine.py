@@ -3,13 +3,11 @@
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from aiokafka.admin import AIOKafkaAdminClient
-
 from absa_nn import AbsaError
 from worker.cli.doctor.finding import Finding
 from worker.cpus import limit_threads
+from worker.kafka.admin import open_admin
 from worker.settings import Settings, load_settings
-from worker.stream.clients import connected
 
 
 async def examine(config: Path | None) -> AsyncIterator[Finding]:
@@ -33,7 +31,7 @@ async def examine(config: Path | None) -> AsyncIterator[Finding]:
     pipeline, finding = check_model(settings, threads)
     yield finding
     try:
-        async with connected(AIOKafkaAdminClient, settings) as admin:
+        async with open_admin(settings) as admin:
             brokers = len((await admin.describe_cluster())["brokers"])
             yield Finding("ok", "Kafka", f"{settings.broker} answers; brokers: {brokers}")
             yield await check_groups(settings, admin)

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import orjson
-from aiokafka import ConsumerRecord
 
 from worker.analysis.pipeline import Pipeline
 from worker.cli.doctor.finding import Finding
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.feed import FORMATS, Feed
 from worker.ingest.feeds.post import Post
+from worker.kafka.errors import UNREADABLE
+from worker.kafka.messages import Message
+from worker.kafka.reader import open_reader
 from worker.logs import without_quotation
 from worker.sections import WRAPPERS, InputSettings
 from worker.settings import Settings
-from worker.stream.reading import UNREADABLE, extent, open_reader, read
 
 PARTITIONS, OFFSETS = 4, 25  # the sample: the last offsets of the longest partitions
 MESSAGES_TO_GUESS_FROM = 10
@@ -57,15 +58,15 @@ async def check_input(settings: Settings, source: InputSettings, pipeline: Pipel
     return Finding("ok", subject, f"{tried} read as {source.format}; {counts}")
 
 
-async def sample(settings: Settings, topic: str) -> list[ConsumerRecord]:
+async def sample(settings: Settings, topic: str) -> list[Message]:
     async with open_reader(settings) as reader:
-        held = await extent(reader, topic)
+        held = await reader.topic_bounds(topic)
         longest = sorted(held, key=lambda partition: -len(held[partition]))[:PARTITIONS]
         latest = {partition: held[partition][-OFFSETS:] for partition in longest}
-        return [message async for batch in read(reader, latest) for message in batch]
+        return [message async for batch in reader.read(latest) for message in batch]
 
 
-def better_reading(settings: Settings, source: InputSettings, messages: Sequence[ConsumerRecord]) -> str:
+def better_reading(settings: Settings, source: InputSettings, messages: Sequence[Message]) -> str:
     """A worker never guesses a format. Here a guess costs nothing, since a person decides."""
     few = messages[:: 1 + len(messages) // MESSAGES_TO_GUESS_FROM]
 

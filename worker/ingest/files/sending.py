@@ -12,10 +12,11 @@ from worker.ingest.feeds.post import Deletion, Post, Skip, id_of_row
 from worker.ingest.files.cells import encode_post
 from worker.ingest.files.options import FileOptions
 from worker.ingest.files.reader import BATCH_ROWS, FileReader, Row
+from worker.kafka.messages import FRAMING_BYTES, KeyValue
+from worker.kafka.producer import open_producer
+from worker.kafka.topics import ensure_topics, message_limit
 from worker.sections import FIELDS, InputSettings
 from worker.settings import Settings
-from worker.stream.publish import FRAMING_BYTES, Record, open_producer, publish
-from worker.stream.topics import ensure_topics, message_limit
 
 _REMEMBERED_EDITS = 100_000
 _LABEL_FIELDS = ("gold", "two_point")
@@ -61,7 +62,7 @@ async def _send(
     sent = 0
     async with open_producer(settings) as producer:
         for batch in batches:
-            records: list[Record] = []
+            records: list[KeyValue] = []
             for row in batch:
                 try:
                     messages = maker.messages(row)
@@ -70,7 +71,7 @@ async def _send(
                     records += messages
                 except InvalidMessage as error:
                     report(row.offset, error)
-            await publish(producer, topic, records)
+            await producer.publish(topic, records)
             sent += len(records)
     return sent
 
@@ -98,13 +99,13 @@ class _MessageMaker:
         self._feed = Feed(self._source, settings.limits)
         self._first_ids: OrderedDict[str, str] = OrderedDict()
 
-    def messages(self, row: Row) -> list[Record]:
+    def messages(self, row: Row) -> list[KeyValue]:
         items = self._feed.read(row.value)
         if not self._converts:
             return [(self._key(items[0], row.key), row.value)]
         return [record for index, item in enumerate(items) for record in self._converted(item, row, index)]
 
-    def _converted(self, item: Item, row: Row, index: int) -> Iterator[Record]:
+    def _converted(self, item: Item, row: Row, index: int) -> Iterator[KeyValue]:
         if isinstance(item, Skip):
             return
         if isinstance(item, Deletion):

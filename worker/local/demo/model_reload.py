@@ -8,16 +8,16 @@ from rich.text import Text
 
 from absa_nn import AbsaError
 from training.domains import stored_aspects
-from worker.local.demo.audience import Audience
+from worker.local.demo.monitor import Monitor
 from worker.local.stack.launch import is_ready
 from worker.settings import Settings, read_toml
 
 POLL_SECONDS = 0.5
 
 
-async def follow_model(config: Path, settings: Settings, port: int, audience: Audience) -> None:
+async def follow_model(config: Path, settings: Settings, port: int, monitor: Monitor) -> None:
     """Polls the settings file for ever."""
-    worker = audience.processes[0]
+    worker = monitor.processes[0]
     serving = seen = read_toml(config).get("model")
     while True:
         await asyncio.sleep(POLL_SECONDS)
@@ -33,15 +33,15 @@ async def follow_model(config: Path, settings: Settings, port: int, audience: Au
         try:
             _check_domains(seen, config, settings)
         except (AbsaError, OSError) as error:
-            audience.console.print(Text(f"Keeping the worker as it is: {error}\n", "yellow"))
+            monitor.console.print(Text(f"Keeping the worker as it is: {error}\n", "yellow"))
             continue
         worker.stop()  # with no await until it runs again, so no other task sees it as dead
         worker.start()
         while worker.exit_code is None and not await asyncio.to_thread(is_ready, port):
-            audience.moved_at = time.monotonic()  # starting up does not count as a stall
+            monitor.moved_at = time.monotonic()  # starting up does not count as a stall
             await asyncio.sleep(POLL_SECONDS)
         serving = seen
-        audience.console.print(
+        monitor.console.print(
             Text(f"The worker now runs {seen or 'the bundled model'}\n", "bold"), soft_wrap=True
         )
 

@@ -17,10 +17,11 @@ from absa_nn import AbsaError
 from worker.alerts.message import rfc3339
 from worker.ingest.files.options import FileOptions
 from worker.ingest.files.sending import send_file
+from worker.kafka.topics import ensure_topics
 from worker.local.demo import SAMPLE_WATCHLIST
-from worker.local.demo.audience import Audience, watching
 from worker.local.demo.generator import PostGenerator
 from worker.local.demo.model_reload import follow_model
+from worker.local.demo.monitor import Monitor, watching
 from worker.local.demo.show import (
     SAMPLE_TOPICS,
     send_history,
@@ -36,7 +37,6 @@ from worker.sections import CENTURY_DAYS, InputSettings
 from worker.settings import Settings, load_settings
 from worker.store.generations import Store
 from worker.store.layout import DAY_S, Bucket
-from worker.stream.topics import ensure_topics
 from worker.web.timeline import PRESETS_S
 
 PLAIN_WIDTH = 110
@@ -76,17 +76,17 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
             worker.wait_until(lambda: is_ready(port))
 
         async def show() -> None:
-            async with watching(settings, console, worker) as audience:
+            async with watching(settings, console, worker) as monitor:
                 console.rule("[bold]absa[/]: posts → Kafka → worker → opinions topic → Redis", style="blue")
                 if generator:
                     console.print(
                         "These posts are made up, and so are their brands. The opinions are the model's.\n"
                     )
-                    await audience.pass_over(history, "Analysing a year of made-up history")
-                    await show_samples_and_alert(settings, audience, generator)
+                    await monitor.skip_backlog(history, "Analysing a year of made-up history")
+                    await show_samples_and_alert(settings, monitor, generator)
                 else:
-                    await audience.watch(lambda: False)
-                if left_out := bad_rows + audience.tally.dead_letters:
+                    await monitor.watch(lambda: False)
+                if left_out := bad_rows + monitor.tally.dead_letters:
                     notice = f"bad rows, left out: {left_out:,}; `absa analyze FILE` explains each"
                     if not dashboard:
                         raise AbsaError(notice)
@@ -94,12 +94,12 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
                 if dashboard:
                     server, address = dashboard
                     if generator:
-                        posts = show_live_posts(settings, audience, generator)
+                        posts = show_live_posts(settings, monitor, generator)
                     else:
                         address += await range_fragment(settings)
-                        posts = show_later_posts(audience)
-                    announce_dashboard(audience, server, address, path)
-                    await asyncio.gather(posts, follow_model(path, settings, port, audience))
+                        posts = show_later_posts(monitor)
+                    announce_dashboard(monitor, server, address, path)
+                    await asyncio.gather(posts, follow_model(path, settings, port, monitor))
 
         asyncio.run(show())
     console.print("To end in the dashboard: [bold]absa demo --keep")
@@ -119,10 +119,10 @@ async def range_fragment(settings: Settings) -> str:
     return f"#/overview?start={rfc3339(start)}&end={rfc3339(end)}"
 
 
-def announce_dashboard(audience: Audience, server: Process, address: str, config: Path) -> None:
-    audience.processes.append(server)
-    audience.footer = f"The dashboard is at {address}   (Ctrl-C ends the demo)"
-    audience.console.print(
+def announce_dashboard(monitor: Monitor, server: Process, address: str, config: Path) -> None:
+    monitor.processes.append(server)
+    monitor.footer = f"The dashboard is at {address}   (Ctrl-C ends the demo)"
+    monitor.console.print(
         "The services stay up until Ctrl-C. In another terminal:\n"
         f"  absa send FILE --topic reviews --config {config}\n"
         f"  absa replay --since 7d --report report.html --config {config}\n"

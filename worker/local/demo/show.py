@@ -5,14 +5,12 @@ import random
 import time
 from collections.abc import Awaitable, Callable
 
-from aiokafka import AIOKafkaProducer
-
+from worker.kafka.producer import Producer, open_producer
 from worker.local.demo import SAMPLE_POSTS
-from worker.local.demo.audience import Audience
 from worker.local.demo.generator import PostGenerator
+from worker.local.demo.monitor import Monitor
 from worker.local.stack.backlog import wait_for
 from worker.settings import Settings
-from worker.stream.publish import open_producer, publish
 
 SAMPLE_TOPICS = ("reviews", "tweets")  # in the order of SAMPLE_POSTS
 STORY_TOPIC = "tweets"
@@ -26,54 +24,54 @@ async def send_history(settings: Settings, generator: PostGenerator) -> int:
         return await tell(producer, list(generator.history(time.time())))
 
 
-async def tell(producer: AIOKafkaProducer, posts: list[bytes]) -> int:
-    await publish(producer, STORY_TOPIC, [(None, post) for post in posts])
+async def tell(producer: Producer, posts: list[bytes]) -> int:
+    await producer.publish(STORY_TOPIC, [(None, post) for post in posts])
     return len(posts)
 
 
-async def show_samples_and_alert(settings: Settings, audience: Audience, generator: PostGenerator) -> None:
-    pause = SECONDS_A_SAMPLE if audience.console.is_terminal else 0
+async def show_samples_and_alert(settings: Settings, monitor: Monitor, generator: PostGenerator) -> None:
+    pause = SECONDS_A_SAMPLE if monitor.console.is_terminal else 0
 
-    async def send(producer: AIOKafkaProducer) -> None:
+    async def send(producer: Producer) -> None:
         """A review, then a tweet, and so on. Then the crisis, which the worker must notice by itself."""
         for posts in zip(*(path.read_bytes().splitlines() for path in SAMPLE_POSTS), strict=True):
             for topic, post in zip(SAMPLE_TOPICS, posts, strict=True):
-                await publish(producer, topic, [(None, post)])
+                await producer.publish(topic, [(None, post)])
                 await asyncio.sleep(pause)
         await tell(producer, generator.crisis(time.time()))
         try:
-            await asyncio.wait_for(wait_for(audience.has_alerts), ALERT_SECONDS)
+            await asyncio.wait_for(wait_for(monitor.has_alerts), ALERT_SECONDS)
         except TimeoutError:
-            audience.console.print("This model found too few complaints for an alert.\n")
+            monitor.console.print("This model found too few complaints for an alert.\n")
 
-    await watch_while(send, settings, audience)
+    await watch_while(send, settings, monitor)
 
 
-async def show_live_posts(settings: Settings, audience: Audience, generator: PostGenerator) -> None:
+async def show_live_posts(settings: Settings, monitor: Monitor, generator: PostGenerator) -> None:
     """Without end."""
 
-    async def send(producer: AIOKafkaProducer) -> None:
+    async def send(producer: Producer) -> None:
         while True:
             await asyncio.sleep(SECONDS_A_LIVE_POST * random.uniform(0.3, 1.7))
             await tell(producer, [generator.live(time.time())])
 
-    await watch_while(send, settings, audience)
+    await watch_while(send, settings, monitor)
 
 
 async def watch_while(
-    send: Callable[[AIOKafkaProducer], Awaitable[None]], settings: Settings, audience: Audience
+    send: Callable[[Producer], Awaitable[None]], settings: Settings, monitor: Monitor
 ) -> None:
     async with open_producer(settings) as producer:
         sending = asyncio.ensure_future(send(producer))
         try:
-            await audience.watch(lambda: not sending.done())
+            await monitor.watch(lambda: not sending.done())
             await sending
         finally:
             sending.cancel()
 
 
-async def show_later_posts(audience: Audience) -> None:
+async def show_later_posts(monitor: Monitor) -> None:
     """Without end."""
     while True:
-        await wait_for(audience.has_news, *audience.processes)
-        await audience.watch(lambda: False)
+        await wait_for(monitor.has_news, *monitor.processes)
+        await monitor.watch(lambda: False)

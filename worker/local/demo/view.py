@@ -9,9 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from worker.alerts.message import excerpt, headline
+from worker.kafka.progress import Tally
 from worker.store.reader import Counts, EntityCounts
 from worker.store.table import UNPRINTABLE, plain
-from worker.stream.progress import Tally
 
 COLOURS = {"positive": "green", "neutral": "bright_black", "negative": "red"}
 MARKS = {"positive": "▲", "neutral": "●", "negative": "▼"}

@@ -1,0 +1,63 @@
+"""The real worker, with faults to order and a model that needs no torch: launcher.py CONFIG [STEP SIGNAL].
+
+After that step of its first commit, the worker sends itself that signal.
+The model raises on a text with BOOM, hangs on one with HANG, and raises on all while CONFIG.broken exists.
+"""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import absa_nn
+from absa_nn.columns import Findings
+from worker.cli import main
+from worker.kafka.transactions import Transactions
+
+
+class FaultyAnalyzer:
+    name, device, domains = "faulty@0", "cpu", ("general",)
+    broken = staticmethod(lambda: False)
+
+    @classmethod
+    def load(cls, folder, device):
+        return cls()
+
+    def check_domain(self, domain):
+        assert domain in self.domains
+
+    def tabulate(self, texts, domain, subjects, mentions, keywords):
+        if self.broken() or any("BOOM" in text for text in texts):
+            raise RuntimeError(f"cannot cope with {texts}")
+        if "HANG" in texts:
+            threading.Event().wait()
+        results = [
+            absa_nn.Result(
+                "neutral", dict.fromkeys(filter(None, [subject, *(m.name for m in found)]), "neutral"), []
+            )
+            for subject, found in zip(subjects, mentions.by_text(len(texts)), strict=True)
+        ]
+        return Findings.of(results)
+
+
+def signal_after(step, number):
+    original = getattr(Transactions, step)
+    pending = [number]
+
+    async def wrapped(*arguments):
+        await original(*arguments)
+        if pending:
+            print("signalling", flush=True)
+            os.kill(os.getpid(), pending.pop())
+
+    setattr(Transactions, step, wrapped)
+
+
+if __name__ == "__main__":
+    config = Path(sys.argv[1])
+    FaultyAnalyzer.broken = config.with_suffix(".broken").exists
+    absa_nn.Analyzer = FaultyAnalyzer
+    if sys.argv[2:]:
+        signal_after(sys.argv[2], signal.Signals[sys.argv[3]])
+    main(["worker", "--config", str(config)])

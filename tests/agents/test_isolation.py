@@ -1,0 +1,65 @@
+import json
+
+import pytest
+from aiokafka import ConsumerRecord, TopicPartition
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.agents.launcher import FaultyAnalyzer
+from tests.agents.site import post
+from worker.agents.analyse import InputConsumer
+from worker.analysis.isolation import MAX_FAULTS_IN_A_ROW
+from worker.analysis.pipeline import Pipeline
+from worker.kafka.queue import Pause
+from worker.settings import Settings
+
+PARTITION = TopicPartition("reviews", 0)
+
+
+def new_agent():
+    agent = InputConsumer(Settings())
+    agent.pipeline = Pipeline(Settings(), FaultyAnalyzer())
+    return agent
+
+
+def analyse(agent, texts):
+    values = [b"junk" if text == "junk" else post(offset, text) for offset, text in enumerate(texts)]
+    messages = [
+        ConsumerRecord(*PARTITION, n, 0, 0, None, value, None, 0, 0, ()) for n, value in enumerate(values)
+    ]
+    return agent.process(PARTITION, messages)
+
+
+def offsets(records):
+    return [json.loads(value)["origin"]["offset"] for _, value in records]
+
+
+@given(
+    st.lists(st.sampled_from(["fine", "junk", "BOOM"]), max_size=40).filter(
+        lambda texts: texts.count("BOOM") < MAX_FAULTS_IN_A_ROW
+    )
+)
+def test_each_message_has_one_outcome_in_order_wherever_the_bad_ones_stand(texts):
+    output = analyse(new_agent(), texts)
+    assert offsets(output.records) == [offset for offset, text in enumerate(texts) if text == "fine"]
+    assert offsets(output.dead_letters) == [offset for offset, text in enumerate(texts) if text != "fine"]
+
+
+def test_a_run_of_posts_that_raise_is_taken_for_a_fault_of_ours():
+    with pytest.raises(Pause, match="keeps failing"):
+        analyse(new_agent(), ["fine"] + ["BOOM"] * MAX_FAULTS_IN_A_ROW)
+
+
+def test_a_trickle_of_refusals_pauses_in_the_end_and_a_readable_post_ends_that():
+    agent = new_agent()
+    for _ in range(99):
+        analyse(agent, ["junk"])
+    with pytest.raises(Pause, match="100 of its last 100"):
+        analyse(agent, ["junk"])
+    assert analyse(agent, ["junk", "fine"]).tally.published == 1
+
+
+def test_a_burst_of_junk_in_a_sound_input_does_not_pause_it():
+    agent = new_agent()
+    analyse(agent, ["fine"] * 100)
+    assert analyse(agent, ["junk"] * 500).tally.dead_letters == 500

@@ -1,0 +1,122 @@
+"""Tells a bad message, which is refused alone, from a fault of ours or of the settings."""
+
+import logging
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from worker.analysis.pipeline import Message, Outcome, Pipeline
+from worker.logs import describe, without_quotation
+from worker.sections import InputSettings
+
+log = logging.getLogger(__name__)
+
+MAX_FAULTS_IN_A_ROW = 10
+MIN_SAMPLE, MAX_SAMPLE = 100, 1000  # messages
+NEARLY_ALL = 0.95
+
+
+class AnalysisFailed(Exception):
+    """No one message is to blame, so nothing of the batch may be committed."""
+
+
+@dataclass
+class PlainPost:
+    offset: int
+    timestamp: int | None
+    key: bytes | None = None
+    value: bytes | None = b'{"id": "1", "text": "Great food, rude staff."}'
+
+
+def process_isolated(
+    pipeline: Pipeline, source: InputSettings, partition: int, messages: Sequence[Message], max_bytes: int
+) -> Outcome:
+    """As `Pipeline.process`, but it refuses a message that makes it raise, or whose record is too large."""
+    try:
+        outcome = pipeline.process(source, partition, messages)
+    except Exception:
+        outcome = bisect(pipeline, source, partition, messages)
+    sizes = {
+        index: len(key) + len(value)
+        for index, key, value in outcome.records
+        if value and len(key) + len(value) > max_bytes
+    }
+    if sizes:
+        outcome.records = [record for record in outcome.records if record[0] not in sizes]
+        outcome.refused += [
+            (index, f"its record would be {size} bytes, and the broker takes {max_bytes}")
+            for index, size in sizes.items()
+        ]
+        outcome.refused.sort()
+    return outcome
+
+
+def bisect(pipeline: Pipeline, source: InputSettings, partition: int, messages: Sequence[Message]) -> Outcome:
+    """Halve a batch that raised until the messages to blame stand alone, and refuse only those."""
+    whole = Outcome()
+    faults_in_a_row = 0
+    slices = [(0, len(messages))]  # the whole again first, in case the fault has passed
+    while slices:
+        start, end = slices.pop()
+        try:
+            part = pipeline.process(source, partition, messages[start:end])
+        except Exception as fault:
+            if end - start > 1:
+                middle = (start + end) // 2
+                slices += [(middle, end), (start, middle)]
+                continue
+            faults_in_a_row += 1
+            if faults_in_a_row >= MAX_FAULTS_IN_A_ROW:
+                raise AnalysisFailed(f"the analysis keeps failing, with {describe(fault)}") from fault
+            check_blame(pipeline, source, partition, messages[start])
+            reason = f"the analysis failed on this message, with {describe(fault)}"
+            log.error("%s/%d/%d: %s", source.topic, partition, messages[start].offset, reason)
+            whole.refused.append((start, reason))
+        else:
+            faults_in_a_row = 0
+            whole.records += [(start + index, key, value) for index, key, value in part.records]
+            whole.refused += [(start + index, reason) for index, reason in part.refused]
+            whole.skipped += part.skipped
+            whole.analysed += part.analysed
+            whole.without_opinion += part.without_opinion
+    return whole
+
+
+def check_blame(pipeline: Pipeline, source: InputSettings, partition: int, message: Message) -> None:
+    """Raise unless a plain post goes through and this message, right after it, still fails."""
+    plain = PlainPost(message.offset, message.timestamp)
+    try:
+        pipeline.process(InputSettings(topic=source.topic, domain=source.domain), 0, [plain])
+    except Exception as fault:
+        cause = f"the analysis fails on any post, with {describe(fault)}: {str(fault)[:200]!r}"
+        raise AnalysisFailed(cause) from fault
+    try:
+        pipeline.process(source, partition, [message])
+    except Exception:
+        return
+    raise AnalysisFailed("the analysis fails now and then, on a message that it can take")
+
+
+class RefusalRate:
+    """How many of a partition's latest messages were refused."""
+
+    def __init__(self) -> None:
+        self._batches: deque[tuple[int, int]] = deque()
+        self._messages = self._refused = 0
+
+    def check(self, messages: int, outcome: Outcome) -> None:
+        """Count a batch in, or raise if it shows that the input as a whole is being misread."""
+        refused = len(outcome.refused)
+        total, bad = self._messages + messages, self._refused + refused
+        if total >= MIN_SAMPLE and bad >= NEARLY_ALL * total and refused >= NEARLY_ALL * messages:
+            # With the wrong `fields`, any quoted value may be a text.
+            reason = without_quotation(outcome.refused[-1][1])[:200]
+            raise AnalysisFailed(
+                f"{bad} of its last {total} messages are refused, so check its format: {reason!r}"
+            )
+        self._batches.append((messages, refused))
+        self._messages, self._refused = total, bad
+        while self._messages - self._batches[0][0] >= MAX_SAMPLE:
+            messages, refused = self._batches.popleft()
+            self._messages -= messages
+            self._refused -= refused

@@ -1,0 +1,51 @@
+"""The worker, as a Faust app."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+from pathlib import Path
+
+from worker.agents.aggregate import AggregateConsumer
+from worker.agents.alerts import Alerter
+from worker.agents.analyse import InputConsumer
+from worker.agents.reload import RELOAD_EVERY_S, WatchlistReloader
+from worker.agents.runtime import BatchApp
+from worker.kafka.clients import check_broker
+from worker.kafka.topics import ensure_topics
+from worker.memory import keep_freed_memory
+from worker.probes import REPORT_EVERY_S, Probes
+from worker.settings import Settings
+from worker.store.generations import Store
+
+log = logging.getLogger(__name__)
+
+
+async def run_app(settings: Settings, config: Path | None, stop: asyncio.Event) -> None:
+    """Work until `stop` is set. What is wrong at the start, or cannot pass by itself, is an AbsaError."""
+    async with contextlib.AsyncExitStack() as on_exit:
+        store = await on_exit.enter_async_context(contextlib.aclosing(Store(settings)))
+        inputs, opinions = InputConsumer(settings), AggregateConsumer(settings, store)
+        probes = Probes(settings.worker, inputs, opinions, stop)
+
+        app = BatchApp()
+        app.batch_agent(inputs, inputs.analyse)  # the inputs ─▶ the opinions topic, and dead letters
+        app.batch_agent(opinions, opinions.aggregate)  # the opinions topic ─▶ counts in Redis
+        if settings.alerts.enabled:  # the counts ─▶ alerts
+            alerter = await on_exit.enter_async_context(contextlib.aclosing(Alerter(settings, store)))
+            app.timer(settings.alerts.check_every_s)(alerter.tick)
+        if config:
+            app.timer(RELOAD_EVERY_S)(WatchlistReloader(config, settings, inputs.use_watchlist).tick)
+        app.timer(REPORT_EVERY_S)(probes.report)
+
+        await on_exit.enter_async_context(probes.serving())
+        await check_broker(settings)  # before the model, which takes seconds
+        await inputs.load_model()
+        await ensure_topics(settings)
+        await opinions.check_redis()
+        gc.collect()
+        gc.freeze()  # spares the collector a walk through torch, again and again
+        keep_freed_memory()  # only now, or what loading the model has freed would stay too
+        probes.has_started = True
+        await app.run(stop)
+    log.info("Stopped, after %s", inputs.tally)

@@ -1,0 +1,204 @@
+"""The one consumer loop: poll, process, commit. Every agent is fed by a subclass of BatchConsumer.
+
+    poll ─▶ the sink's queue ─▶ Faust channel ─▶ the agent, under `processing` ─▶ commit to the sink
+
+The three steps overlap. A sink stores results and offsets together, so after any failure it is enough to
+drop what is not committed, open the sink again, and go on from the offsets that it gives.
+"""
+
+import asyncio
+import contextlib
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import Generic
+
+from prometheus_client import Gauge
+
+from worker.kafka.admin import Admin
+from worker.kafka.errors import KAFKA_FAULTS, Unreachable
+from worker.kafka.fetcher import Fetcher
+from worker.kafka.group import FETCH_BYTES, LAST_RETRY_S, Backoff, Session, open_session
+from worker.kafka.messages import TopicPartition
+from worker.kafka.queue import Batch, BatchQueue, Fault, Pause, Result, Retry, Sink
+from worker.kafka.reader import TopicReader
+from worker.kafka.status import ConsumerStatus
+from worker.logs import describe
+from worker.settings import Settings
+
+MAX_UNCOMMITTED_BYTES = 4 * FETCH_BYTES
+HANDOVER_S = 3  # to commit what is started; within the group's patience, and SIGTERM's
+RETRY_PAUSED_S = 5
+WATCH_S = 3
+
+
+class BatchConsumer(ABC, Generic[Result]):
+    group: str
+    topics: Collection[str]
+    batch_size: int  # messages of one partition
+    batch_wait_s: float  # how long a batch that is not full waits for more
+    lag_gauge: Gauge
+    reports_offsets = False  # copy the sinks' offsets to the group, for tools that show lag
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.status = ConsumerStatus()
+        self._queues: dict[TopicPartition, BatchQueue[Result]] = {}
+        self._committers: dict[Sink[Result], asyncio.Task[None]] = {}
+        self._room_made = asyncio.Event()
+
+    # What a subclass decides.
+
+    @abstractmethod
+    async def prepare(self, admin: Admin) -> None:
+        """Make sure that the topics exist. To subscribe could create them, with the wrong settings."""
+
+    @abstractmethod
+    def sinks(self, session: Session, assigned: Collection[TopicPartition]) -> Sequence[Sink[Result]]:
+        """For a new assignment. Each partition belongs to one of them."""
+
+    @abstractmethod
+    async def on_outage(self, error: Exception, delay_s: float) -> None:
+        """We are out of the group, and will try again after that delay."""
+
+    def advice(self, fault: Fault) -> str:
+        """What an operator can do about a paused partition."""
+        return ""
+
+    # The loop.
+
+    async def run(self, put: Callable[[Batch[Result]], Awaitable[None]], stop: asyncio.Event) -> None:
+        """Stay in the group until `stop`, through outages. What cannot pass by itself is raised."""
+        backoff = Backoff()
+        while not stop.is_set():
+            began = time.monotonic()
+            try:
+                async with open_session(self.settings, self.group) as session:
+                    await self.prepare(session.admin)
+                    session.subscribe(self.topics, partial(self._on_assigned, session), self._on_revoked)
+                    lag = self.status.measure_lag(session.reader, self.lag_gauge)
+                    await session.run(stop, self._poll(session.reader, put), self._watch(session), lag)
+            except (Unreachable, OSError) as error:
+                if self.status.joined_at > began and time.monotonic() - began > LAST_RETRY_S:
+                    backoff.reset()
+                self.status.beat()  # waiting out an outage is not being stuck: a restart would not help
+                await self.on_outage(error, delay := backoff.next_delay())
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(stop.wait(), delay)
+
+    async def _poll(self, reader: TopicReader, put: Callable[[Batch[Result]], Awaitable[None]]) -> None:
+        """1. Hand new batches to the agent, unless too much waits for its commit."""
+        fetcher = Fetcher(reader, self._queues, self.batch_size)
+        while True:
+            self.status.beat()
+            while self._uncommitted_bytes() > MAX_UNCOMMITTED_BYTES:
+                self._room_made.clear()
+                await self._room_made.wait()
+            batches, messages = await fetcher.fetch()
+            next_poll = time.monotonic() + self.batch_wait_s
+            for batch in batches:
+                await put(batch)
+            if messages < self.batch_size:
+                # Let the next batch fill. This way round, a message that comes after a lull does not wait.
+                await asyncio.sleep(next_poll - time.monotonic())
+
+    @contextlib.contextmanager
+    def processing(self, batch: Batch[Result]) -> Iterator[None]:
+        """2. Around the agent's work on a batch that is not cancelled. If it raises, the partition pauses."""
+        queue, batch.started = self._queues[batch.partition], True
+        try:
+            with self.status.busy():
+                yield
+        except Pause as pause:
+            queue.fail(batch, str(pause))
+        except Exception as fault:
+            queue.fail(batch, f"its batch failed, with {describe(fault)}")
+        else:
+            queue.finish(batch)
+
+    async def _commit(self, reader: TopicReader, sink: Sink[Result]) -> None:
+        """3. Commit a sink's finished batches, in order, for as long as its partitions are ours.
+
+        Any other failure ends the session. Above all when fenced: to open the sink again without rejoining
+        the group would fence the rightful owner.
+        """
+        backoff = Backoff()
+        while self.status.assigned is not None:
+            delay = 0.0
+            try:
+                async with self._open_queue(reader, sink) as queue:
+                    while (batches := await queue.next_commit()) is not None:
+                        with self.status.busy():
+                            await sink.commit(batches)
+                        queue.committed(batches)
+                        self.status.advance({batch.partition: batch.next_offset for batch in batches})
+                        self._room_made.set()
+                        backoff.reset()
+                        await asyncio.sleep(sink.commit_interval_s)
+                if fault := queue.fault:
+                    self.status.pause(fault.partition, fault.cause, self.advice(fault))
+                    delay = RETRY_PAUSED_S
+            except Retry:
+                delay = backoff.next_delay()
+            if self.status.assigned is not None:
+                await asyncio.sleep(delay)
+
+    @contextlib.asynccontextmanager
+    async def _open_queue(self, reader: TopicReader, sink: Sink[Result]) -> AsyncIterator[BatchQueue[Result]]:
+        try:
+            offsets = await sink.open()
+            # No await comes between the seeks and the new queue, so it gets no message fetched before.
+            queue = BatchQueue(sink, offsets)
+            for partition, offset in offsets.items():
+                reader.seek(partition, offset)
+                self._queues[partition] = queue
+            reader.resume(*offsets)
+            self.status.advance(offsets)
+            try:
+                yield queue
+            except Pause as pause:
+                partition = queue.batches[0].partition
+                queue.pause(Fault(partition, str(pause), queue.fetched_to[partition]))
+            finally:
+                queue.close()
+                for partition in offsets:
+                    del self._queues[partition]
+                self._room_made.set()
+                reader.pause(*offsets)
+        finally:
+            await sink.close()
+
+    def _uncommitted_bytes(self) -> int:
+        return sum(batch.size for queue in set(self._queues.values()) for batch in queue.batches)
+
+    # The group.
+
+    def _on_assigned(self, session: Session, assigned: Collection[TopicPartition]) -> None:
+        self.status.join(assigned)
+        sinks = self.sinks(session, assigned)
+        self._committers = {sink: session.spawn(self._commit(session.reader, sink)) for sink in sinks}
+
+    async def _on_revoked(self) -> None:
+        """Commit what the agent has started, if that takes no longer than HANDOVER_S."""
+        self.status.assigned, committers = None, self._committers
+        for sink, committer in committers.items():
+            if queue := self._queues.get(sink.partitions[0]):
+                queue.close()
+            else:
+                committer.cancel()
+        if committers:
+            _, late = await asyncio.wait(committers.values(), timeout=HANDOVER_S)
+            for committer in late:
+                committer.cancel()
+            await asyncio.wait(committers.values())
+
+    async def _watch(self, session: Session) -> None:
+        while True:
+            await asyncio.sleep(WATCH_S)
+            if not self._queues:
+                self.status.beat()  # the poll waits for the group
+            await session.check_broker()
+            if self.reports_offsets and self.status.offsets:
+                with contextlib.suppress(*KAFKA_FAULTS):
+                    await asyncio.wait_for(session.reader.commit(self.status.offsets), WATCH_S)

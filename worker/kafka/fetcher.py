@@ -1,0 +1,88 @@
+"""Cuts what a consumer fetches into batches, and puts them in their partitions' queues."""
+
+import logging
+import time
+from collections.abc import Mapping
+from typing import Generic
+
+from worker.kafka.errors import UNREADABLE, OffsetOutOfRangeError
+from worker.kafka.group import FETCH_WAIT_MS
+from worker.kafka.messages import Message, TopicPartition
+from worker.kafka.queue import Batch, BatchQueue, Fault, Result
+from worker.kafka.reader import TopicReader
+
+log = logging.getLogger(__name__)
+
+MAX_FETCHED = 30_000  # messages at once, since a fetch that is small on the wire may be well compressed
+IDLE_S = 1
+
+
+class Fetcher(Generic[Result]):
+    def __init__(
+        self, reader: TopicReader, queues: Mapping[TopicPartition, BatchQueue[Result]], batch_size: int
+    ) -> None:
+        self._reader = reader
+        self._queues = queues
+        self._batch_size = batch_size
+        self._suspects: list[TopicPartition] = []  # one of them holds something unreadable
+        self._idle_checked_at = 0.0
+
+    async def fetch(self) -> tuple[list[Batch[Result]], int]:
+        """The new batches, and how many messages came. Some may have joined earlier batches."""
+        fetched, size = await self._get_messages(), self._batch_size
+        if time.monotonic() - self._idle_checked_at >= IDLE_S:
+            # Markers and aborted messages alone move the position too, and would pass for lag.
+            self._idle_checked_at = time.monotonic()
+            fetched = {partition: [] for partition in self._queues} | fetched
+        batches = []
+        for partition, messages in fetched.items():
+            if queue := self._open_queue(partition):
+                position = await self._reader.position(partition)
+                while len(messages) > size:
+                    part, messages = messages[:size], messages[size:]
+                    batches.append(queue.add(partition, part, part[-1].offset + 1, size))
+                if position > queue.fetched_to[partition]:
+                    batches.append(queue.add(partition, messages, position, size))
+        return list(filter(None, batches)), sum(map(len, fetched.values()))
+
+    def _open_queue(self, partition: TopicPartition) -> BatchQueue[Result] | None:
+        queue = self._queues.get(partition)
+        return queue if queue and queue.is_open else None
+
+    async def _get_messages(self) -> dict[TopicPartition, list[Message]]:
+        alone = [self._suspects.pop()] if self._suspects else []
+        wait_ms = 2 * FETCH_WAIT_MS if alone else IDLE_S * 1000
+        fetched = {}
+        try:
+            fetched = await self._reader.getmany(*alone, timeout_ms=wait_ms, max_records=MAX_FETCHED)
+        except OffsetOutOfRangeError as error:
+            await self._on_lost_offset(*error.args[0].popitem())
+        except UNREADABLE as error:
+            # aiokafka names no partition, and has dropped all that it had read in this call.
+            for partition in alone or list(self._queues):
+                if queue := self._open_queue(partition):
+                    self._reader.seek(partition, queue.fetched_to[partition])
+                    end = self._reader.last_stable_offset(partition) or 0
+                    if alone:
+                        cause = f"the Kafka client cannot read it ({type(error).__name__})"
+                        queue.pause(Fault(partition, cause, end))
+                    elif end > queue.fetched_to[partition]:
+                        self._suspects.append(partition)
+        return fetched
+
+    async def _on_lost_offset(self, partition: TopicPartition, offset: int) -> None:
+        queue = self._open_queue(partition)
+        if queue and not queue.sink.skips_lost_offsets:
+            return queue.close()
+        first = (await self._reader.beginning_offsets([partition]))[partition]
+        if queue and queue.is_open:
+            log.error(
+                "%s/%d no longer has offset %d: retention removed unread messages, or the topic was made "
+                "anew. Going on from its first offset, %d.",
+                *partition,
+                offset,
+                first,
+            )
+            self._reader.seek(partition, first)
+            queue.fetched_to[partition] = first
+        return None

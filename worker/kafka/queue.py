@@ -1,0 +1,149 @@
+"""The batches between their fetch and their commit, and the sink that they are committed to."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Generic, NamedTuple, TypeVar
+
+from worker.kafka.messages import Message, TopicPartition
+
+Result = TypeVar("Result")  # what an agent makes of a batch
+
+MESSAGE_OVERHEAD_BYTES = 500  # Python's objects around a message, and its result
+MAX_MERGED_BYTES = 2_000_000  # keeps the work on one batch short, however long its texts
+BACKLOG_BYTES = 1_000_000  # a batch grows to this only while the worker is behind
+COMMIT_BYTES = 6_000_000
+
+
+@dataclass(eq=False, repr=False)  # Faust would log a batch's text
+class Batch(Generic[Result]):
+    """Consecutive messages of one partition. The agent sets `result`."""
+
+    partition: TopicPartition
+    messages: list[Message]
+    next_offset: int
+    size: int  # roughly, in bytes
+    started: bool = False
+    finished: bool = False
+    cancelled: bool = False  # its messages will be fetched again
+    result: Result = field(init=False)
+
+
+class Pause(Exception):
+    """Raised by an agent or a sink: these messages cannot be processed for now. Its text says why."""
+
+
+class Retry(Exception):
+    """Raised by a sink: drop all that is not committed, and open it again after a back-off."""
+
+
+class Sink(ABC, Generic[Result]):
+    """Stores the results of some partitions together with their offsets, atomically."""
+
+    partitions: Sequence[TopicPartition]
+    commit_interval_s: float = 0  # the least time between two commits
+    idle_commit_s: float | None = None  # after this long with no batch, it gets an empty commit
+    skips_lost_offsets = False  # if the next offset is gone: go on from the first one, or open again
+
+    @abstractmethod
+    async def open(self) -> dict[TopicPartition, int]:
+        """Take the partitions over from their last owner, and return the offsets to go on from."""
+
+    @abstractmethod
+    async def commit(self, batches: Sequence[Batch[Result]]) -> None: ...
+
+    async def close(self) -> None:
+        """Called after each `open`, even one that failed."""
+
+
+class Fault(NamedTuple):
+    partition: TopicPartition
+    cause: str
+    until: int  # the offset after the messages in question
+
+
+class BatchQueue(Generic[Result]):
+    """A sink's batches. Only its head is committed, so no offset can pass a batch that was not processed."""
+
+    def __init__(self, sink: Sink[Result], offsets: dict[TopicPartition, int]) -> None:
+        self.sink = sink
+        self.fetched_to = dict(offsets)
+        self.batches: deque[Batch[Result]] = deque()
+        self.is_open = True
+        self.fault: Fault | None = None
+        self._changed = asyncio.Event()
+
+    def add(
+        self, partition: TopicPartition, messages: list[Message], next_offset: int, batch_size: int
+    ) -> Batch[Result] | None:
+        """Return a new batch for the agent, or None if the messages fit in one that still waits for it.
+
+        So a busy agent gets fuller batches, in place of a long queue of small ones.
+        """
+        size = sum([each.serialized_key_size + each.serialized_value_size for each in messages])
+        size += MESSAGE_OVERHEAD_BYTES * len(messages)
+        self.fetched_to[partition] = next_offset
+        last = self.batches[-1] if self.batches else None
+        if (
+            last
+            and last.partition == partition
+            and not last.started
+            and len(last.messages) + len(messages) <= batch_size
+            and last.size + size <= MAX_MERGED_BYTES
+        ):
+            last.messages += messages
+            last.next_offset = next_offset
+            last.size += size
+            return None
+        self.batches.append(Batch(partition, messages, next_offset, size))
+        return self.batches[-1]
+
+    def finish(self, batch: Batch[Result]) -> None:
+        batch.finished, batch.messages = True, []
+        self._changed.set()
+
+    def fail(self, batch: Batch[Result], cause: str) -> None:
+        batch.started = False
+        self.pause(Fault(batch.partition, cause, batch.next_offset))
+
+    def pause(self, fault: Fault) -> None:
+        self.fault = fault
+        self.close()
+
+    def close(self) -> None:
+        """Take no more. What the agent has started is still committed; the rest will be fetched again."""
+        self.is_open = False
+        while self.batches and not self.batches[-1].started:
+            self.batches.pop().cancelled = True
+        self._changed.set()
+
+    async def next_commit(self) -> list[Batch[Result]] | None:
+        """Wait for finished batches at the head, and give them all, so that slow commits are few.
+
+        They stay in the queue until `committed`. None means that it is closed and empty.
+        """
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.sink.idle_commit_s):
+                while not (due := self._due()):
+                    if not (self.is_open or self.batches):
+                        return None
+                    self._changed.clear()
+                    await self._changed.wait()
+                return due
+        return []
+
+    def committed(self, batches: Sequence[Batch[Result]]) -> None:
+        for _ in batches:
+            self.batches.popleft()
+
+    def _due(self) -> list[Batch[Result]]:
+        """In a backlog the next batch is worth a wait, to share a commit."""
+        ready = list(takewhile(lambda batch: batch.finished, self.batches))
+        in_backlog = len(ready) < len(self.batches) and self.batches[len(ready)].size > BACKLOG_BYTES
+        if self.is_open and in_backlog and sum(batch.size for batch in ready) < COMMIT_BYTES:
+            return []
+        return ready
