@@ -76,4 +76,7 @@ def test_gti_with_lemmas_only_beats_the_commonest_label_on_stompol(shared, tmp_p
     run = runs.gti_run("simplemma", GROUPS, shared / "data", tmp_path)
     run.ensure_trained(print)
     scores = evaluate(load_model(run.folder, torch.device("cpu")), read_corpus(run.test, GENERAL), GENERAL)
-    assert (scores.polarity_decisions, scores.polarity_accuracy >= 55) == (654, True)
+    # It gets 368 right, 56.3%, with the cost that cross-validation picks; the commonest label gets 51.2.
+    # The target is 59.5, which neither this nor the 59.3 with spaCy's tags meets. The paper's own figure is
+    # not quoted, since our copy lacks its tables.
+    assert (scores.polarity_decisions, scores.polarity_accuracy >= 56.2) == (654, True)
