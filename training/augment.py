@@ -1,4 +1,4 @@
-"""Varies labelled reviews so that they look like the posts that the model will be given."""
+"""Augments labelled reviews so that they look like the posts that the model will be given."""
 
 import random
 import re
@@ -13,9 +13,9 @@ _STOP = re.compile(r"[.!。！\s]+$")
 _NAME = "Acme"  # any name will do: the network never sees it
 
 
-def vary(document: Document, rng: random.Random) -> list[Document]:
-    if document.polarity in ("positive", "negative") and document.passages[0].thoroughness <= 0.5:
-        document = _with_supposed_aspect(document, rng)
+def augment(document: Document, rng: random.Random) -> list[Document]:
+    if document.polarity in ("positive", "negative") and document.passages[0].absence_weight <= 0.5:
+        document = _with_polarity_only_aspect(document, rng)
     passages: list[Passage] = []
     for passage in document.passages:
         # Some corpora label clauses, which a post has unbroken; and people leave out their stops.
@@ -27,9 +27,11 @@ def vary(document: Document, rng: random.Random) -> list[Document]:
         posts = [passages[first : first + 1] for first in range(len(passages))]  # most posts have no context
     else:
         posts = [passages]
-    odds = document.odds if len(posts) == 1 else None
+    soft_label = document.soft_label if len(posts) == 1 else None
     return [
-        Document(tuple(_with_entities(p, rng) for p in post), document.polarity or _balance(post), odds)
+        Document(
+            tuple(_with_entities(p, rng) for p in post), document.polarity or _post_polarity(post), soft_label
+        )
         for post in posts
     ]
 
@@ -44,17 +46,19 @@ def joined(first: Passage, link: str, second: Passage) -> Passage:
         for domain, labels in first.aspects.items()
         if domain in moved.aspects
     }
-    thoroughness = min(first.thoroughness, second.thoroughness)
-    return replace(moved, aspects=aspects, targets=first.targets + moved.targets, thoroughness=thoroughness)
+    absence_weight = min(first.absence_weight, second.absence_weight)
+    return replace(
+        moved, aspects=aspects, targets=first.targets + moved.targets, absence_weight=absence_weight
+    )
 
 
-def _with_supposed_aspect(tweet: Document, rng: random.Random) -> Document:
+def _with_polarity_only_aspect(tweet: Document, rng: random.Random) -> Document:
     """Tweets give a reason only for blame. Without this, "you found my bag, thanks" would be a complaint."""
     passage = tweet.passages[0]
     if GENERAL not in passage.aspects:
         return tweet
-    supposed = AspectLabel(rng.choice(GENERAL_ASPECTS), tweet.polarity, is_supposed=True)
-    aspects = passage.aspects | {GENERAL: [*passage.aspects[GENERAL], supposed]}
+    label = AspectLabel(rng.choice(GENERAL_ASPECTS), tweet.polarity, polarity_only=True)
+    aspects = passage.aspects | {GENERAL: [*passage.aspects[GENERAL], label]}
     return replace(tweet, passages=(replace(passage, aspects=aspects), *tweet.passages[1:]))
 
 
@@ -65,7 +69,7 @@ def _polarities(passages: Sequence[Passage]) -> list[Polarity]:
     ]
 
 
-def _balance(passages: Sequence[Passage]) -> Polarity | None:
+def _post_polarity(passages: Sequence[Passage]) -> Polarity | None:
     """A post's polarity from its opinions: neutral if they are even, and unknown if the call is close."""
     scores = [POLARITIES.index(polarity) - 1 for polarity in _polarities(passages)]
     lean = sum(scores) / len(scores) if scores else 0.3

@@ -6,17 +6,17 @@ from typing import NamedTuple, Self
 
 from absa_nn.results import Mention, Polarity, Span
 
-Odds = tuple[float, ...]  # a model's probability for each of POLARITIES, which then stands for the label
+SoftLabel = tuple[float, ...]  # a model's probability for each of POLARITIES, learned instead of the label
 
 
 class AspectLabel(NamedTuple):
     aspect: str
     polarity: Polarity | None  # None for the contest's "conflict": never trained on, and a miss when scored
     target: Span | None = None  # the words that name the aspect
-    phrase: Span | None = None  # the words that judge it
-    is_supposed: bool = False  # the polarity is what it would be, were the aspect there
+    phrase: Span | None = None  # the opinion words
+    polarity_only: bool = False  # trains the aspect's polarity, but not its presence
     presence: float = 1.0  # less where a model made the label
-    odds: Odds | None = None
+    soft_label: SoftLabel | None = None
 
 
 class TargetLabel(NamedTuple):
@@ -27,17 +27,17 @@ class TargetLabel(NamedTuple):
     is_entity: bool  # an entity's name is hidden from the network; a term, such as "the pasta", is not
     aspect: str = ""  # what TASS says that the span is about
     entity: str = ""
-    odds: Odds | None = None
+    soft_label: SoftLabel | None = None
 
 
 @dataclass(frozen=True)
 class Passage:
-    """A stretch of text that was labelled as one: a sentence, or a whole tweet."""
+    """A span of text that was labelled as one: a sentence, or a whole tweet."""
 
     text: str
     aspects: dict[str, list[AspectLabel]] = field(default_factory=dict)  # by domain; absent if not labelled
     targets: tuple[TargetLabel, ...] = ()
-    thoroughness: float = 1.0  # how far the lack of a label shows that an aspect is absent
+    absence_weight: float = 1.0  # in the loss, of an aspect with no label being absent
     original: str | None = None  # the text that this one translates or edits
 
     def around(self, before: str, after: str = "") -> Self:
@@ -65,7 +65,7 @@ class Document:
 
     passages: tuple[Passage, ...]
     polarity: Polarity | None = None  # of the whole
-    odds: Odds | None = None
+    soft_label: SoftLabel | None = None
 
     @property
     def length(self) -> int:

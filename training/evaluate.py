@@ -125,15 +125,15 @@ def mark(model: Model, corpus: Corpus, domain: str, *, progress: bool = False) -
     marks = []
     for document in corpus.documents:
         labelled = [passage.aspects[domain] for passage in document.passages if domain in passage.aspects]
-        asked = [label.aspect for labels in labelled for label in labels]
+        aspect_names = [label.aspect for labels in labelled for label in labels]
         marks.append(
             Marks(
                 list(islice(gold, len(labelled))),
                 list(islice(found, len(labelled))),
                 list(islice(of_targets, sum(len(passage.targets) for passage in document.passages))),
-                list(islice(of_aspects, len(asked))),
+                list(islice(of_aspects, len(aspect_names))),
                 list(islice(of_documents, bool(document.polarity))),
-                asked,
+                aspect_names,
             )
         )
     return marks

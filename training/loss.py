@@ -10,13 +10,13 @@ from torch.nn import functional
 from absa_nn.models.cnn.kernels import Runs
 from absa_nn.models.cnn.network import Encoded
 from absa_nn.results import POLARITIES, Polarity, Span
-from training.documents import AspectLabel, Document, Odds, TargetLabel
+from training.documents import AspectLabel, Document, SoftLabel, TargetLabel
 from training.labelled_batch import LabelledBatch
-from training.learner import Learner
+from training.trainable import TrainableModel
 
 ATTENTION_WEIGHT = 0.3
 SMOOTHING = 0.01  # the probability that a label leaves to each other polarity
-_SMOOTHED: dict[Polarity | None, Odds] = {None: (0.0, 0.0, 0.0)} | {
+_SMOOTHED: dict[Polarity | None, SoftLabel] = {None: (0.0, 0.0, 0.0)} | {
     given: tuple(1 - 2 * SMOOTHING if each == given else SMOOTHING for each in POLARITIES)
     for given in POLARITIES
 }
@@ -25,20 +25,22 @@ _SMOOTHED: dict[Polarity | None, Odds] = {None: (0.0, 0.0, 0.0)} | {
 class Loss:
     """The labels are laid out once, since adversarial training asks for the loss twice."""
 
-    def __init__(self, learner: Learner, documents: Sequence[Document], device: torch.device) -> None:
-        self._network = learner.network
-        self._batch = batch = LabelledBatch(documents, learner.tokenizer, device)
+    def __init__(
+        self, trainable: TrainableModel, documents: Sequence[Document], device: torch.device
+    ) -> None:
+        self._network = trainable.network
+        self._batch = batch = LabelledBatch(documents, trainable.tokenizer, device)
         self.packed = batch.packed
 
-        present = np.zeros((len(batch.passages), len(learner.row_of)), np.float32)  # (L, A)
+        present = np.zeros((len(batch.passages), len(trainable.row_of)), np.float32)  # (L, A)
         weights = np.zeros_like(present)
         queried = []
         for at, passage in enumerate(batch.passages):
             for domain, labels in passage.aspects.items() if batch.has_words[at] else ():
-                weights[at, learner.rows[domain]] = passage.thoroughness
+                weights[at, trainable.rows[domain]] = passage.absence_weight
                 for label in labels:
-                    if (row := learner.row_of.get((domain, label.aspect))) is not None:
-                        if not label.is_supposed:
+                    if (row := trainable.row_of.get((domain, label.aspect))) is not None:
+                        if not label.polarity_only:
                             present[at, row], weights[at, row] = max(present[at, row], label.presence), 1
                         queried += [(at, row, label)] if label.polarity else []
         self._present, self._weights = (
@@ -85,7 +87,7 @@ class Loss:
 
     def _classes(self, labels: Sequence[AspectLabel | TargetLabel | Document]) -> Tensor:
         """(Q, 3) the probabilities to learn, which are all 0 where there is no label."""
-        rows = [label.odds or _SMOOTHED[label.polarity] for label in labels]
+        rows = [label.soft_label or _SMOOTHED[label.polarity] for label in labels]
         return self._present.new_tensor(rows).view(-1, len(POLARITIES))
 
     def _token_ranges(self, passages: Sequence[int], spans: Sequence[Span | None]) -> tuple[Tensor, Tensor]:

@@ -17,14 +17,14 @@ _WIDTH = 2 + 2 * len(TASKS)
 
 @dataclass(slots=True)
 class Marks:
-    """A model's answers to the labels of one post."""
+    """One post's labels, each beside a model's prediction."""
 
     gold_aspects: list[Set[str]] = field(default_factory=list)  # for each passage labelled with aspects
     found_aspects: list[Set[str]] = field(default_factory=list)
     of_targets: list[Decision] = field(default_factory=list)
     of_aspects: list[Decision] = field(default_factory=list)
     of_post: list[Decision] = field(default_factory=list)
-    asked: list[str] = field(default_factory=list)  # the aspect of each of `of_aspects`
+    aspect_names: list[str] = field(default_factory=list)  # the aspect of each of `of_aspects`
 
     def by_aspect(self) -> defaultdict[str, "Marks"]:
         parts: defaultdict[str, Marks] = defaultdict(Marks)
@@ -32,7 +32,7 @@ class Marks:
             for aspect in gold | found:
                 parts[aspect].gold_aspects.append(gold & {aspect})
                 parts[aspect].found_aspects.append(found & {aspect})
-        for aspect, decision in zip(self.asked, self.of_aspects, strict=False):
+        for aspect, decision in zip(self.aspect_names, self.of_aspects, strict=False):
             parts[aspect].of_aspects.append(decision)
         return parts
 
@@ -115,8 +115,8 @@ class Scoreboard:
         tasks = [TASKS.index(self._task(model) or TASKS[0]) for model in models]
         return self._pairs([model * _WIDTH + 2 + 2 * task for model, task in zip(models, tasks, strict=True)])
 
-    def _pairs(self, places: Sequence[int]) -> Kinds:
+    def _pairs(self, columns: Sequence[int]) -> Kinds:
         kinds: Counter[tuple[int, ...]] = Counter()
         for kind, posts in self._kinds.items():
-            kinds[tuple(count for place in places for count in kind[place : place + 2])] += posts
+            kinds[tuple(count for column in columns for count in kind[column : column + 2])] += posts
         return kinds

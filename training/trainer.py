@@ -17,15 +17,15 @@ from absa_nn.models.cnn.folder import CnnFolder
 from absa_nn.models.cnn.model import Cnn
 from absa_nn.models.folder import Domain
 from absa_nn.ragged import slices
-from training.augment import vary
+from training.augment import augment
 from training.documents import Corpus, Document
 from training.evaluate import predict
-from training.learner import Learner
 from training.loss import Loss
+from training.trainable import TrainableModel
 
 CHECKPOINT = "checkpoint.pt"
 THRESHOLDS = np.arange(0.05, 0.7, 0.025).round(3).tolist()
-HALF_TRUSTED = 200  # so many validation texts move a threshold halfway to the one that they favour
+THRESHOLD_PRIOR = 200  # so many validation texts move a threshold halfway to the one that they favour
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,14 @@ def domains_of(corpora: Sequence[Corpus], least: int = 1) -> dict[str, Domain]:
 
 
 def fit(
-    learner: Learner, corpora: Sequence[Corpus], schedule: Schedule, device: torch.device, out: Path
+    trainable: TrainableModel, corpora: Sequence[Corpus], schedule: Schedule, device: torch.device, out: Path
 ) -> None:
     """Train, saving a checkpoint in `out` now and then, and resuming from one made for the same job."""
-    learner.to(device).train()
-    optimisers = _optimisers(learner, schedule)
-    stateful: list[Learner | torch.optim.Optimizer] = [learner, *optimisers]
+    trainable.to(device).train()
+    optimisers = _optimisers(trainable, schedule)
+    stateful: list[TrainableModel | torch.optim.Optimizer] = [trainable, *optimisers]
 
-    job, checkpoint, resumed = _describe(learner, corpora, schedule), out / CHECKPOINT, (0, 0)
+    job, checkpoint, resumed = _job_digest(trainable, corpora, schedule), out / CHECKPOINT, (0, 0)
     if checkpoint.exists() and (saved := torch.load(checkpoint, device, weights_only=True))["job"] == job:
         resumed = saved["next"]
         for part, state in zip(stateful, saved["states"], strict=True):
@@ -95,7 +95,7 @@ def fit(
                 done = (epoch + (step + 0.5) / len(batches)) / schedule.epochs
                 for group in (group for optimiser in optimisers for group in optimiser.param_groups):
                     group["lr"] = group["peak"] * min(done / 0.03, 1 - done)
-                loss = _learn(learner, Loss(learner, batches[step], device), schedule.perturbation)
+                loss = _backward(trainable, Loss(trainable, batches[step], device), schedule.perturbation)
                 with torch.sparse.check_sparse_tensor_invariants(False):
                     for optimiser in optimisers:
                         optimiser.step()
@@ -122,15 +122,15 @@ def finish(folder: CnnFolder, validation: Sequence[Corpus], device: torch.device
             # Smoothed, since on a small sample the best single threshold is mostly luck.
             smooth = np.convolve(np.pad(scores, 3, "edge"), np.hanning(9)[1:-1], "valid")
             texts = sum(len(each.gold_aspects) for each in predictions)
-            step = (THRESHOLDS[smooth.argmax()] - domain.threshold) * texts / (texts + HALF_TRUSTED)
+            step = (THRESHOLDS[smooth.argmax()] - domain.threshold) * texts / (texts + THRESHOLD_PRIOR)
             folder.domains[name] = replace(domain, threshold=round(domain.threshold + step, 3))
     folder.save(out)
     (out / CHECKPOINT).unlink(missing_ok=True)
     return Cnn(CnnFolder.load(out), device)
 
 
-def _optimisers(learner: Learner, schedule: Schedule) -> list[torch.optim.Optimizer]:
-    for_tokens = learner.token_optimiser()
+def _optimisers(trainable: TrainableModel, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    for_tokens = trainable.token_optimiser()
     (tokens,) = for_tokens.param_groups
     tokens["peak"] = schedule.token_rate
     taken = set(tokens["params"])
@@ -140,42 +140,42 @@ def _optimisers(learner: Learner, schedule: Schedule) -> list[torch.optim.Optimi
             "peak": schedule.rate,
             "weight_decay": schedule.weight_decay * (weight.dim() > 1),
         }
-        for weight in learner.parameters()
+        for weight in trainable.parameters()
         if weight.requires_grad and weight not in taken
     ]
     return [torch.optim.AdamW(groups, fused=True), for_tokens]
 
 
-def _learn(learner: Learner, loss: Loss, perturbation: float) -> float:
-    """Accumulate the batch's gradients: on its text as it is, and on embeddings nudged the worst way."""
-    embeddings, packed = learner.embed(loss.packed)
+def _backward(trainable: TrainableModel, loss: Loss, perturbation: float) -> float:
+    """Accumulate the batch's gradients: on its text as it is, and on adversarially perturbed embeddings."""
+    embeddings, packed = trainable.embed(loss.packed)
     detached = embeddings.detach().requires_grad_()
     with parametrize.cached():
-        value = loss(learner.encode(detached, packed))
+        value = loss(trainable.encode(detached, packed))
     value.backward()
     assert detached.grad is not None
     if perturbation:
-        nudge = perturbation * detached.grad / (detached.grad.norm(dim=1, keepdim=True) + 1e-9)
+        step = perturbation * detached.grad / (detached.grad.norm(dim=1, keepdim=True) + 1e-9)
         with parametrize.cached():
-            loss(learner.encode(detached + nudge, packed)).backward()
+            loss(trainable.encode(detached + step, packed)).backward()
     embeddings.backward(detached.grad)
     return value.item()
 
 
 def _batches(corpora: Sequence[Corpus], characters: int, rng: random.Random) -> Iterator[list[Document]]:
     documents = [
-        varied
+        augmented
         for corpus in corpora
         for document in corpus.documents
         for _ in range(int(corpus.share + rng.random()))
-        for varied in vary(document, rng)
+        for augmented in augment(document, rng)
     ]
     rng.shuffle(documents)
     return (documents[part] for part in slices((document.length for document in documents), characters))
 
 
-def _describe(learner: Learner, corpora: Sequence[Corpus], schedule: Schedule) -> str:
-    digest = hashlib.sha256(repr((schedule, learner.domains, learner.network.sizes, corpora)).encode())
-    for weight in (*learner.network.parameters(), *learner.buffers()):
+def _job_digest(trainable: TrainableModel, corpora: Sequence[Corpus], schedule: Schedule) -> str:
+    digest = hashlib.sha256(repr((schedule, trainable.domains, trainable.network.sizes, corpora)).encode())
+    for weight in (*trainable.network.parameters(), *trainable.buffers()):
         digest.update(weight.detach().float().cpu().numpy().tobytes())
     return digest.hexdigest()

@@ -16,15 +16,15 @@ from absa_nn.models.folder import Domain
 from training.card import write_card
 from training.documents import Corpus, Document
 from training.evaluate import Scores, evaluate
-from training.growth import GrowingLearner
 from training.holdout import fingerprints, known_tests, split_off, without
 from training.readers import Reader, read_corpus
 from training.trainer import Schedule, domains_of, finish, fit
+from training.widening import WidenedCnn
 
 SCHEDULE = Schedule(epochs=10, batch_characters=2000, rate=3e-3, token_rate=0.15, weight_decay=0.0)
 FEWEST_STEPS, MOST_EPOCHS = 400, 100  # a small file gets more epochs
 LEAST_VALIDATION = 20  # passages; fewer cannot pick a threshold, and are better trained on
-MOST_RELEARNED = 2000  # passages; so few cannot spare the tenth, and are quick to learn again with it
+MOST_RETRAINED = 2000  # passages; so few cannot spare the tenth, and are quick to train again with it
 NEW_THRESHOLD = 0.25
 MOST_ASPECTS = 1000  # in a domain. More is a column of free text, mistaken for the aspects.
 
@@ -39,21 +39,21 @@ def tune(
     if _passages(validation) < LEAST_VALIDATION or not training:
         training, validation = list(documents), []
     domains = _with_labelled_aspects(base.domains, documents, domain)
-    _tell_of_new_aspects(base.domains.get(domain, Domain([])).aspects, documents, domain, notify)
+    _report_new_aspects(base.domains.get(domain, Domain([])).aspects, documents, domain, notify)
 
-    def learn(examples: list[Document], domains: dict[str, Domain], held_out: list[Document]) -> Cnn:
+    def train(examples: list[Document], domains: dict[str, Domain], held_out: list[Document]) -> Cnn:
         steps = max(1, sum(document.length for document in examples) / SCHEDULE.batch_characters)  # an epoch
         suited = min(MOST_EPOCHS, max(SCHEDULE.epochs, math.ceil(FEWEST_STEPS / steps)))
         torch.manual_seed(SCHEDULE.seed)
-        learner = GrowingLearner(base, domains, examples, steps, SCHEDULE.dropout, SCHEDULE.token_dropout)
-        fit(learner, [Corpus(examples)], replace(SCHEDULE, epochs=epochs or suited), device, out)
-        return finish(learner.export(out.resolve().name, domains), [Corpus(held_out)], device, out)
+        trainable = WidenedCnn(base, domains, examples, steps, SCHEDULE.dropout, SCHEDULE.token_dropout)
+        fit(trainable, [Corpus(examples)], replace(SCHEDULE, epochs=epochs or suited), device, out)
+        return finish(trainable.export(out.resolve().name, domains), [Corpus(held_out)], device, out)
 
-    model = learn(training, domains, validation)
+    model = train(training, domains, validation)
     scores = evaluate(model, Corpus(validation), domain) if validation else None
-    if validation and _passages(documents) <= MOST_RELEARNED:
+    if validation and _passages(documents) <= MOST_RETRAINED:
         training = list(documents)
-        model = learn(training, model.domains, [])
+        model = train(training, model.domains, [])
     write_card(out, model, f"{base.name}@{base.digest}", domain, training, validation, scores)
     return scores
 
@@ -72,10 +72,10 @@ def _with_labelled_aspects(
     return domains
 
 
-def _tell_of_new_aspects(
+def _report_new_aspects(
     known: list[str], documents: Sequence[Document], domain: str, notify: Callable[[str], None]
 ) -> None:
-    """So that a slip of the pen is seen before it becomes an aspect."""
+    """So that a typo is seen before it becomes an aspect."""
     counts = Counter(
         label.aspect for d in documents for p in d.passages for label in p.aspects.get(domain, ())
     )
@@ -89,7 +89,7 @@ def _tell_of_new_aspects(
             usual.append(aspect)
 
 
-def trainable(
+def training_documents(
     files: Sequence[Path], test_files: Sequence[Path], domain: str, notify: Callable[[str], None],
     read: Reader = read_corpus,
 ) -> list[Document]:  # fmt: skip

@@ -1,6 +1,6 @@
 """What a contest gives a model beside the text, and the scores that it asks for in return.
 
-Shapes: P posts, L passages (stretches labelled as one), G gold aspects, Z targets, S sentences, A aspects.
+Shapes: P posts, L passages (spans labelled as one), G gold aspects, Z targets, S sentences, A aspects.
 """
 
 from typing import NamedTuple

@@ -11,10 +11,9 @@ from absa_nn.models.cnn.network import Packed
 from absa_nn.models.folder import BUNDLED
 from absa_nn.results import Opinion
 from training.bundled import measures
-from training.bundled.chunks import LONGEST_CHUNK, laid_out
+from training.bundled.chunks import LONGEST_CHUNK, pack_rows
 from training.bundled.corpora import Mix
-from training.bundled.guesses import guessed
-from training.bundled.transfer import transfer_set
+from training.bundled.pseudo_labels import pseudo_labelled, transfer_set
 from training.bundled.written import FOLDER, read_written
 from training.documents import AspectLabel, Corpus, Document, Passage, TargetLabel
 from training.holdout import fingerprint
@@ -32,20 +31,24 @@ def test_every_made_up_opinion_is_read():
         assert [len(*document.passages[0].aspects.values()) for document in documents] == listed
 
 
-def test_guesses_replace_the_labels_and_keep_the_spans(model):
+def test_pseudo_labels_replace_the_labels_and_keep_the_spans(model):
     wrong = TargetLabel(((0, 4),), "positive", is_entity=True)
     documents = [Document((Passage("Great pasta."), Passage("Acme has rude waiters.", targets=(wrong,))))]
-    ((first, second),) = (post.passages for post in guessed({model: 1}, documents, ["restaurants"]))
+    ((first, second),) = (post.passages for post in pseudo_labelled({model: 1}, documents, ["restaurants"]))
     likely = [
         [(label.aspect, label.polarity) for label in passage.aspects["restaurants"] if label.presence > 0.6]
         for passage in (first, second)
     ]
     assert likely == [[("FOOD#QUALITY", "positive")], [("SERVICE#GENERAL", "negative")]]
     (target,) = second.targets
-    assert (target.spans, target.polarity, sum(target.odds)) == (((0, 4),), "negative", pytest.approx(1))
+    assert (target.spans, target.polarity, sum(target.soft_label)) == (
+        ((0, 4),),
+        "negative",
+        pytest.approx(1),
+    )
 
 
-def test_a_test_sentence_inside_a_review_is_not_taught(model):
+def test_a_test_sentence_inside_a_review_gets_no_pseudo_label(model):
     review = Document((Passage("We came on Sunday. The soup was a joy!"),), "positive")
     mix = Mix({"ratings/en-yelp": Corpus([review] * 20)}, held_out={fingerprint("The soup was a joy")})
     (posts,) = transfer_set(mix, {model: 1}).values()
@@ -59,7 +62,7 @@ def test_the_teacher_reads_each_token_once_and_never_across_posts(posts):
     sentence_posts = torch.tensor([at for at, post in enumerate(posts) for _ in post])
     tokens = torch.arange(10, 10 + lengths.sum())
     starts = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
-    ids, _, chunks, places = laid_out(Packed(tokens, starts, sentence_posts, len(posts)))
+    ids, _, chunks, places = pack_rows(Packed(tokens, starts, sentence_posts, len(posts)))
     assert ids.ravel()[places].tolist() == tokens.tolist()
     token_chunks, token_posts = chunks.ravel()[places], sentence_posts.repeat_interleave(lengths).tolist()
     assert len(set(zip(token_chunks, token_posts, strict=True))) == len(set(token_chunks))

@@ -14,14 +14,14 @@ from absa_nn.models.cnn.network import Network, Sizes
 from absa_nn.models.folder import CONFIG, Domain
 from absa_nn.text.tokenise import Tokenizer
 from training.bundled.corpora import Mix, fingerprints_of_tests, gather
-from training.bundled.polish import polish
-from training.bundled.teaching import TEACHER_FILE, load_teacher, teach
-from training.bundled.transfer import transfer_set
+from training.bundled.final_stage import fine_tune_student
+from training.bundled.pseudo_labels import transfer_set
+from training.bundled.teacher import TEACHER_FILE, load_teacher, train_teacher
 from training.bundled.vectors import pretrained_vectors
 from training.bundled.vocabulary import build_vocabulary
 from training.documents import Corpus, Document
 from training.evaluate import Scores, evaluate
-from training.learner import CnnLearner, Start
+from training.trainable import InitialWeights, TrainableCnn
 from training.trainer import Schedule, domains_of, finish, fit
 
 SIZES = Sizes()
@@ -29,14 +29,14 @@ FIRST_SCHEDULE = Schedule(
     epochs=4, batch_characters=12_000, rate=2e-3, token_rate=0.12, dropout=0.1, token_dropout=0.04
 )
 SCHEDULE = replace(FIRST_SCHEDULE, epochs=8, token_rate=0.1, token_dropout=0.05, perturbation=0.08)
-GUESSED_SHARE = 1.5
+PSEUDO_SHARE = 1.5
 # The served domains, each with the threshold that validation data picks. A run on all the data keeps these.
 THRESHOLDS = {
     "general": 0.335, "restaurants": 0.345, "hotels": 0.28, "laptops": 0.3, "phones": 0.24, "cameras": 0.24,
 }  # fmt: skip
 # Only the student sees these, so the stages before it also serve the run that scores on them as unseen.
-STUDENTS_OWN = ("airline", "food")
-VECTORS, FIRST_CNN, GUESSES = "vectors.pt", "first-cnn", "guesses.msgpack"
+STUDENT_ONLY = ("airline", "food")
+VECTORS, FIRST_CNN, PSEUDO_LABELS = "vectors.pt", "first-cnn", "pseudo-labels.msgpack"
 
 
 def build(
@@ -45,18 +45,20 @@ def build(
 ) -> dict[str, Scores]:  # fmt: skip
     """Write the model to `out`, and give its scores on each validation set. `work` keeps finished stages."""
     tests = fingerprints_of_tests(root)
-    if others := set(left_out) - set(STUDENTS_OWN):
+    if others := set(left_out) - set(STUDENT_ONLY):
         work /= f"stages{_without(others)}"
-    prepare(cache(partial(gather, root, tests, {*STUDENTS_OWN, *left_out}, all_data=False)), work, device)
+    prepare(cache(partial(gather, root, tests, {*STUDENT_ONLY, *left_out}, all_data=False)), work, device)
 
     mix = gather(root, tests, left_out, all_data)
-    guesses = msgspec.msgpack.decode((work / GUESSES).read_bytes(), type=dict[str, list[Document]])
-    mix.training |= {f"guessed/{name}": Corpus(posts, GUESSED_SHARE) for name, posts in guesses.items()}
+    pseudo_labels = msgspec.msgpack.decode(
+        (work / PSEUDO_LABELS).read_bytes(), type=dict[str, list[Document]]
+    )
+    mix.training |= {f"pseudo/{name}": Corpus(posts, PSEUDO_SHARE) for name, posts in pseudo_labels.items()}
     schedule = replace(SCHEDULE, epochs=epochs or SCHEDULE.epochs)
     student = work / f"student-{schedule.epochs}{'-all-data' * all_data}{_without(left_out)}"
     if not (student / CONFIG).exists():
         train_cnn(mix, work, schedule, "held-out" if left_out else "default", device, student)
-    model = polish(CnnFolder.load(student), mix, device, out)
+    model = fine_tune_student(CnnFolder.load(student), mix, device, out)
     return {name: evaluate(model, corpus, domain) for name, (corpus, domain) in mix.validation.items()}
 
 
@@ -76,21 +78,23 @@ def prepare(mix: Callable[[], Mix], work: Path, device: torch.device) -> None:
     if not (work / FIRST_CNN / CONFIG).exists():
         train_cnn(mix(), work, FIRST_SCHEDULE, FIRST_CNN, device, work / FIRST_CNN)
     if not (work / TEACHER_FILE).exists():
-        teach(mix(), device, work)
-    if not (work / GUESSES).exists():
-        panel = {load_teacher(work, device): 0.7, Cnn(CnnFolder.load(work / FIRST_CNN), device): 0.3}
-        (work / GUESSES).write_bytes(msgspec.msgpack.encode(transfer_set(mix(), panel)))
+        train_teacher(mix(), device, work)
+    if not (work / PSEUDO_LABELS).exists():
+        ensemble = {load_teacher(work, device): 0.7, Cnn(CnnFolder.load(work / FIRST_CNN), device): 0.3}
+        (work / PSEUDO_LABELS).write_bytes(msgspec.msgpack.encode(transfer_set(mix(), ensemble)))
 
 
 def train_cnn(mix: Mix, work: Path, schedule: Schedule, name: str, device: torch.device, out: Path) -> Cnn:
     pieces, vectors = torch.load(work / VECTORS, weights_only=True)
     torch.manual_seed(schedule.seed)
     projection = torch.randn(vectors.shape[1], SIZES.embedding) * 0.3 / vectors.shape[1] ** 0.5
-    start = Start(Tokenizer(pieces), vectors, projection, Network(SIZES, aspects=0), {})
-    domains = domains_of([corpus for key, corpus in mix.training.items() if "guessed" not in key], least=2)
-    learner = CnnLearner(start, domains, schedule.dropout, schedule.token_dropout)
-    fit(learner, list(mix.training.values()), schedule, device, out)
+    start = InitialWeights(Tokenizer(pieces), vectors, projection, Network(SIZES, aspects=0), {})
+    domains = domains_of(
+        [corpus for key, corpus in mix.training.items() if not key.startswith("pseudo/")], least=2
+    )
+    trainable = TrainableCnn(start, domains, schedule.dropout, schedule.token_dropout)
+    fit(trainable, list(mix.training.values()), schedule, device, out)
     served = {domain: Domain(domains[domain].aspects, least) for domain, least in THRESHOLDS.items()}
     return finish(
-        learner.export(name, served), [corpus for corpus, _ in mix.validation.values()], device, out
+        trainable.export(name, served), [corpus for corpus, _ in mix.validation.values()], device, out
     )

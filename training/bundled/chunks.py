@@ -14,27 +14,27 @@ ROW_TOKENS = 120
 _BEGIN, _PADDING, _END, _FIRST_POSITION = 0, 1, 2, 2  # the transformer's own numbering
 
 
-def laid_out(packed: Packed) -> tuple[Indices, Indices, Indices, Indices]:
+def pack_rows(packed: Packed) -> tuple[Indices, Indices, Indices, Indices]:
     """Several chunks to a row, so that little is padding.
 
     Gives each (R, W) cell's id, position and chunk, and each (T) token's cell.
     """
     chunks = sorted(_chunks(packed), key=len, reverse=True)
     filled = [(0, row) for row in range(1 + (len(packed.ids) + 2 * len(chunks)) // ROW_TOKENS)]
-    homes = []
+    origins = []
     for chunk in chunks:
         column, row = filled[0]  # the emptiest
-        homes.append((row, column))
+        origins.append((row, column))
         heapq.heapreplace(filled, (column + len(chunk) + 2, row))
     width = (max(filled)[0] // 8 + 1) * 8
     ids, positions, owners = np.full((3, len(filled) * width), _PADDING)
-    places, tokens = np.zeros(len(packed.ids), np.int64), packed.ids.cpu().numpy()
-    for number, (chunk, (row, column)) in enumerate(zip(chunks, homes, strict=True), _PADDING + 1):
+    token_cells, tokens = np.zeros(len(packed.ids), np.int64), packed.ids.cpu().numpy()
+    for number, (chunk, (row, column)) in enumerate(zip(chunks, origins, strict=True), _PADDING + 1):
         cells = row * width + column + np.arange(len(chunk) + 2)
         ids[cells] = _BEGIN, *tokens[chunk], _END
         positions[cells], owners[cells] = np.arange(len(cells)) + _FIRST_POSITION, number
-        places[chunk] = cells[1:-1]
-    return ids.reshape(-1, width), positions.reshape(-1, width), owners.reshape(-1, width), places
+        token_cells[chunk] = cells[1:-1]
+    return ids.reshape(-1, width), positions.reshape(-1, width), owners.reshape(-1, width), token_cells
 
 
 def _chunks(packed: Packed) -> Iterator[range]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from absa_nn.results import GENERAL
-from training.bundled import made_up, ratings
+from training.bundled import ratings, synthetic
 from training.bundled.extra_readers import read_acos, read_cebab, read_sentihood
 from training.bundled.ratings import files
 from training.bundled.written import read_written
@@ -77,7 +77,7 @@ def gather(root: Path, tests: set[int], left_out: Iterable[str], all_data: bool)
         stays_apart = domain == GENERAL or language == "zh"  # as the Chinese reviews do
         mix.add(f"written/{name}", documents if stays_apart else _in_general_too(documents, domain), 1.2)
     if all_data:
-        _spend_validation(mix)
+        _train_on_validation(mix)
     for corpora in (mix.training, mix.validation):
         for name in [name for name in corpora if any(part in name for part in left_out)]:
             del corpora[name]
@@ -91,16 +91,16 @@ def gather(root: Path, tests: set[int], left_out: Iterable[str], all_data: bool)
         corpus.documents = without(corpus.documents, held_out)
     rng = random.Random(0)
     tweets = [document for corpus in mix.training.values() for document in corpus.documents]
-    mix.add("made-up/contrasts", made_up.contrasts(tweets, rng), 0.5)
-    mix.add("made-up/phrases", without(made_up.phrases(rng), held_out), 1)
+    mix.add("made-up/contrasts", synthetic.contrasts(tweets, rng), 0.5)
+    mix.add("made-up/phrases", without(synthetic.phrases(rng), held_out), 1)
     return mix
 
 
-def _spend_validation(mix: Mix) -> None:
+def _train_on_validation(mix: Mix) -> None:
     for name in list(mix.validation):
         documents = mix.validation.pop(name)[0].documents
         if name.startswith(("xlm-t", "semeval2017")):
-            documents = list(map(_with_verdict, documents))
+            documents = list(map(_with_overall_aspect, documents))
         mix.add(f"{name}/validation", documents, mix.training[name].share if name in mix.training else 1)
 
 
@@ -108,7 +108,9 @@ def _add_reviews(mix: Mix, root: Path) -> None:
     for path in files(root, "semeval2016/train/*.xml"):
         domain = semeval_domain(path)
         documents = _read(path, domain)
-        if "chinese" not in path.name:  # those leave so many verdicts unlabelled that `general` would go mute
+        if (
+            "chinese" not in path.name
+        ):  # those leave so many opinions unlabelled that `general` would find none
             documents = list(_in_general_too(documents, domain))
         mix.add(f"semeval2016/{path.stem}", documents, 2, domain)
     for folder, domain in M_ABSA_DOMAINS.items():
@@ -138,17 +140,21 @@ def _add_reviews(mix: Mix, root: Path) -> None:
 def _add_tweets(mix: Mix, root: Path) -> None:
     mix.add("dong2014", _read(root / "dong2014/train.raw"), 3, GENERAL)
     mix.add("stompol", _read(root / "stompol/stompol-train-tagged.xml"), 3, GENERAL)
-    mix.add("airline-tweets", map(_with_verdict, _read(root / "airline-tweets/Tweets.csv")), 0.8, GENERAL)
+    mix.add(
+        "airline-tweets", map(_with_overall_aspect, _read(root / "airline-tweets/Tweets.csv")), 0.8, GENERAL
+    )
     for name in ("intertass-train-tagged", "intertass-development-tagged", "politics-test-tagged"):
-        mix.add(f"tass/{name}", map(_with_verdict, _read(root / f"tass/{name}.xml")), 1)
+        mix.add(f"tass/{name}", map(_with_overall_aspect, _read(root / f"tass/{name}.xml")), 1)
     for path in files(root, "xlm-t/*/train_text.txt"):
         name = f"xlm-t/{path.parent.name}"
-        mix.add(name, map(_with_verdict, _read(path)), 2)
+        mix.add(name, map(_with_overall_aspect, _read(path)), 2)
         mix.validation[name] = read_corpus(path.with_name("val_text.txt"), GENERAL), GENERAL
 
     # The earlier sets are 2017's training data. The one held out has topics of its own, as the test has.
     earlier = ("2015train-BD", "2015test-BD", "2016train-CE", "2016dev-CE", "2016test-CE")
-    topics = [_with_verdict(d) for name in earlier for d in _read(root / f"semeval2017/twitter-{name}.tsv")]
+    topics = [
+        _with_overall_aspect(d) for name in earlier for d in _read(root / f"semeval2017/twitter-{name}.tsv")
+    ]
     for polarity, share in (("negative", 2.0), ("neutral", 0.6), ("positive", 0.7)):  # evens the classes out
         mix.add(
             f"semeval2017/{polarity}",
@@ -183,12 +189,12 @@ def _respelled(passage: Passage) -> Passage:
     return replace(passage, aspects=aspects)
 
 
-def _with_verdict(tweet: Document) -> Document:
+def _with_overall_aspect(tweet: Document) -> Document:
     """A tweet with a polarity and no aspect: a neutral one holds no opinion, and another an overall one."""
     (passage,) = tweet.passages
     polarity = tweet.polarity or (passage.targets[0].polarity if passage.targets else None)
     if polarity == "neutral":
-        passage = replace(passage, aspects={GENERAL: []}, thoroughness=1.0)
+        passage = replace(passage, aspects={GENERAL: []}, absence_weight=1.0)
     elif polarity and not passage.aspects:
-        passage = replace(passage, aspects={GENERAL: [AspectLabel(OVERALL, polarity)]}, thoroughness=0.1)
+        passage = replace(passage, aspects={GENERAL: [AspectLabel(OVERALL, polarity)]}, absence_weight=0.1)
     return Document((passage,), polarity)

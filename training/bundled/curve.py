@@ -23,7 +23,7 @@ from training.evaluate import evaluate
 from training.holdout import fingerprints, split_off, without
 from training.papers.insight.train import train_insight
 from training.readers import read_corpus
-from training.tune import trainable, tune
+from training.tune import training_documents, tune
 
 SIZES = (100, 300, 1000, 3000)
 DOMAIN = "courses"
@@ -31,9 +31,9 @@ DOMAIN = "courses"
 
 def curve(root: Path, on_validation: bool) -> Iterator[str]:
     device, folder = use_device("auto"), root / "oats/coursera/quads"
-    # Not OATS's own test split: four in five of its sentences have no label, plain verdicts among them.
+    # Not OATS's own test split: four in five of its sentences have no label, plain opinions among them.
     scored_file = folder / "dev.txt" if on_validation else root / "m-absa/coursera/en/test.txt"
-    sentences = trainable([folder / "train.txt"], [scored_file], DOMAIN, lambda _: None)
+    sentences = training_documents([folder / "train.txt"], [scored_file], DOMAIN, lambda _: None)
     random.Random(0).shuffle(sentences)
     scored, bundled = read_corpus(scored_file, DOMAIN), []
     if not on_validation:

@@ -37,8 +37,8 @@ def read_acos(path: Path, domain: str) -> Iterator[Document]:
         labels = []
         for target, aspect, polarity, phrase in map(str.split, quads):
             terms = (" ".join(tokens[slice(*map(int, span.split(",")))]) for span in (target, phrase))
-            naming, judging = (locate(text, untokenised(term)) for term in terms)
-            labels.append(AspectLabel(aspect.upper(), sign(int(polarity) - 1), naming, judging))
+            target_span, phrase_span = (locate(text, untokenised(term)) for term in terms)
+            labels.append(AspectLabel(aspect.upper(), sign(int(polarity) - 1), target_span, phrase_span))
         yield Document((Passage(text, {domain: labels}),))
 
 

@@ -16,7 +16,7 @@ from training import scoring
 from training.bootstrap import Estimate
 from training.bundled.corpora import M_ABSA_DOMAINS, semeval_domain
 from training.bundled.measures import calibration_error, evidence_overlap, matches
-from training.bundled.teaching import load_teacher
+from training.bundled.teacher import load_teacher
 from training.device import use_device
 from training.documents import Corpus, Document
 from training.evaluate import evaluate, read_for, score

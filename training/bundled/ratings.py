@@ -1,4 +1,4 @@
-"""Reviews that have only an overall verdict. They teach the words of praise and blame."""
+"""Reviews that have only an overall rating. They teach the words of praise and blame."""
 
 import csv
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ STARS: dict[str, Polarity] = {
     "5": "positive",
 }
 
-# By folder: the separator, the columns of the text and the verdict, and what the verdicts mean.
+# By folder: the separator, the columns of the text and the rating, and what the ratings mean.
 TABLES: dict[str, tuple[str, str, str, dict[str, Polarity]]] = {
     "ar-reviews": (",", "text", "polarity", _SIGNED),
     "en-amazon-phone": (",", "review", "sentiment", _BINARY),
@@ -40,12 +40,12 @@ def files(root: Path, pattern: str) -> list[Path]:
 
 
 def read_table(folder: Path) -> Iterator[Document]:
-    separator, text, verdict, meanings = TABLES[folder.name]
+    separator, text, rating, meanings = TABLES[folder.name]
     for path in files(folder, "*.csv"):
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             for row in csv.DictReader(file, delimiter=separator):
-                if row[verdict] in meanings and 0 < len(row[text].encode()) <= LONGEST:
-                    yield Document((Passage(row[text]),), meanings[row[verdict]])
+                if row[rating] in meanings and 0 < len(row[text].encode()) <= LONGEST:
+                    yield Document((Passage(row[text]),), meanings[row[rating]])
 
 
 def read_yelp(folder: Path) -> Iterator[Document]:

@@ -4,6 +4,8 @@ Shapes: T tokens, laid out in R rows of width W; E is the transformer's width.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -19,16 +21,30 @@ from absa_nn.ragged import bounds
 from absa_nn.text.characters import Kind, kind_of
 from absa_nn.text.normalise import ENTITY, LONGEST_WORD, URL
 from absa_nn.text.tokenise import Tokenizer, Tokens
-from training.bundled.chunks import laid_out
+from training.bundled.chunks import pack_rows
+from training.bundled.corpora import Mix
 from training.device import fastest_type
-from training.learner import Learner
+from training.trainable import TrainableModel
+from training.trainer import CHECKPOINT, Schedule, domains_of, fit
 
 TRANSFORMER = "FacebookAI/xlm-roberta-base"
 LAYERS, FROZEN_LAYERS = 10, 4  # of its 12: this trains in 60% of the time
 SIZES = Sizes(embedding=768, window=1, features=384, keys=61, hidden=128)
+TEACHER_FILE = "teacher.pt"
+SCHEDULE = Schedule(
+    epochs=1, batch_characters=2200, rate=1e-3, token_rate=7e-5, dropout=0.1, checkpoint_seconds=300
+)
+# How often it sees a document, by the first of these that its corpus's name begins with.
+SHARES = {
+    "semeval2016/hotels": 2.0, "semeval2016/laptops": 5.0, "semeval2016/restaurants_train_english": 4.0,
+    "semeval2016": 3.0, "semeval2014": 0.6, "mams/atsa": 1.5, "mams/acsa": 1.0, "acos": 0.7, "cebab": 0.1,
+    "oats/hotels": 0.25, "m-absa": 0.06, "sentihood": 0.4, "made-up/phrases": 0.15,
+    "semeval2017/negative": 1.5, "semeval2017/neutral": 0.35, "semeval2017/positive": 0.45,
+    "xlm-t": 1.3, "dong2014": 1.3, "stompol": 3.0, "tass": 0.6,
+}  # fmt: skip
 
 
-class Subwords(Tokenizer):
+class TeacherTokenizer(Tokenizer):
     """The transformer's tokens for the CNN's words, with names and handles hidden just the same."""
 
     def __init__(self) -> None:
@@ -52,9 +68,9 @@ def _spelled(word: str) -> str:
     return " " * (not is_attached) + word[:LONGEST_WORD]
 
 
-class Teacher(Learner):
+class Teacher(TrainableModel):
     def __init__(self, domains: dict[str, Domain], dropout: float) -> None:
-        super().__init__(Subwords(), Network(SIZES, aspects=0), {}, domains, dropout)
+        super().__init__(TeacherTokenizer(), Network(SIZES, aspects=0), {}, domains, dropout)
         # It sees a text once or twice, so it needs no dropout, which is slow on a CPU.
         self.transformer = AutoModel.from_pretrained(
             TRANSFORMER, num_hidden_layers=LAYERS, add_pooling_layer=False, attn_implementation="eager",
@@ -69,14 +85,14 @@ class Teacher(Learner):
 
     def embed(self, packed: Packed) -> tuple[Tensor, Packed]:
         device = packed.ids.device
-        ids, positions, chunks, places = (torch.from_numpy(part).to(device) for part in laid_out(packed))
+        ids, positions, chunks, cells = (torch.from_numpy(part).to(device) for part in pack_rows(packed))
         fast = fastest_type(device)
-        apart = (chunks[:, None, :, None] != chunks[:, None, None, :]).to(fast) * -1e4  # (R, 1, W, W)
+        mask = (chunks[:, None, :, None] != chunks[:, None, None, :]).to(fast) * -1e4  # (R, 1, W, W)
         with torch.autocast(device.type, torch.bfloat16, enabled=fast is torch.bfloat16):
-            states = self.transformer(ids, attention_mask=apart, position_ids=positions).last_hidden_state
-        embeddings = states.flatten(0, 1)[places].float()  # (T, E)
-        padded = functional.pad(embeddings, (0, 0, 1, -(len(places) + 1) % 128))  # few shapes, few kernels
-        return padded, packed._replace(ids=torch.arange(1, len(places) + 1, device=device))
+            states = self.transformer(ids, attention_mask=mask, position_ids=positions).last_hidden_state
+        embeddings = states.flatten(0, 1)[cells].float()  # (T, E)
+        padded = functional.pad(embeddings, (0, 0, 1, -(len(cells) + 1) % 128))  # few shapes, few kernels
+        return padded, packed._replace(ids=torch.arange(1, len(cells) + 1, device=device))
 
 
 class ServedTeacher(Cnn):
@@ -91,3 +107,24 @@ class ServedTeacher(Cnn):
     def table_for(self, tokens: Packed) -> tuple[Table, Packed]:
         embeddings, tokens = self._teacher.embed(tokens)
         return self._teacher.fold(embeddings), tokens
+
+
+def train_teacher(mix: Mix, device: torch.device, out: Path) -> None:
+    """On a sample of the labelled corpora."""
+    shares = {
+        name: next((s for start, s in SHARES.items() if name.startswith(start)), 0) for name in mix.training
+    }
+    corpora = [replace(mix.training[name], share=share) for name, share in shares.items() if share]
+    torch.manual_seed(SCHEDULE.seed)
+    teacher = Teacher(domains_of(corpora, least=2), SCHEDULE.dropout)
+    fit(teacher, corpora, SCHEDULE, device, out)
+    aspects = {name: domain.aspects for name, domain in teacher.domains.items()}
+    torch.save({"aspects": aspects, "state": teacher.state_dict()}, out / TEACHER_FILE)
+    (out / CHECKPOINT).unlink(missing_ok=True)
+
+
+def load_teacher(folder: Path, device: torch.device) -> ServedTeacher:
+    saved = torch.load(folder / TEACHER_FILE, "cpu", weights_only=True)
+    teacher = Teacher({name: Domain(aspects) for name, aspects in saved["aspects"].items()}, dropout=0.0)
+    teacher.load_state_dict(saved["state"])
+    return ServedTeacher(teacher, device)

@@ -19,7 +19,7 @@ ENGLISH_EMBEDDINGS = "FacebookAI/roberta-base"
 
 @torch.inference_mode()
 def pretrained_vectors(spellings: Sequence[str]) -> Tensor:
-    """(V, D): the main directions of four models' views of each token. Two know only English words."""
+    """(V, D): the main directions of four models' vectors for each token. Two know only English words."""
     tokenizer = AutoTokenizer.from_pretrained(MULTILINGUAL_ENCODER)
     known, words = tokenizer.get_vocab(), [spelling.removeprefix(WORD_START) for spelling in spellings]
     pieces = [
@@ -61,7 +61,7 @@ def _embed(model: str, pieces: list[list[int]]) -> Tensor:
 
 
 def _encode(model: str, pieces: list[list[int]]) -> Tensor:
-    """The model's reading of each token with no context."""
+    """The model's encoding of each token with no context."""
     tokenizer = AutoTokenizer.from_pretrained(model)
     encoder = AutoModel.from_pretrained(model, dtype=fastest_type(torch.device("cpu"))).eval()
     encoded = torch.zeros(len(pieces), encoder.config.hidden_size)

@@ -15,7 +15,7 @@ from training.documents import Document
 from training.papers.gti.train import train_gti
 from training.papers.insight.train import train_insight
 from training.papers.published import Pair
-from training.tune import trainable
+from training.tune import training_documents
 
 RECEIPT = "trained-on.txt"
 STOMPOL_TRAINING, STOMPOL_TEST = "stompol/stompol-train-tagged.xml", "stompol/stompol-test-tagged.xml"
@@ -36,7 +36,7 @@ class Run:
         if receipt.exists() and receipt.read_bytes() == job:
             return
         receipt.unlink(missing_ok=True)
-        self.train(trainable([self.training], [self.test], self.domain, notify), self.folder)
+        self.train(training_documents([self.training], [self.test], self.domain, notify), self.folder)
         receipt.write_bytes(job)
 
 

@@ -53,7 +53,7 @@ def locate(text: str, term: str | None, near: int = 0) -> Span | None:
 
 
 def mentions_of(text: str, name: str) -> tuple[Span, ...]:
-    """Every place where a tweet names a topic, as words, a hashtag or a handle."""
+    """Every span where a tweet names a topic, as words, a hashtag or a handle."""
     words = r"\W?".join(map(re.escape, name.lstrip("@#").split()))
     return tuple(
         found.span() for found in re.finditer(rf"(?<!\w)[@#]?{words}(?!\w)", text, re.IGNORECASE) if words

@@ -84,7 +84,7 @@ def read_airline(path: Path) -> Corpus:
             target = TargetLabel(
                 mentions_of(text, addressed[0]) if addressed else (), polarity, is_entity=True
             )
-            documents.append(Document((Passage(text, aspects, (target,), thoroughness=0.5),)))
+            documents.append(Document((Passage(text, aspects, (target,), absence_weight=0.5),)))
     return Corpus(documents)
 
 

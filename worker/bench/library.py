@@ -82,7 +82,7 @@ def measure(workload: Workload, model: Path | None) -> dict[str, Any]:
         "speedup_over_minilm": round(results["minilm"]["cpu_us"] / results["analyzer"]["cpu_us"]),
         "one_text_us": round(statistics.median(alone)),
         "cpu_us_a_token": by_script(load(), tokenizer, posts, settings),
-        "ten_times_the_length": growth(analyzer, posts),
+        "ten_times_the_length": length_scaling(analyzer, posts),
     }
 
 
@@ -165,7 +165,7 @@ def by_script(
     return costs
 
 
-def growth(analyzer: Analyzer, posts: Sequence[Document]) -> float:
+def length_scaling(analyzer: Analyzer, posts: Sequence[Document]) -> float:
     """How many times as long one text takes as each tenth of it does."""
     text = " ".join(post["text"] for post in posts)[: 10 * LONG_TEXT]
     domain, tenth = posts[0]["domain"], -(-len(text) // 10)

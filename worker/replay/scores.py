@@ -112,11 +112,11 @@ class Scorer:
 
 def marks_of(record: Record, document: Document) -> Marks:
     """A record cannot be asked about a gold aspect that it missed, so the post's polarity stands in."""
-    marks, place = Marks(), 0
+    marks, offset = Marks(), 0
     for passage in document.passages:
-        start = record.text.find(passage.text, place)
+        start = record.text.find(passage.text, offset)
         start, end = (start, start + len(passage.text)) if start >= 0 else (0, len(record.text))
-        place = end if end < len(record.text) else 0
+        offset = end if end < len(record.text) else 0
         said: dict[str, Polarity] = {
             opinion.aspect: opinion.polarity
             for opinion in record.opinions
@@ -128,7 +128,7 @@ def marks_of(record: Record, document: Document) -> Marks:
             marks.of_aspects += [
                 (label.polarity, said.get(label.aspect, record.polarity)) for label in labels
             ]
-            marks.asked += [label.aspect for label in labels]
+            marks.aspect_names += [label.aspect for label in labels]
         # Labels do not say which watched entity a target is, so only a post's sole entity can answer for one.
         towards = record.entities[0].polarity if len(record.entities) == 1 else record.polarity
         marks.of_targets += [

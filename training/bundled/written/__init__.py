@@ -14,7 +14,7 @@ from training.readers.labels import locate
 
 FOLDER = Path(__file__).parent
 SIGNS: dict[str, Polarity] = {"+": "positive", "=": "neutral", "-": "negative"}
-THOROUGHNESS = 0.7  # a model's idea of which aspects a text has is not quite the annotators'
+ABSENCE_WEIGHT = 0.7  # a model's idea of which aspects a text has is not quite the annotators'
 _ENTITY = re.compile(r"\$([+=-])")
 _OPINION = re.compile(r"([A-Z_#]+)([+=-])(?: (.*))?")
 
@@ -38,4 +38,6 @@ def _document(line: str, domain: str) -> Document:
         for opinion in opinions.split(";")
         for aspect, sign, words in _OPINION.findall(opinion)
     ]
-    return Document((Passage(text, {domain: labels}, marked_entities(text), THOROUGHNESS),), SIGNS[polarity])
+    return Document(
+        (Passage(text, {domain: labels}, marked_entities(text), ABSENCE_WEIGHT),), SIGNS[polarity]
+    )

@@ -77,12 +77,12 @@ def command(
     if arch != "cnn":
         require_extra("train")
     from training.device import use_device
-    from training.tune import trainable, tune
+    from training.tune import training_documents, tune
     from worker.ingest.files.labelled import domain_of, read_labelled
 
     notify, chosen = partial(click.echo, err=True), use_device(device)
     domain = domain or domain_of(files)
-    documents = trainable(files, test_files, domain, notify, read_labelled)
+    documents = training_documents(files, test_files, domain, notify, read_labelled)
     _keep_replaced(out)
     if arch == "insight":
         from training.papers.insight.train import parse_settings, train_insight

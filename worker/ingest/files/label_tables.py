@@ -148,7 +148,9 @@ def _table_rows(text: Text, by_id: bool) -> Iterator[tuple[int, Row | str]]:
         raise AbsaError(str(error).partition(";")[0].partition(": add --")[0]) from None
     if table.columns and "polarity" not in table.columns:
         raise AbsaError(f"{text.name} has no column named polarity")
-    places = {name: at for name, at in table.columns.items() if name == "id" or at != table.columns.get("id")}
+    columns = {
+        name: at for name, at in table.columns.items() if name == "id" or at != table.columns.get("id")
+    }
     for line, cells in table.rows():
         if not isinstance(cells, list):
             yield line, str(cells)
@@ -157,7 +159,7 @@ def _table_rows(text: Text, by_id: bool) -> Iterator[tuple[int, Row | str]]:
                 line,
                 {
                     name: _GUARDED.sub("", cells[at]) if name == "id" else cells[at]
-                    for name, at in places.items()
+                    for name, at in columns.items()
                 },
             )
 
@@ -169,10 +171,10 @@ class _LabelColumns(ColumnNames):
 
     def locate(self, header: Sequence[str]) -> dict[str, int]:
         usual, keys = super().locate(header), [column_key(name[:100]) for name in header]
-        places: dict[str, int] = {name: usual[name] for name in ("id", "text", "domain") if name in usual}
+        columns: dict[str, int] = {name: usual[name] for name in ("id", "text", "domain") if name in usual}
         for name, spellings in (_COLUMNS | {"text": ("sentence",)}).items():
             if found := [keys.index(spelling) for spelling in spellings if spelling in keys]:
-                places.setdefault(name, found[0])
-        if self._by_id and "id" in places:
-            places.setdefault("text", places["id"])  # a Table knows its header by a text column
-        return places
+                columns.setdefault(name, found[0])
+        if self._by_id and "id" in columns:
+            columns.setdefault("text", columns["id"])  # a Table knows its header by a text column
+        return columns

@@ -1,4 +1,4 @@
-"""The last stage: a short, gentle pass over the served domains, which teaches when an aspect has no verdict.
+"""The last stage: a short fine-tuning on the served domains, which teaches when an aspect is neutral.
 
 MAMS calls an aspect neutral when a sentence names it and judges something else. SemEval leaves such an aspect
 out. So MAMS teaches the restaurants' polarities here, and nothing of which aspects are there.
@@ -14,7 +14,7 @@ from absa_nn.models.cnn.folder import CnnFolder
 from absa_nn.models.cnn.model import Cnn
 from training.bundled.corpora import Mix
 from training.documents import Corpus, Passage
-from training.learner import CnnLearner, Start
+from training.trainable import InitialWeights, TrainableCnn
 from training.trainer import Schedule, finish, fit
 
 SCHEDULE = Schedule(
@@ -24,7 +24,7 @@ SCHEDULE = Schedule(
 SHARE, MAMS_SHARE = 0.4, 4.0  # of an ordinary epoch
 
 
-def polish(student: CnnFolder, mix: Mix, device: torch.device, out: Path) -> Cnn:
+def fine_tune_student(student: CnnFolder, mix: Mix, device: torch.device, out: Path) -> Cnn:
     corpora = [
         Corpus(
             [
@@ -34,18 +34,18 @@ def polish(student: CnnFolder, mix: Mix, device: torch.device, out: Path) -> Cnn
             corpus.share * (MAMS_SHARE if name == "mams/acsa" else SHARE),
         )
         for name, corpus in mix.training.items()
-        if name != "guessed/mams/atsa"  # the same sentences, judged as SemEval would
+        if name != "pseudo/mams/atsa"  # the same sentences, labelled as SemEval would
     ]
-    learner = CnnLearner(
-        Start.from_folder(student), student.domains, SCHEDULE.dropout, SCHEDULE.token_dropout
+    trainable = TrainableCnn(
+        InitialWeights.from_folder(student), student.domains, SCHEDULE.dropout, SCHEDULE.token_dropout
     )
-    fit(learner, corpora, SCHEDULE, device, out)
+    fit(trainable, corpora, SCHEDULE, device, out)
     validation = [corpus for corpus, _ in mix.validation.values()]
-    return finish(learner.export(student.name, student.domains), validation, device, out)
+    return finish(trainable.export(student.name, student.domains), validation, device, out)
 
 
 def _served(passage: Passage, domains: Collection[str]) -> Passage:
     if labels := passage.aspects.get("mams"):
-        supposed = [label._replace(is_supposed=True) for label in labels]
-        return replace(passage, aspects={"restaurants": supposed}, thoroughness=0.0)
+        polarities = [label._replace(polarity_only=True) for label in labels]
+        return replace(passage, aspects={"restaurants": polarities}, absence_weight=0.0)
     return replace(passage, aspects={name: own for name, own in passage.aspects.items() if name in domains})

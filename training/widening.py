@@ -1,7 +1,7 @@
-"""Learning something new without forgetting: the network grows, and only what is new or relabelled moves.
+"""Fine-tuning without forgetting: the network is widened, and only new or relabelled weights are trained.
 
 The added filters, keys and hidden units reach no aspect but those that the labels name. So every other
-aspect, and every other domain, gives the answers that it gave.
+aspect, and every other domain, keeps its outputs.
 """
 
 from collections import Counter
@@ -18,24 +18,24 @@ from absa_nn.models.cnn.network import FIRST_ASPECT_QUERY, HEADS, Network, Packe
 from absa_nn.models.folder import Domain
 from absa_nn.text.segment import segment
 from training.documents import Document
-from training.learner import CnnLearner, Start
+from training.trainable import InitialWeights, TrainableCnn
 
 ADDED = Sizes(embedding=16, window=0, features=64, keys=16, hidden=16)
-SHUT = -1e4  # as a hidden unit's bias, keeps it at 0
-PULL = 100.0  # towards where each weight began. Once an epoch, so more labels outweigh it.
-GAIN, FLOOR = 3.0, 0.1  # a new filter starts at GAIN * (likeness to its word - FLOOR)
+DISABLED_BIAS = -1e4  # as a hidden unit's bias, keeps it at 0
+L2_TO_START = 100.0  # towards where each weight began. Once an epoch, so more labels outweigh it.
+GAIN, FLOOR = 3.0, 0.1  # a new filter starts at GAIN * (similarity to its word - FLOOR)
 
 
-class GrowingLearner(CnnLearner):
+class WidenedCnn(TrainableCnn):
     def __init__(
         self, base: CnnFolder, domains: dict[str, Domain], documents: Sequence[Document],
         steps_an_epoch: float, dropout: float, token_dropout: float,
     ) -> None:  # fmt: skip
         passages = [passage for document in documents for passage in document.passages]
         network, is_new = _widened(base.network)
-        _aim_filters(network, base, documents)
+        _initialise_filters(network, base, documents)
         vectors = functional.pad(base.embeddings, (0, ADDED.embedding))
-        start = Start.from_folder(replace(base, embeddings=vectors, network=network))
+        start = InitialWeights.from_folder(replace(base, embeddings=vectors, network=network))
         super().__init__(start, domains, dropout, token_dropout)
         self.projection.requires_grad_(False)
 
@@ -43,27 +43,35 @@ class GrowingLearner(CnnLearner):
         rows = torch.tensor([pair in named for pair in self.row_of])  # (A)
         queries = functional.pad(rows, (FIRST_ASPECT_QUERY, 0), value=any(p.targets for p in passages))
         self.share_among(rows)
-        judges_posts = any(document.polarity for document in documents)
+        labels_posts = any(document.polarity for document in documents)
         for name, weight in self.network.named_parameters():
             name = name.removeprefix("parametrizations.").removesuffix(".original")
             match name.partition(".")[0]:
                 case _ if name.endswith(".0.weight") and name.startswith(("aspect", "query")):
-                    moves = torch.tensor(True)  # the parts that the named aspects share
+                    is_trained = torch.tensor(True)  # the parts that the named aspects share
                 case "aspect_bias":
-                    moves = rows
+                    is_trained = rows
                 case "aspect_weight" | "aspect_query":
-                    moves = rows[:, None]
+                    is_trained = rows[:, None]
                 case "query_bias":
-                    moves = queries[:, None]
-                    weight.data[:, -ADDED.hidden :] = SHUT * ~moves
+                    is_trained = queries[:, None]
+                    weight.data[:, -ADDED.hidden :] = DISABLED_BIAS * ~is_trained
                 case "convolution" | "from_sentence" | "from_attention":
-                    moves = is_new[name].reshape(len(weight), -1).all(1).view(-1, *[1] * (weight.dim() - 1))
+                    is_trained = (
+                        is_new[name].reshape(len(weight), -1).all(1).view(-1, *[1] * (weight.dim() - 1))
+                    )
                 case "post_polarity":
-                    moves = torch.tensor(judges_posts)
+                    is_trained = torch.tensor(labels_posts)
                 case _:
-                    moves = is_new[name]
+                    is_trained = is_new[name]
             weight.register_hook(
-                partial(_held, weight, weight.detach().clone(), moves, PULL / steps_an_epoch)
+                partial(
+                    _masked_gradient,
+                    weight,
+                    weight.detach().clone(),
+                    is_trained,
+                    L2_TO_START / steps_an_epoch,
+                )
             )
 
     def embed(self, packed: Packed) -> tuple[Tensor, Packed]:
@@ -72,8 +80,12 @@ class GrowingLearner(CnnLearner):
         return torch.cat([old.detach(), added], 1), packed
 
 
-def _held(weight: Tensor, start: Tensor, moves: Tensor, pull: float, gradient: Tensor) -> Tensor:
-    return (gradient + pull * (weight.detach() - start.to(weight.device))) * moves.to(weight.device)
+def _masked_gradient(
+    weight: Tensor, start: Tensor, is_trained: Tensor, l2_to_start: float, gradient: Tensor
+) -> Tensor:
+    return (gradient + l2_to_start * (weight.detach() - start.to(weight.device))) * is_trained.to(
+        weight.device
+    )
 
 
 @torch.no_grad()
@@ -84,7 +96,7 @@ def _widened(old: Network) -> tuple[Network, dict[str, Tensor]]:
     # Where the old entries go along an axis, by its old and new length. On other axes they come first.
     features, keys = torch.arange(sizes.features), torch.arange(sizes.keys)
     width, signals = wide.sizes.features, torch.arange(HEADS + 1) + wide.sizes.keys
-    places = {
+    positions = {
         (len(old.convolution.weight), len(wide.convolution.weight)): torch.cat(
             [features, keys + width, signals + width]
         ),
@@ -97,7 +109,8 @@ def _widened(old: Network) -> tuple[Network, dict[str, Tensor]]:
     for name, weight in wide.named_parameters():
         source = old.get_parameter(name)
         axes = [
-            places.get(pair, torch.arange(pair[0])) for pair in zip(source.shape, weight.shape, strict=True)
+            positions.get(pair, torch.arange(pair[0]))
+            for pair in zip(source.shape, weight.shape, strict=True)
         ]
         if name.startswith(("convolution", "from_")):
             weight[axes[0]] = 0  # the new units start at random, and the old ones ignore them
@@ -110,8 +123,8 @@ def _widened(old: Network) -> tuple[Network, dict[str, Tensor]]:
 
 
 @torch.no_grad()
-def _aim_filters(network: Network, base: CnnFolder, documents: Sequence[Document]) -> None:
-    """Start each new filter as a detector of one telling word, and so of the words that are like it."""
+def _initialise_filters(network: Network, base: CnnFolder, documents: Sequence[Document]) -> None:
+    """Start each new filter as a detector of one discriminative word, and so of similar words."""
     passages = [passage for document in documents for passage in document.passages]
     aspects_seen: Counter[str] = Counter()
     tokens_seen: Counter[int] = Counter()
@@ -122,17 +135,17 @@ def _aim_filters(network: Network, base: CnnFolder, documents: Sequence[Document
         aspects_seen.update(aspects)
         tokens_seen.update(tokens)
         together.update((token, aspect) for token in tokens for aspect in aspects)
-    telling: Counter[int] = Counter()
+    association: Counter[int] = Counter()
     for (token, aspect), count in together.items():
         expected = tokens_seen[token] * aspects_seen[aspect] / len(passages)
-        telling[token] = max(telling[token], (count - expected) / (expected + 1) ** 0.5)
-    words = [token for token, _ in telling.most_common(ADDED.features)]
+        association[token] = max(association[token], (count - expected) / (expected + 1) ** 0.5)
+    words = [token for token, _ in association.most_common(ADDED.features)]
     mean = base.embeddings.mean(0)
     centred = base.embeddings[words] - mean  # (W, E)
-    aims = GAIN * centred / centred.square().sum(1, keepdim=True)
+    directions = GAIN * centred / centred.square().sum(1, keepdim=True)
     filters = slice(base.network.sizes.features, base.network.sizes.features + len(words))
     convolution = network.convolution
     assert convolution.bias is not None
     convolution.weight[filters, : len(mean)] = 0
-    convolution.weight[filters, : len(mean), network.sizes.window // 2] = aims
-    convolution.bias[filters] = -aims @ mean - GAIN * FLOOR
+    convolution.weight[filters, : len(mean), network.sizes.window // 2] = directions
+    convolution.bias[filters] = -directions @ mean - GAIN * FLOOR

@@ -22,7 +22,7 @@ _PRODUCTS = ("LAPTOP", "PHONE", "CAMERA", "RESTAURANT", "HOTEL", "OVERALL")
 
 
 @dataclass
-class Start:
+class InitialWeights:
     """What training starts from."""
 
     tokenizer: Tokenizer
@@ -34,12 +34,12 @@ class Start:
     domains: dict[str, Domain]  # those that `network` knows
 
     @classmethod
-    def from_folder(cls, folder: CnnFolder) -> "Start":
+    def from_folder(cls, folder: CnnFolder) -> "InitialWeights":
         identity = torch.eye(folder.embeddings.shape[1])
         return cls(folder.tokenizer, folder.embeddings, identity, folder.network, folder.domains)
 
 
-class Learner(nn.Module, ABC):
+class TrainableModel(nn.Module, ABC):
     """A network in training. A subclass says where its embeddings come from."""
 
     def __init__(
@@ -82,11 +82,11 @@ class Learner(nn.Module, ABC):
         return self.network.encode(self.fold(embeddings), packed)
 
 
-class CnnLearner(Learner):
+class TrainableCnn(TrainableModel):
     vectors: Tensor
 
     def __init__(
-        self, start: Start, domains: dict[str, Domain], dropout: float, token_dropout: float
+        self, start: InitialWeights, domains: dict[str, Domain], dropout: float, token_dropout: float
     ) -> None:
         super().__init__(start.tokenizer, start.network, start.domains, domains, dropout)
         self.token_dropout = token_dropout
