@@ -41,26 +41,26 @@ class Inference:
         segments, word_starts = batch.segments, batch.tokens.word_starts
         self._token_words = np.arange(len(segments.words)).repeat(word_starts[1:] - word_starts[:-1])  # (T)
 
-        mentions = segments.mention_words[self._entities.to_classify]
-        spans = [(mentions, mentions + 1)]
-        self._keyword_names, self._keywords = self._with_words(posts.keywords)
-        spans.append(self._keywords)
+        self._spans = np.zeros((0, 5), np.int64)
+        if len(mentions := segments.mention_words[self._entities.to_classify]):
+            self._add_spans(mentions, mentions + 1, ENTITY_QUERY)
+        self._keyword_names, self._keywords = self._add_keywords(posts.keywords)
         if gold:
             self._gold_aspects = GoldAspects(gold, segments, batch.sentence_words[:-1], domain.aspects)
-            self._term_names, terms = self._with_words(_terms(gold))
-            spans.append(terms)
-        first, end = np.concatenate(spans, 1)
-        kinds = np.full(len(first), KEYWORD_QUERY)
-        kinds[: len(mentions)] = ENTITY_QUERY
-        self._spans = batch.word_queries(first, end, kinds) if len(first) else np.zeros((0, 5), np.int64)
+            self._term_names, _ = self._add_keywords(_terms(gold))
 
-    def _with_words(self, keywords: Places) -> tuple[NDArray[np.object_], tuple[Indices, Indices]]:
-        """The names and word ranges of those that cover a word."""
+    def _add_spans(self, first_words: Indices, end_words: Indices, kind: int) -> None:
+        rows = self.batch.word_queries(first_words, end_words, np.full(len(first_words), kind))
+        self._spans = np.concatenate([self._spans, rows])
+
+    def _add_keywords(self, keywords: Places) -> tuple[NDArray[np.object_], tuple[Indices, Indices]]:
+        """Add those that cover a word, and give their names and word ranges."""
         names, segments = np.array(keywords.names, object), self.batch.segments
         if not keywords.names:
             return names, (keywords.starts, keywords.ends)
         first, end = segments.word_ranges(joined_spans(keywords, segments.text_starts))
         kept = where(first < end)
+        self._add_spans(first[kept], end[kept], KEYWORD_QUERY)
         return names[kept], (first[kept], end[kept])
 
     def model_input(self, device: torch.device) -> ModelInput:

@@ -46,7 +46,7 @@ class Cnn(Model):
     def run(self, inference: Inference) -> ModelOutput[HostArray]:
         inputs = inference.model_input(self.device)
         table, tokens = self.table_for(inputs.tokens)
-        return download(self.network(table, inputs._replace(tokens=tokens)))
+        return download(self.network(table, ModelInput(tokens, *inputs[1:])))
 
     def table_for(self, tokens: Packed) -> tuple[Table, Packed]:
         """The folded embeddings, and the tokens as its rows. Contextual embeddings need a table a batch."""
