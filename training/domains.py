@@ -10,6 +10,8 @@ from absa_nn import AbsaError
 from absa_nn.results import GENERAL
 from training.documents import Corpus
 
+SEMEVAL_DOMAINS = {"mobilephones": "phones", "digitalcameras": "cameras"}
+
 
 class _Domain(msgspec.Struct):
     aspects: list[str]
@@ -37,3 +39,8 @@ def likeliest_domain(corpus: Corpus, aspects: Mapping[str, Collection[str]]) -> 
     # General comes first, so it wins when no domain knows any.
     known = {name: set(aspects[name]) for name in sorted(aspects, key=GENERAL.__ne__)}
     return max(known, key=lambda name: sum(aspect in known[name] for aspect in labelled))
+
+
+def semeval_domain(path: Path | str) -> str:
+    subject = Path(path).name.partition("_")[0]
+    return SEMEVAL_DOMAINS.get(subject, subject)

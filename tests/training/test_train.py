@@ -13,9 +13,9 @@ from absa_nn.models.cnn.model import Cnn
 from absa_nn.models.folder import BUNDLED, FILES, WEIGHTS
 from absa_nn.results import Mention
 from training import trainer, tune
-from training.bundled.corpora import semeval_domain
 from training.card import CARD
 from training.documents import Corpus, Document, Passage, TargetLabel
+from training.domains import semeval_domain
 from training.evaluate import evaluate, mark, predict
 from training.readers import read_corpus
 from worker.cli import main

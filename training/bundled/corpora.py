@@ -11,11 +11,10 @@ from training.bundled.extra_readers import read_acos, read_cebab, read_sentihood
 from training.bundled.ratings import files
 from training.bundled.written import read_written
 from training.documents import AspectLabel, Corpus, Document, Passage
+from training.domains import semeval_domain
 from training.general import OVERALL, with_general
 from training.holdout import fingerprints, split_off, without
 from training.readers import read_corpus
-
-SEMEVAL_DOMAINS = {"mobilephones": "phones", "digitalcameras": "cameras"}
 
 # A corpus with its own labelling habits gets a domain that is not served. It teaches the shared rows.
 M_ABSA_DOMAINS = {
@@ -47,11 +46,6 @@ class Mix:
             kept, held = split_off(kept)
             self.validation[name] = Corpus(held), validate_as
         self.training[name] = Corpus(kept, share)
-
-
-def semeval_domain(path: Path | str) -> str:
-    subject = Path(path).name.partition("_")[0]
-    return SEMEVAL_DOMAINS.get(subject, subject)
 
 
 def fingerprints_of_tests(root: Path) -> set[int]:

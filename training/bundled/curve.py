@@ -16,9 +16,9 @@ from absa_nn.models.cnn.folder import CnnFolder
 from absa_nn.models.folder import BUNDLED
 from absa_nn.models.insight.settings import Settings
 from absa_nn.models.registry import load_model
-from training.bundled.corpora import semeval_domain
 from training.device import use_device
 from training.documents import Corpus
+from training.domains import semeval_domain
 from training.evaluate import evaluate
 from training.holdout import fingerprints, split_off, without
 from training.papers.insight.train import train_insight

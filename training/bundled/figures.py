@@ -14,11 +14,12 @@ from absa_nn.models.registry import load_model
 from absa_nn.results import GENERAL
 from training import scoring
 from training.bootstrap import Estimate
-from training.bundled.corpora import M_ABSA_DOMAINS, semeval_domain
+from training.bundled.corpora import M_ABSA_DOMAINS
 from training.bundled.measures import calibration_error, evidence_overlap, matches
 from training.bundled.teacher import load_teacher
 from training.device import use_device
 from training.documents import Corpus, Document
+from training.domains import semeval_domain
 from training.evaluate import evaluate, read_for, score
 from training.papers.published import PAIRS
 from training.papers.runs import insight_run

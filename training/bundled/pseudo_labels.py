@@ -15,8 +15,9 @@ from absa_nn.models.cnn.model import Cnn
 from absa_nn.models.cnn.network import Queries
 from absa_nn.ragged import slices
 from absa_nn.results import GENERAL, POLARITIES, Polarity
-from training.bundled.corpora import Mix, semeval_domain
+from training.bundled.corpora import Mix
 from training.documents import AspectLabel, Document, Passage, SoftLabel
+from training.domains import semeval_domain
 from training.holdout import without
 from training.labelled_batch import LabelledBatch
 

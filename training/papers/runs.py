@@ -10,8 +10,8 @@ import torch
 from absa_nn.models.gti.taggers import TaggerName
 from absa_nn.models.insight.settings import Settings
 from absa_nn.results import GENERAL
-from training.bundled.corpora import semeval_domain
 from training.documents import Document
+from training.domains import semeval_domain
 from training.papers.gti.train import train_gti
 from training.papers.insight.train import train_insight
 from training.papers.published import Pair

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from absa_nn.models.gti.taggers import TaggerName
-from training.bundled.corpora import SEMEVAL_DOMAINS
+from training.domains import SEMEVAL_DOMAINS
 from training.papers.published import Pair
 from training.papers.reproduce import ABLATION, Results
 
