@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from absa_nn.ragged import Indices, bounds
-from absa_nn.results import Mention, Opinion, Polarity, Result, Span
+from absa_nn.results import Intent, Mention, Opinion, Polarity, Result, Span
 
 
 class Places(NamedTuple):
@@ -80,6 +80,10 @@ class Findings(NamedTuple):
     confidences: list[float]
     sentences: Indices  # (Q, 2)
     evidence: Indices  # (Q, 2)
+    targets: list[Span | None]  # (Q)
+    langs: list[str | None]  # (N)
+    unread: list[bool]  # (N)
+    intents: list[tuple[Intent, ...]]  # (N)
 
     @classmethod
     def of(cls, results: Sequence[Result]) -> "Findings":
@@ -96,6 +100,10 @@ class Findings(NamedTuple):
             [opinion.confidence for opinion in opinions],
             np.array([opinion.sentence for opinion in opinions], np.int64).reshape(-1, 2),
             np.array([opinion.evidence for opinion in opinions], np.int64).reshape(-1, 2),
+            [opinion.target for opinion in opinions],
+            [result.lang for result in results],
+            [result.unread for result in results],
+            [tuple(result.intents) for result in results],
         )
 
     @classmethod
@@ -115,7 +123,7 @@ class Findings(NamedTuple):
         opinions = list(
             map(
                 Opinion, self.opinion_entities, self.aspects, self.opinion_polarities, self.confidences,
-                _spans(self.sentences), _spans(self.evidence),
+                _spans(self.sentences), _spans(self.evidence), self.targets,
             )
         )  # fmt: skip
         entities: list[dict[str, Polarity]] = [{} for _ in self.polarities]
@@ -123,7 +131,8 @@ class Findings(NamedTuple):
         for text, name, polarity in zip(texts, self.entity_names, self.entity_polarities, strict=True):
             entities[text][name] = polarity
         own = [opinions[first:end] for first, end in pairwise(self.opinion_bounds.tolist())]
-        return list(map(Result, self.polarities, entities, own))
+        intents = map(list, self.intents)
+        return list(map(Result, self.polarities, entities, own, self.langs, self.unread, intents))
 
 
 def _spans(spans: Indices) -> list[Span]:

@@ -1,11 +1,14 @@
 """What goes into an analysis beside the text, and what comes out."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, get_args
 
 Polarity = Literal["negative", "neutral", "positive"]
 POLARITIES: tuple[Polarity, ...] = ("negative", "neutral", "positive")  # in the networks' class order
 NEUTRAL = POLARITIES.index("neutral")
+
+Intent = Literal["complaint", "request", "question", "churn", "promotion"]
+INTENTS: tuple[Intent, ...] = get_args(Intent)  # in the networks' order
 
 GENERAL = "general"  # the default domain, whose aspects fit any brand
 
@@ -30,6 +33,7 @@ class Opinion:
     confidence: float
     sentence: Span
     evidence: Span
+    target: Span | None = None  # the words that name the thing judged
 
 
 @dataclass
@@ -39,3 +43,6 @@ class Result:
     polarity: Polarity
     entities: dict[str, Polarity]
     opinions: list[Opinion]
+    lang: str | None = None  # as detected; None if unsure
+    unread: bool = False  # the model cannot read the language, so all is neutral and there are no opinions
+    intents: list[Intent] = field(default_factory=list)

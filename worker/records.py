@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from typing import Annotated, Any, get_args, get_origin
 
-from msgspec import NODEFAULT, DecodeError, Meta, Struct, defstruct
+from msgspec import DecodeError, Meta, Struct, defstruct
 from msgspec.json import Decoder, Encoder
 from msgspec.structs import fields
 
-from absa_nn.results import Polarity, Span
+from absa_nn.results import Intent, Polarity, Span
 
 RECORD_VERSION = 1
 DECODE_ERRORS = (DecodeError, UnicodeDecodeError, RecursionError)  # what a foreign record can raise
@@ -32,6 +32,7 @@ class Opinion(Struct, gc=False):
     confidence: float
     sentence: Span
     evidence: Span
+    target: Span | None = None
 
 
 class Origin(Struct, gc=False):
@@ -58,6 +59,8 @@ class Record(Struct, gc=False, omit_defaults=True):
     url: str | None = None
     rating: int | float | None = None
     repost: bool | None = None
+    unread: bool = False
+    intents: tuple[Intent, ...] = ()
 
     def leave_out(self, names: Sequence[str]) -> None:
         """The model saw them like any entity, so what is said of them is dropped, not handed to another."""
@@ -83,7 +86,7 @@ def partial_decoder(*names: str, optional: Collection[str] = ()) -> Callable[[by
     """Decodes these fields alone, and skips the rest of a record without building or checking it.
 
     The result has no other attribute. "opinions.aspect" picks a field of each item of a list.
-    An optional field is None where it is missing.
+    An optional field is None where it is missing, and one that has a default takes that.
     """
     return Decoder(_subset(Record, [*names, *optional], optional)).decode
 
@@ -96,5 +99,5 @@ def _subset(schema: Any, names: Sequence[str], optional: Collection[str] = ()) -
         inner = [name.partition(".")[2] for name in names if name.startswith(f"{field.name}.")]
         if inner or field.name in names:
             annotation = _subset(field.type, inner) if inner else field.type
-            chosen.append((field.name, annotation, None if field.name in optional else NODEFAULT))
+            chosen.append((field.name, annotation, None if field.name in optional else field.default))
     return defstruct(schema.__name__, chosen, kw_only=True, gc=False)

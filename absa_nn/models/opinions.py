@@ -49,4 +49,8 @@ def to_findings(
         opinions.probabilities[np.arange(len(labels)), labels].round(2).tolist(),
         segments.spans(sentence_words[sentences], sentence_words[sentences + 1] - 1, texts),
         segments.spans(opinions.first_words, opinions.last_words, texts),
+        targets=[None] * len(texts),
+        langs=[None] * len(post_polarity),
+        unread=[False] * len(post_polarity),
+        intents=[()] * len(post_polarity),
     )

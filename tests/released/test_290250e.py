@@ -130,7 +130,8 @@ async def test_edit_and_deletion_take_back_what_old_posts_added(restored):
 
 def test_opinion_records_fit_the_schema_byte_for_byte():
     values = [value.encode() for _, value in RECORDS if value]
-    assert [encode(msgspec.json.decode(value, type=Record)) for value in values] == values
+    again = [encode(msgspec.json.decode(value, type=Record)) for value in values]
+    assert [value.replace(b',"target":null', b"") for value in again] == values  # a key added since
 
 
 def test_opinions_topic_rebuilds_to_the_same_totals(config):
@@ -155,4 +156,8 @@ def test_trained_model_gives_the_same_results():
         for opinion in result["opinions"]:
             opinion["confidence"] = pytest.approx(opinion["confidence"], abs=0.011)  # CPUs round differently
     results = analyzer.analyze(list(expected["results"]), "bikes")
-    assert as_json([asdict(result) for result in results]) == list(expected["results"].values())
+    for result, before in zip(as_json(list(map(asdict, results))), expected["results"].values(), strict=True):
+        assert not result["unread"]
+        assert (result["polarity"], result["entities"]) == (before["polarity"], before["entities"])
+        for opinion, earlier in zip(result["opinions"], before["opinions"], strict=True):
+            assert {key: opinion[key] for key in earlier} == earlier

@@ -17,15 +17,17 @@ def make_records(
 ) -> list[Record]:
     entities = _by_post(map(Entity, found.entity_names, found.entity_polarities), found.entity_bounds)
     columns = (found.opinion_entities, found.aspects, found.opinion_polarities, found.confidences)
-    spans = (found.sentences.tolist(), found.evidence.tolist())
+    spans = (found.sentences.tolist(), found.evidence.tolist(), found.targets)
     opinions = _by_post(map(Opinion, *columns, *spans), found.opinion_bounds)
     return [
         Record(
-            RECORD_VERSION, post.id or "", post.created_at, post.lang, domain, post.text, polarity,
+            RECORD_VERSION, post.id or "", post.created_at, post.lang or lang, domain, post.text, polarity,
             own_entities, own_opinions, model, origin, post.author, post.url, post.rating, post.repost,
+            unread, intents,
         )
-        for post, origin, polarity, own_entities, own_opinions in zip(
-            posts, origins, found.polarities, entities, opinions, strict=True
+        for post, origin, polarity, own_entities, own_opinions, lang, unread, intents in zip(
+            posts, origins, found.polarities, entities, opinions, found.langs, found.unread, found.intents,
+            strict=True,
         )
     ]  # fmt: skip
 
