@@ -33,6 +33,12 @@ def service_folder():
         yield folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state_folder(tmp_path_factory):
+    """Where archives go by default, in place of the developer's own."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def broker(service_folder):
     """The address of a Kafka that all tests share."""

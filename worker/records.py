@@ -61,6 +61,8 @@ class Record(Struct, gc=False, omit_defaults=True):
     repost: bool | None = None
     unread: bool = False
     intents: tuple[Intent, ...] = ()
+    attributes: dict[str, str] | None = None
+    reach: int | float | None = None
 
     def leave_out(self, names: Sequence[str]) -> None:
         """The model saw them like any entity, so what is said of them is dropped, not handed to another."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -33,6 +33,7 @@ FIELDS = (
     "edited", "deleted",
 )  # fmt: skip
 
+Url = TypeVar("Url", bound=SecretStr | str | None)
 HostName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,253}$", to_lower=True)]
 
 
@@ -131,6 +132,17 @@ def _check_known(kind: str, names: Iterable[str], known: Sequence[str]) -> None:
             raise ValueError(f"unknown {kind} {name!r}: choose from {', '.join(known)}")
 
 
+def _check_web_address(value: Url) -> Url:
+    url = value.get_secret_value() if isinstance(value, SecretStr) else value
+    if url is None:
+        return None
+    with suppress(ValueError):  # its message may quote the secret
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return value
+    raise ValueError("should be an http:// or https:// URL")
+
+
 class EntitySettings(Section):
     aliases: tuple[str, ...] | None = None  # how texts name it; if not given, by its own name
     exclude: tuple[str, ...] = ()  # phrases that show that something else is meant
@@ -161,6 +173,18 @@ class StoreSettings(Section):
     key_file: Path | None = None
 
 
+class ArchiveSettings(Section):
+    path: Path | None = None  # default: a folder for this deployment, under ~/.local/state/absa
+    url: SecretStr | None = None  # of a ClickHouse server's database, in place of the folder
+    text_days: float = Field(default=400, ge=0, le=CENTURY_DAYS)  # from a post's analysis; 0 keeps none
+    mask: bool = True  # e-mail addresses, phone numbers and card numbers, here and in alerts
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_web_address(cls, value: SecretStr | None) -> SecretStr | None:
+        return _check_web_address(value)
+
+
 class AlertSettings(Section):
     enabled: bool = True
 
@@ -180,14 +204,7 @@ class AlertSettings(Section):
     @field_validator("webhook_url", "dashboard_url")
     @classmethod
     def _is_a_web_address(cls, value: SecretStr | str | None) -> SecretStr | str | None:
-        url = value.get_secret_value() if isinstance(value, SecretStr) else value
-        if url is None:
-            return None
-        with suppress(ValueError):  # its message may quote the secret
-            parts = urlsplit(url)
-            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-                return value
-        raise ValueError("should be an http:// or https:// URL")
+        return _check_web_address(value)
 
     @model_validator(mode="after")
     def _cooldown_outlasts_window(self) -> Self:

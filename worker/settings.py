@@ -8,16 +8,21 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from hashlib import blake2b
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from urllib.parse import urlsplit
 
+from platformdirs import user_state_path
 from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic.fields import FieldInfo
 
 from absa_nn import AbsaError
 from worker.sections import (
+    CENTURY_DAYS,
     TOPIC_PATTERN,
     AlertSettings,
+    ArchiveSettings,
     EntitySettings,
     InputSettings,
     KafkaSettings,
@@ -67,6 +72,7 @@ class Settings(Section):
     aspects: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     limits: LimitSettings = LimitSettings()
     store: StoreSettings = StoreSettings()
+    archive: ArchiveSettings = ArchiveSettings()
     alerts: AlertSettings = AlertSettings()
     kafka: KafkaSettings = KafkaSettings()
     worker: WorkerSettings = WorkerSettings()
@@ -90,6 +96,24 @@ class Settings(Section):
     def aggregate_group(self) -> str:
         """The consumer group that shares out the opinions topic."""
         return f"{self.group}-aggregate"
+
+    @property
+    def archive_path(self) -> Path:
+        """By default each deployment has its own, named after where its counts are."""
+        if self.archive.path:
+            return self.archive.path.absolute()
+        redis = urlsplit(self.redis_url)
+        counts = f"{redis.netloc.rpartition('@')[2]}/{redis.path.strip('/') or 0} {self.store.prefix}"
+        name = f"{self.output_topic[:100]}-{blake2b(counts.encode(), digest_size=6).hexdigest()}"
+        return user_state_path("absa") / name
+
+    @property
+    def text_days(self) -> float:
+        """The shortest of the limits that were set."""
+        if self.store.max_posts == 0:
+            return 0
+        chosen = self.store.max_post_days if "max_post_days" in self.store.model_fields_set else CENTURY_DAYS
+        return min(self.archive.text_days, chosen)
 
     def input_of(self, topic: str) -> InputSettings:
         inputs = {source.topic: source for source in self.inputs}

@@ -46,7 +46,9 @@ def isolated_settings(name: str, broker: str, redis_url: str, **overrides: Any) 
 
 
 def write_config(path: Path, settings: Mapping[str, Any]) -> Path:
-    path.write_text(tomli_w.dumps(settings), "utf-8")
+    """Unless the settings say otherwise, the archive is a folder beside the file."""
+    archive = {"path": f"{settings.get('output_topic', 'opinions')}.archive"} | settings.get("archive", {})
+    path.write_text(tomli_w.dumps({**settings, "archive": archive}), "utf-8")
     return path
 
 

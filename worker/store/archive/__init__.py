@@ -1,0 +1,1 @@
+"""The archive: every post, in ClickHouse."""

@@ -1,0 +1,128 @@
+"""From opinion records to the archive's rows, and back. Nothing here talks to a service."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import msgspec
+
+from worker.masking import mask, mask_field
+from worker.records import DECODE_ERRORS, Record, encode
+from worker.store.archive.words import fingerprint, fold
+
+LAST_DATE = 4_291_747_200  # 2106, where ClickHouse's DateTime ends
+SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
+STREAM_STRIDE = 0x9E3779B97F4A7C15  # spreads the streams' offsets over 64 bits
+
+decode_record = msgspec.json.Decoder(Record).decode
+BLANKS: tuple[Any, ...] = (0, "", "", 0, 0, (), (), "", None, (), {}, 0.0, 0, 0, 0, "", "", "", "", "", "")
+
+
+class Version(NamedTuple):
+    """A row of `versions`."""
+
+    key_hash: int
+    key: str
+    stream: int  # a partition of one life of the topic, or 0 for a post that came by none
+    offset: int
+    timestamp: int  # Kafka's, in milliseconds
+    created_at: int
+    entities: list[str]
+
+    def deletions(self) -> list[Any]:
+        """The values of the rows that replace this version's."""
+        version = version_id(self.stream, self.offset)
+        return [value for name in self.entities for value in (name, self.created_at, version, 1, *BLANKS)]
+
+
+def version_id(stream: int, offset: int) -> int:
+    return (stream * STREAM_STRIDE + offset) & 0xFFFF_FFFF_FFFF_FFFF
+
+
+def hash_author(author: str) -> str:
+    return blake2b(author.encode(), digest_size=12).hexdigest()
+
+
+class PostBatch:
+    """Versions of posts, each with the values of its rows, one row after another."""
+
+    def __init__(self, masks: bool, text_since: float) -> None:
+        self.versions: list[Version] = []
+        self.rows: list[tuple[Any, ...]] = []
+        self.unreadable = 0
+        self._masks, self._text_since = masks, text_since
+
+    def add(self, stream: int, messages: Iterable[tuple[bytes | None, bytes | None, int, int]]) -> None:
+        """Each is a key, a record or None for a deletion, an offset and a timestamp."""
+        for raw_key, value, offset, timestamp in messages:
+            try:
+                key = (raw_key or b"").decode()
+                record = None if value is None else decode_record(value)
+            except DECODE_ERRORS:
+                key = ""
+            if not (key and raw_key):
+                self.unreadable += 1
+                continue
+            date, names, rows = 0, [], ()
+            if record:
+                if record.created_at and 0 < (seconds := record.created_at.timestamp()) < LAST_DATE:
+                    date = int(seconds)
+                analysed_at = timestamp // 1000 if timestamp > 0 else 0
+                names, rows = self._rows(key, record, date, version_id(stream, offset), analysed_at)
+            self.versions.append(Version(crc32(raw_key), key, stream, offset, timestamp, date, names))
+            self.rows.append(rows)
+
+    def _rows(
+        self, key: str, record: Record, date: int, version: int, analysed_at: int
+    ) -> tuple[list[str], Any]:
+        text, author, url = record.text, record.author or "", record.url or ""
+        attributes, author_hash = record.attributes or {}, ""
+        if self._masks:
+            text = mask(text)
+            if author and (masked := mask_field(author)) != author:
+                author, author_hash = masked, hash_author(author)
+            if attributes:
+                attributes = {name: mask_field(value) for name, value in attributes.items()}
+        folded = "" if text.isascii() else fold(text)
+        repost = 1 if record.repost or text.startswith("RT @") else 0
+        copy = fingerprint(folded or text.lower(), key, repost == 1)
+        if analysed_at < self._text_since:
+            text = folded = author = author_hash = url = ""
+        rating = None if record.rating is None else float(record.rating)
+        lang, reach, topic = record.lang or "", float(record.reach or 0), key.partition("/")[0]
+        record.text, record.author, record.url, record.attributes = "", None, None, None
+        labels = encode(record)
+
+        polarities = {entity.name: entity.polarity for entity in record.entities} or {"": record.polarity}
+        rows: tuple[Any, ...] = ()
+        for name, polarity in polarities.items():
+            aspects, signs = [], []
+            for opinion in record.opinions:
+                if (opinion.entity or "") == name:
+                    aspects.append(opinion.aspect)
+                    signs.append(SIGNS[opinion.polarity])
+            rows += (
+                name, date, version, 0, 0 if rows else 1, key, topic, analysed_at, SIGNS[polarity], aspects,
+                signs, lang, rating, record.intents, attributes, reach, repost, int(record.unread), copy, labels,
+                text, folded, author, author_hash, url,
+            )  # fmt: skip
+        return list(polarities), rows
+
+    def extend(self, later: "PostBatch") -> None:
+        self.versions += later.versions
+        self.rows += later.rows
+        self.unreadable += later.unreadable
+
+
+RECORD_COLUMNS = "key, analysed_at, labels, text, author, url, attributes"
+
+
+def to_record(row: Any, text_since: float) -> dict[str, Any]:
+    """The record with its `key`, from a row of RECORD_COLUMNS. Once its text has expired, that is empty."""
+    key, analysed_at, labels, text, author, url, attributes = row
+    fields = {"attributes": attributes}
+    if analysed_at.timestamp() >= text_since:
+        fields |= {"text": text, "author": author, "url": url}
+    record: dict[str, Any] = msgspec.json.decode(labels)
+    return record | {name: value for name, value in fields.items() if value} | {"key": key}
