@@ -16,7 +16,7 @@ SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
 STREAM_STRIDE = 0x9E3779B97F4A7C15  # spreads the streams' offsets over 64 bits
 
 decode_record = msgspec.json.Decoder(Record).decode
-BLANKS: tuple[Any, ...] = (0, "", "", 0, 0, (), (), "", None, (), {}, 0.0, 0, 0, 0, "", "", "", "", "", "")
+BLANKS: tuple[Any, ...] = (0, "", "", 0, 0, 0, (), (), "", None, (), {}, 0.0, 0, 0, 0, *[""] * 6)
 
 
 class Version(NamedTuple):
@@ -103,9 +103,9 @@ class PostBatch:
                     aspects.append(opinion.aspect)
                     signs.append(SIGNS[opinion.polarity])
             rows += (
-                name, date, version, 0, 0 if rows else 1, key, topic, analysed_at, SIGNS[polarity], aspects,
-                signs, lang, rating, record.intents, attributes, reach, repost, int(record.unread), copy, labels,
-                text, folded, author, author_hash, url,
+                name, date, version, 0, 0 if rows else 1, key, topic, analysed_at, SIGNS[polarity],
+                SIGNS[record.polarity], aspects, signs, lang, rating, record.intents, attributes, reach,
+                repost, int(record.unread), copy, labels, text, folded, author, author_hash, url,
             )  # fmt: skip
         return list(polarities), rows
 

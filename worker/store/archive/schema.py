@@ -23,6 +23,7 @@ POST_COLUMNS = {
     "topic": "LowCardinality(String)",
     "analysed_at": "DateTime('UTC') CODEC(Delta, ZSTD)",  # the text's age runs from this
     "polarity": POLARITY,  # towards the entity, or the post's own if it has none
+    "post_polarity": POLARITY,
     "aspects": "Array(LowCardinality(String))",  # of each opinion on the entity
     "aspect_polarities": f"Array({POLARITY})",
     "lang": "LowCardinality(String)",
