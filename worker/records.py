@@ -63,6 +63,7 @@ class Record(Struct, gc=False, omit_defaults=True):
     intents: tuple[Intent, ...] = ()
     attributes: dict[str, str] | None = None
     reach: int | float | None = None
+    date_only: bool = False  # `created_at` is a calendar day, given as its midnight in UTC
 
     def leave_out(self, names: Sequence[str]) -> None:
         """The model saw them like any entity, so what is said of them is dropped, not handed to another."""

@@ -18,6 +18,8 @@ from pydantic import (
     model_validator,
 )
 
+from worker.attribute_names import usable_names
+
 CENTURY_DAYS = 36_500
 TOPIC_PATTERN = r"^[A-Za-z0-9._-]{1,249}$"
 
@@ -30,7 +32,7 @@ WRAPPERS = ("confluent_json_schema", "kafka_connect", "debezium")  # in the only
 # What a field mapping may name: the fields of the `json` format, and a title to put before the text.
 FIELDS = (
     "id", "title", "text", "created_at", "lang", "entity", "domain", "author", "url", "rating", "repost",
-    "edited", "deleted",
+    "edited", "deleted", "attributes", "reach",
 )  # fmt: skip
 
 Url = TypeVar("Url", bound=SecretStr | str | None)
@@ -87,6 +89,7 @@ class InputSettings(Section):
     domain: str = "general"
     wrappers: tuple[str, ...] = ()  # outermost first
     fields: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)  # dotted paths, tried in turn
+    attributes: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)  # by name, paths likewise
     html: bool = False  # the text holds HTML tags or entities
     day_first: bool | None = None  # how to read 01/02/2024; if not set, such a date is refused
     entity: Annotated[str, StringConstraints(min_length=1)] | None = None  # for posts that name none
@@ -116,6 +119,12 @@ class InputSettings(Section):
     @classmethod
     def _known_fields(cls, paths: dict[str, str | tuple[str, ...]]) -> dict[str, str | tuple[str, ...]]:
         _check_known("field", paths, FIELDS)
+        return paths
+
+    @field_validator("attributes")
+    @classmethod
+    def _usable_names(cls, paths: dict[str, str | tuple[str, ...]]) -> dict[str, str | tuple[str, ...]]:
+        usable_names(tuple(paths))
         return paths
 
 

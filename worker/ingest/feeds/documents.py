@@ -65,6 +65,9 @@ class FieldMapping:
             for field, choices in paths.items()
         ]
 
+    def reads_within(self, key: str) -> bool:
+        return any(keys[0] == key and len(keys) > 1 for _, choices in self._paths for keys in choices)
+
     def __call__(self, document: object) -> dict[str, Any]:
         values: dict[str, Any] = {}
         for field, choices in self._paths:

@@ -56,9 +56,15 @@ class Feed:
         self._connect = self._debezium or "kafka_connect" in wrappers  # Debezium runs in Connect
         self._format = FORMATS.get(source.format)
         self._mapping = FieldMapping(source.fields) if source.fields else None
+        self._attributes = FieldMapping(source.attributes) if source.attributes else None
+        self._left_out = {name for name, path in source.attributes.items() if not path}
+        # In JSON:API and the like, `attributes` is the whole post.
+        self._has_own_attributes = "attributes" in source.fields or not (
+            self._mapping and self._mapping.reads_within("attributes")
+        )
         self._has_title = "title" in source.fields
         self._html = source.html
-        self._plain = source.is_plain and not source.html and source.day_first is None
+        self._plain = source.is_plain and not (source.html or source.attributes) and source.day_first is None
         self._day_first = source.day_first
         self._tombstones_delete = source.tombstones_delete
         self._max_bytes = limits.max_message_bytes
@@ -125,6 +131,10 @@ class Feed:
             edited = values.get("id") and (values.get("edited") or operation == "u")
             return _deletion(values["id"]) if edited else NO_TEXT
 
+        if not self._format and not self._has_own_attributes:
+            values["attributes"] = None
+        if self._attributes:
+            self._add_attributes(values, self._attributes(document))
         self._apply_settings(values)
         post = make_post(values, self._max_text, self._max_entity)
         if self._debezium:
@@ -138,6 +148,12 @@ class Feed:
             if earlier := values.get("replaces"):
                 post.replaces = _names("an earlier id", earlier)
         return post
+
+    def _add_attributes(self, values: Values, found: Values) -> None:
+        own = as_document("attributes", values.get("attributes") or {})
+        # A path that leads nowhere leaves the post's own attribute, and an empty path removes it.
+        given = {name: value for name, value in found.items() if value is not None or name in self._left_out}
+        values["attributes"] = own | given
 
     def _apply_settings(self, values: Values) -> None:
         if self._has_title:

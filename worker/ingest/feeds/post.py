@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, final
 
 from msgspec import Struct
 
+from worker.ingest.feeds.attributes import read_attributes
 from worker.ingest.feeds.errors import InvalidMessage, wrong_type
 from worker.ingest.feeds.times import read_time
 
@@ -34,6 +35,8 @@ class Post(Struct, gc=False):
     rating: float | None
     repost: bool | None
     edited: bool | None  # None where the feed does not tell an edit from a new post
+    attributes: dict[str, str] | None = None
+    reach: float | None = None
     # Only a built-in format sets the rest.
     author_id: str | None = None
     entity_hints: tuple[str, ...] = ()  # names that count as the post's entity only if they are watched
@@ -62,7 +65,7 @@ def make_post(values: Values, max_text_length: int, max_entity_length: int) -> P
         )
     # Most fields are absent, and a call for each would cost more than parsing the message.
     get = values.get
-    return Post(
+    post = Post(
         None if (value := get("id")) is None else read_name("id", value, MAX_ID_LENGTH),
         text,
         None if (value := get("created_at")) is None else read_time(value),
@@ -71,10 +74,21 @@ def make_post(values: Values, max_text_length: int, max_entity_length: int) -> P
         None if (value := get("domain")) is None else read_name("domain", value, 64),
         None if (value := get("author")) is None else read_name("author", value, MAX_DETAIL_LENGTH),
         None if (value := get("url")) is None else read_name("url", value, MAX_DETAIL_LENGTH),
-        None if (value := get("rating")) is None else _rating(value),
+        None if (value := get("rating")) is None else _number("rating", value),
         None if (value := get("repost")) is None else read_flag("repost", value),
         None if (value := get("edited")) is None else read_flag("edited", value),
     )
+    if "attributes" in values and (value := values["attributes"]) is not None:
+        post.attributes = read_attributes(value)
+    if "reach" in values and (value := values["reach"]) is not None:
+        post.reach = _number("reach", value)
+    return post
+
+
+def total(*counts: object) -> int | None:
+    """A built-in format's reach: the sum of the counts that the message has."""
+    known = [count for count in counts if type(count) is int]
+    return min(max(sum(known), 0), 2**53) if known else None
 
 
 def id_of_row(key: bytes | None, index_in_message: int) -> str | None:
@@ -107,7 +121,7 @@ def read_flag(field: str, value: object) -> bool | None:
     raise wrong_type(field, value, "true or false")
 
 
-def _rating(value: object) -> float | None:
+def _number(field: str, value: object) -> float | None:
     if type(value) is int or type(value) is float:
         return value
     if type(value) is str:
@@ -115,7 +129,7 @@ def _rating(value: object) -> float | None:
             return None
         if len(value) < 16 and value.strip().replace(".", "", 1).isdecimal():
             return float(value) if "." in value else int(value)
-    raise wrong_type("rating", value, "a number")
+    raise wrong_type(field, value, "a number")
 
 
 @lru_cache(maxsize=1024)

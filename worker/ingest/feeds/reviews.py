@@ -3,9 +3,10 @@
 from hashlib import blake2b
 from typing import Any
 
+from worker.ingest.feeds.attributes import from_feed
 from worker.ingest.feeds.documents import Document, FieldMapping, dig, items
 from worker.ingest.feeds.markup import from_loose_html, string, titled
-from worker.ingest.feeds.post import Values, read_name
+from worker.ingest.feeds.post import Values, read_name, total
 
 _YELP = FieldMapping(
     {
@@ -70,18 +71,25 @@ _TRANSLATED, _ORIGINAL = "(Translated by Google)", "(Original)"
 
 
 def yelp(review: Document) -> Values:
-    return _finish(_YELP(review), recognised="business_id" in review)
+    values = _YELP(review)
+    values["reach"] = total(review.get("useful"), review.get("compliment_count"))
+    return _finish(values, recognised="business_id" in review)
 
 
 def amazon_2018(review: Document) -> Values:
-    return _amazon(_AMAZON_2018(review), review)
+    votes = review.get("vote")
+    if type(votes) is str and len(votes) < 16 and votes.replace(",", "").isdecimal():  # such as "1,024"
+        votes = int(votes.replace(",", ""))
+    return _amazon(_AMAZON_2018(review), review, review.get("verified"), votes)
 
 
 def amazon_2023(review: Document) -> Values:
-    return _amazon(_AMAZON_2023(review), review)
+    votes = review.get("helpful_vote", review.get("helpful_votes"))
+    return _amazon(_AMAZON_2023(review), review, review.get("verified_purchase"), votes)
 
 
-def _amazon(values: Values, review: Document) -> Values:
+def _amazon(values: Values, review: Document, verified: object, votes: object) -> Values:
+    values.update(attributes=from_feed(verified=verified), reach=total(votes))
     for field in ("title", "text"):
         values[field] = values[field] and from_loose_html(string(values[field]))
     values["entity_hints"] = [review.get("asin")]  # the variant, where the entity is its parent
@@ -110,12 +118,20 @@ def google_play(review: Document) -> Values:
     title, _, body = (original if original.strip() else string(dig(comment, "text"))).partition("\t")
     values.update(id=review.get("reviewId"), author=review.get("authorName"), title=title or None)
     values["text"] = body or None
+    values["attributes"] = from_feed(
+        app_version=dig(comment, "appVersionName"),
+        device=dig(comment, "deviceMetadata", "productName") or dig(comment, "device"),
+        android_sdk=dig(comment, "androidOsVersion"),
+    )
+    values["reach"] = total(dig(comment, "thumbsUpCount"))
     return _finish(values, recognised="comments" in review and "reviewId" in review)
 
 
 def app_store_connect(message: Document) -> Values:
     review = message.get("data", message)
-    return _finish(_APP_STORE(review), recognised=dig(review, "type") == "customerReviews")
+    values = _APP_STORE(review)
+    values["attributes"] = from_feed(country=dig(review, "attributes", "territory"))
+    return _finish(values, recognised=dig(review, "type") == "customerReviews")
 
 
 def app_store_page(message: Document) -> list[Any] | None:
@@ -125,6 +141,11 @@ def app_store_page(message: Document) -> list[Any] | None:
 def trustpilot(review: Document) -> Values:
     values = _TRUSTPILOT(review)
     values["edited"] = bool(review.get("updatedAt"))
+    values["attributes"] = from_feed(
+        country=review.get("countryCode") or dig(review, "consumer", "countryCode"),
+        verified=review.get("isVerified"),
+    )
+    values["reach"] = total(review.get("numberOfLikes"))
     values["entity_hints"] = [dig(review, "businessUnit", key) for key in ("identifyingName", "displayName")]
     if review_id := read_name("id", values["id"]):
         values["url"] = f"https://www.trustpilot.com/reviews/{review_id}"

@@ -4,10 +4,11 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+from worker.ingest.feeds.attributes import from_feed
 from worker.ingest.feeds.documents import Document, as_document, dig, items
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.markup import from_html, from_markdown, string, titled, unescape
-from worker.ingest.feeds.post import Skip, Values, read_name
+from worker.ingest.feeds.post import Skip, Values, read_name, total
 from worker.ingest.feeds.times import read_time
 
 CONTROL = Skip("control message")
@@ -52,6 +53,9 @@ def x_v1(tweet: Document) -> Values | Skip:
         author=dig(user, "screen_name"),
         author_id=dig(user, "id_str"),
         repost=original is not tweet,
+        attributes=from_feed(country=dig(tweet, "place", "country_code")),
+        # A retweet carries the original's counts, which are not its own.
+        reach=total(tweet.get("favorite_count"), tweet.get("retweet_count")) if original is tweet else None,
     )
 
 
@@ -69,6 +73,9 @@ def x_v2(message: Document) -> Values | Skip:
     original = (retweeted and _find(items(message, "includes", "tweets"), "id", retweeted.get("id"))) or tweet
     author_id = tweet.get("author_id")
     user = _find(items(message, "includes", "users"), "id", author_id)
+    place_id = dig(tweet, "geo", "place_id")
+    place = place_id and _find(items(message, "includes", "places"), "id", place_id)
+    counts = None if retweeted else tweet.get("public_metrics")
     return _x_post(
         tweet.get("id"),
         dig(original, "note_tweet", "text") or original.get("text"),
@@ -79,6 +86,8 @@ def x_v2(message: Document) -> Values | Skip:
         author_id=author_id,
         repost=retweeted is not None,
         entity_hints=[dig(rule, "tag") for rule in items(message, "matching_rules")],
+        attributes=from_feed(country=dig(place, "country_code")),
+        reach=total(dig(counts, "like_count"), dig(counts, "retweet_count")),
     )
 
 
@@ -94,6 +103,7 @@ def x_v2_page(message: Document) -> list[Any] | None:
             "data": tweet,
             "includes": {
                 "users": [users.get(read_name("author_id", dig(tweet, "author_id")))],
+                "places": items(message, "includes", "places"),
                 "tweets": [
                     originals.get(read_name("id", dig(each, "id")))
                     for each in items(tweet, "referenced_tweets")
@@ -141,6 +151,7 @@ def mastodon(status: Document) -> Values | Skip:
         "url": status.get("url") or original.get("url") or original.get("uri"),
         "repost": original is not status,
         "edited": bool(original.get("edited_at")) or event == "status.update",
+        "reach": total(status.get("favourites_count"), status.get("reblogs_count")),
     }
 
 
@@ -197,6 +208,8 @@ def reddit(thing: Document) -> Values | Skip:
         "author": None if author in _REDDIT_PLACEHOLDERS else author,
         "url": f"https://www.reddit.com{link}" if link and link.startswith("/") else None,
         "edited": bool(thing.get("edited")),
+        "attributes": from_feed(subreddit=thing.get("subreddit")),
+        "reach": total(thing.get("score")),
     }
 
 

@@ -59,6 +59,9 @@ class CellReader:
             post["created_at"] = self._time(post["created_at"], where)
         return encode_post(post)
 
+    def attributes(self, cells: list[str], columns: Mapping[str, int]) -> dict[str, str]:
+        return {name: cells[column].strip() for name, column in columns.items()}
+
     def _time(self, cell: str, where: str) -> datetime | None:
         if _SERIAL_DAYS.fullmatch(cell):
             return read_time(round((float(cell) - _SERIAL_DAY_OF_1970) * 86400))

@@ -27,6 +27,7 @@ class FileOptions:
     format: str | None = None
     wrappers: tuple[str, ...] = ()
     fields: dict[str, str] = field(default_factory=dict)
+    attributes: dict[str, str] = field(default_factory=dict)  # each one's column or path
     entity: str | None = None
     domain: str | None = None
     html: bool = False
@@ -49,8 +50,10 @@ class FileOptions:
             name: getattr(self, name) for name in ("format", "wrappers", "fields", "entity", "domain", "html")
         }
         values = source.model_dump() | {name: value for name, value in given.items() if value}
+        values["attributes"] |= self.attributes
         if self.day_first is not None:
             values["day_first"] = self.day_first
+        own_attributes = source.attributes
         try:
             source = type(source).model_validate(values)
         except ValidationError as error:
@@ -60,7 +63,8 @@ class FileOptions:
         if (self.format or "json") != "json" or self.wrappers:
             raise AbsaError("--format and --wrapper are for JSON files; --type json reads any file as one")
         # The rows of tables and texts arrive as plain posts, with their columns and dates read already.
-        return source.model_copy(update={"format": "json", "wrappers": (), "fields": {}, "day_first": None})
+        plain = {"format": "json", "wrappers": (), "fields": {}, "day_first": None}
+        return source.model_copy(update=plain | {"attributes": own_attributes})
 
 
 def _file(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
@@ -71,6 +75,10 @@ def _fields(context: click.Context, parameter: click.Parameter, pairs: tuple[str
     if not all("=" in pair for pair in pairs):
         raise AbsaError("--field takes FIELD=COLUMN, such as --field text=Review")
     return {name: column for name, _, column in (pair.partition("=") for pair in pairs)}
+
+
+def _attributes(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    return {name: column if sign else name for name, sign, column in (pair.partition("=") for pair in pairs)}
 
 
 def _encoding(context: click.Context, parameter: click.Parameter, name: str) -> str:
@@ -103,7 +111,15 @@ def reading_options(command: Command) -> Command:
             multiple=True,
             callback=_fields,
             help="The column or JSON path of a field: text, title, id, created_at, entity, lang, author, "
-            "url, rating. Repeat it. With no column, the field is left out.",
+            "url, rating, reach. Repeat it. With no column, the field is left out.",
+        ),
+        click.option(
+            "--attribute",
+            "attributes",
+            metavar="NAME[=COLUMN]",
+            multiple=True,
+            callback=_attributes,
+            help="Keep this column or JSON path, to filter and split by. Repeat it.",
         ),
         click.option("--entity", metavar="NAME", help="The entity of the posts that name none."),
         click.option("--domain", metavar="NAME", help="The domain of the posts that name none."),

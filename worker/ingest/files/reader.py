@@ -53,6 +53,7 @@ class FileReader:
         self.name = str(options.file or "stdin")
         self.bad_rows = 0
         self._options = options
+        self._extra = b""  # the current row's attributes, which are no part of its key
         self._max_line_length = limits.max_message_bytes
         self._exits = ExitStack()
         self._source = (
@@ -98,6 +99,7 @@ class FileReader:
             for line, value in self._messages(text):
                 if value and not value.isspace():
                     running_hash.update(value)
+                    value, self._extra = (value[:-1] + b"," + self._extra[1:] if self._extra else value), b""
                     batch.append(Row(b"row-" + running_hash.hexdigest().encode(), value, line))
                     size += len(value)
                 waiting = self._is_pipe and text.is_drained
@@ -136,10 +138,13 @@ class FileReader:
             chosen = ", ".join(f"{field}={name!r}" for field, name in columns.items())
             tqdm.write(f"{self.name}: reading {chosen} (--field changes that)", sys.stderr)
         reader = CellReader(table.columns, self._options.day_first, lambda: self._find_date_order(names))
+        kept = {name: table.index_of(column) for name, column in self._options.attributes.items() if column}
         for number, cells in table.rows():
             try:
                 if isinstance(cells, InvalidMessage):
                     raise cells
+                if kept and cells:
+                    self._extra = encode_post({"attributes": reader.attributes(cells, kept)})
                 yield number, reader.post(cells, f"{self.name}: line {number}") if cells else b""
             except InvalidMessage as error:
                 self.report(number, error)

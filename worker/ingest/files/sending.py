@@ -94,7 +94,7 @@ class _MessageMaker:
                 "send them to another topic, or set these options on its input"
             )
         if self._converts:  # the worker applies the input's own settings later
-            self._source = options.apply_to(InputSettings(topic="file"))
+            self._source = options.apply_to(InputSettings(topic="file", attributes=target.attributes))
         self._domain, self._lang = options.domain, lang
         self._feed = Feed(self._source, settings.limits)
         self._first_ids: OrderedDict[str, str] = OrderedDict()

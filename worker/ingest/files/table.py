@@ -7,7 +7,7 @@ from itertools import islice
 
 from absa_nn import AbsaError
 from worker.ingest.feeds.errors import InvalidMessage
-from worker.ingest.files.columns import ColumnNames
+from worker.ingest.files.columns import ColumnNames, column_key
 from worker.ingest.files.text import Text
 
 _SEPARATORS = ",;\t|"
@@ -58,6 +58,12 @@ class Table:
                 f"{self._text.name}: no header names a text column, among {listed}; "
                 "name it with --field text=COLUMN, or read each line as a post with --type text"
             )
+
+    def index_of(self, name: str) -> int:
+        keys = [column_key(each) for each in self.header]
+        if self.header and column_key(name) not in keys:
+            raise AbsaError(f"{self._text.name} has no column {name!r}")
+        return keys.index(column_key(name)) if self.header else 0
 
     def rows(self) -> Iterator[tuple[int, list[str] | InvalidMessage]]:
         """Each row's first line number, and a cell for every column. A blank row has no cells."""
