@@ -17,6 +17,7 @@ from training.card import write_card
 from training.documents import Corpus, Document
 from training.evaluate import Scores, evaluate
 from training.holdout import fingerprints, known_tests, split_off, without
+from training.languages import record_languages
 from training.readers import Reader, read_corpus
 from training.trainer import Schedule, domains_of, finish, fit
 from training.widening import WidenedCnn
@@ -31,7 +32,7 @@ MOST_ASPECTS = 1000  # in a domain. More is a column of free text, mistaken for 
 
 def tune(
     base: CnnFolder, documents: Sequence[Document], domain: str, out: Path, epochs: int | None,
-    device: torch.device, notify: Callable[[str], None],
+    device: torch.device, notify: Callable[[str], None], languages: list[str] | None = None,
 ) -> Scores | None:  # fmt: skip
     """Write the tuned model and its card to `out`, and give the scores on a tenth that was held out."""
     training, validation = split_off(documents)
@@ -54,6 +55,8 @@ def tune(
     if validation and _passages(documents) <= MOST_RETRAINED:
         training = list(documents)
         model = train(training, model.domains, [])
+    record_languages(out, languages)
+    model = Cnn(CnnFolder.load(out), device)  # its name has a hash of the files
     write_card(out, model, f"{base.name}@{base.digest}", domain, training, validation, scores)
     return scores
 

@@ -10,6 +10,7 @@ from absa_nn.columns import Findings, Posts
 from absa_nn.errors import AbsaError
 from absa_nn.models.folder import Domain, Stored
 from absa_nn.models.gold import GoldInputs, GoldOutputs
+from absa_nn.models.languages import Languages
 
 
 class Prediction(NamedTuple):
@@ -21,6 +22,7 @@ class Model(ABC):
     """A model on its device, ready to predict."""
 
     has_general_aspects = False  # whether its GENERAL domain has the aspects that fit any brand
+    languages = Languages()  # all, unless it was loaded from a folder that says otherwise
 
     def __init__(self, name: str, digest: str, domains: dict[str, Domain], device: torch.device) -> None:
         self.name = f"{name}@{digest}"

@@ -9,6 +9,7 @@ from absa_nn.models.cnn.model import Cnn
 from absa_nn.models.folder import BUNDLED, Stored, read_folder
 from absa_nn.models.gti.model import Gti
 from absa_nn.models.insight.model import Insight
+from absa_nn.models.languages import Languages
 
 ARCHITECTURES: dict[str, type[Model]] = {"cnn": Cnn, "insight": Insight, "gti": Gti}  # by config.json's name
 
@@ -19,6 +20,9 @@ def load_model(folder: Path | None, device: torch.device) -> Model:
     def parse(stored: Stored) -> Model:
         if (architecture := stored.config["architecture"]) not in ARCHITECTURES:
             raise ValueError(f"this release knows no architecture {architecture!r}: upgrade absa")
-        return ARCHITECTURES[architecture].from_stored(stored, device)
+        languages = Languages.of(stored)
+        model = ARCHITECTURES[architecture].from_stored(stored, device)
+        model.languages = languages
+        return model
 
     return read_folder(folder or BUNDLED, parse)

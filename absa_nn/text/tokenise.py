@@ -59,7 +59,7 @@ class Tokenizer:
         return msgspec.json.encode(_NO_OTHER_STAGES | {"model": model})
 
     def encode(self, words: Words) -> Tokens:
-        hashes, lengths = words.hashes(), words.ends - words.starts
+        hashes, lengths = words.hashes.copy(), words.ends - words.starts
         # All handles read alike, and most are met only once, so they share one entry.
         tagged = where((words.codes.take(words.starts) == ord("@")) & (words.replacements == 0))
         hashes[tagged[(lengths[tagged] > 1) & (lengths[tagged] <= LONGEST_WORD)]] = hash(USER)

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import overload
 
 import numpy as np
@@ -49,6 +50,7 @@ class Words(Sequence[str]):
             REPLACEMENTS[replacement] if replacement else text[start:end] for start, end, replacement in spans
         ]
 
+    @cached_property
     def hashes(self) -> Indices:
         """(W) equal for equal words: the sum of each character times a key for its position in the word."""
         lengths = self.ends - self.starts

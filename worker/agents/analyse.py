@@ -164,6 +164,7 @@ class KafkaSink(Sink[Output]):
 def count_work(topic: str, outcome: Outcome) -> None:
     metrics.RECORDS.labels(topic).inc(outcome.analysed)
     metrics.WITHOUT_OPINION.labels(topic).inc(outcome.without_opinion)
+    metrics.UNREAD.labels(topic).inc(outcome.unread)
     for stage, seconds in outcome.seconds.items():
         metrics.STAGE_CPU.labels(stage).inc(seconds)
 

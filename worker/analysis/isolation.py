@@ -79,6 +79,7 @@ def bisect(pipeline: Pipeline, source: InputSettings, partition: int, messages: 
             whole.skipped += part.skipped
             whole.analysed += part.analysed
             whole.without_opinion += part.without_opinion
+            whole.unread += part.unread
     return whole
 
 

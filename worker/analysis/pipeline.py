@@ -46,6 +46,7 @@ class Outcome:
     skipped: Counter[str] = field(default_factory=Counter)  # by reason, from a small fixed set
     analysed: int = 0  # the records that are not tombstones
     without_opinion: int = 0  # of those
+    unread: int = 0  # of those again
     # The calling thread's CPU time in each stage.
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0), compare=False)
 
@@ -107,6 +108,7 @@ class Pipeline:
                     values[row] = encode(record)
                 outcome.analysed += len(records)
                 outcome.without_opinion += sum([not record.opinions for record in records])
+                outcome.unread += sum(found.unread)
         outputs = zip(indexes, keys, values, strict=True)
         outcome.records = [output for row, output in enumerate(outputs) if row not in dropped]
         return outcome

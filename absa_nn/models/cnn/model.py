@@ -36,7 +36,15 @@ class Cnn(Model):
 
     def predict(self, posts: Posts, domain: str, gold: GoldInputs | None = None) -> Prediction:
         inference = self.prepare(posts, domain, gold)
-        return inference.prediction(self.run(inference))
+        return self._finish(inference, self.run(inference), gold)
+
+    def _finish(
+        self, inference: Inference, output: ModelOutput[HostArray], gold: GoldInputs | None = None
+    ) -> Prediction:
+        batch = inference.batch
+        return Prediction(
+            *self.languages.apply(*inference.prediction(output), batch.segments, gold, batch.tokens)
+        )
 
     def prepare(self, posts: Posts, domain: str, gold: GoldInputs | None = None) -> Inference:
         return Inference(
@@ -74,9 +82,9 @@ class Cnn(Model):
             earlier, output = running[0], download(self.network.decode(*running[1:]))
             running = None  # frees its tensors before the next are made
             running = start(inference)
-            yield earlier.prediction(output).findings
+            yield self._finish(earlier, output).findings
         if running:
-            yield running[0].prediction(download(self.network.decode(*running[1:]))).findings
+            yield self._finish(running[0], download(self.network.decode(*running[1:]))).findings
 
 
 @torch.no_grad()

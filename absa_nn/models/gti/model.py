@@ -60,10 +60,10 @@ class Gti(Model):
             post_scores.append(scores)
             entity_scores |= by_entity
         if not gold:
-            return Prediction(Findings.of(results))
+            return Prediction(*self.languages.apply(Findings.of(results), None, contexts.segments, None))
         rows = [entity_scores.get(str(at), post_scores[t.post]) for at, t in enumerate(gold.targets)]
         outputs = GoldOutputs(targets=np.reshape(rows, (-1, len(POLARITIES))), posts=np.array(post_scores))
-        return Prediction(Findings.of(results), outputs)
+        return Prediction(*self.languages.apply(Findings.of(results), outputs, contexts.segments, gold))
 
     def _classify(
         self, batch: Contexts, post: int, subject: str | None, mentions: Sequence[Mention],

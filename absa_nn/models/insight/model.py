@@ -67,10 +67,10 @@ class Insight(Model):
             segments, scopes, post_polarity, entities, entity_polarity, opinions.take(rows), owners
         )
         if not gold:
-            return Prediction(findings)
+            return Prediction(*self.languages.apply(findings, None, segments, None))
         pairs = GoldAspects(gold, segments, part_words[:-1], self._domain.aspects)
         polarity = self._classify_polarity(parts, pairs.sentences, [gold.aspects[row] for row in pairs.rows])
-        return Prediction(findings, pairs.outputs(presence, polarity))
+        return Prediction(*self.languages.apply(findings, pairs.outputs(presence, polarity), segments, gold))
 
     def _found_aspects(
         self, presence: Floats, keywords: Places, segments: Segments, part_words: Indices, clauses: Indices

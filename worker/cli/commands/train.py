@@ -76,7 +76,9 @@ def command(
     _check_options(arch)
     if arch != "cnn":
         require_extra("train")
+    from absa_nn.models.languages import Languages
     from training.device import use_device
+    from training.languages import learned_languages, record_languages
     from training.tune import training_documents, tune
     from worker.ingest.files.labelled import domain_of, read_labelled
 
@@ -95,10 +97,14 @@ def command(
         scores = train_gti(documents, domain, out, tagger or best_tagger(notify))
     else:
         from absa_nn.models.cnn.folder import CnnFolder
-        from absa_nn.models.folder import BUNDLED
+        from absa_nn.models.folder import BUNDLED, read_folder
 
         base = CnnFolder.load(model or BUNDLED)
-        scores = tune(base, documents, domain, out, epochs, chosen, notify)
+        known = read_folder(model or BUNDLED, Languages.of)
+        languages = learned_languages(documents, known, base.tokenizer, notify)
+        scores = tune(base, documents, domain, out, epochs, chosen, notify, languages)
+    if arch != "cnn":
+        record_languages(out, learned_languages(documents, Languages(frozenset()), None, notify))
     click.echo(
         f"Validation: {scores.describe()}" if scores else "Too little data to hold any out for validation"
     )
