@@ -19,7 +19,7 @@ NUMBER = re.compile(
 NOT_A_PHONE = re.compile(
     r"[1-9]\d?([ .\u00a0\u202f])\d{3}(\1\d{3})+|\d{1,3}([ .]000){2,}"  # an amount
     r"|((19|20)\d\d\W*)+|\d+00\W+\d+00"  # years, or a round range
-    r"|\d{1,3}(\.\d{1,3}){2}\.\d|\d{1,3}\.\d\.[\d.]+|\d+\.\d+|(\d\W+)+\d\d?"  # a version, a fraction, a countdown
+    r"|\d{1,3}(\.\d{1,3}){2}\.\d|\d{1,3}\.\d\.[\d.]+|\d+\.\d+|(\d\W+)+\d\d?"  # a version, a list
 )
 SHORT_PHONE = re.compile(r"\d{3,4}[ -]\d{4}|\d\d( \d\d){3}|\(?0\d+\W+\d{3}[\d -]+")
 CARD_LAYOUT = re.compile(r"\d{4}(\W\d{4}){3}")

@@ -65,5 +65,17 @@ REQUESTS = counter("http_requests", "Requests that were answered", "route", "sta
 REQUEST_TIME = histogram("http_request_seconds", "Time to answer", SECONDS, "route", registry=DASHBOARD)
 DASHBOARD_REDIS_UP = gauge("redis_up", "0 while Redis is away", registry=DASHBOARD)
 
+ARCHIVE_LAG = gauge(
+    "archive_lag_records", "Offsets from the archive's to the output's end", *PARTITION, registry=DASHBOARD
+)
+ARCHIVED = counter("archived_records", "Records and tombstones that were archived", registry=DASHBOARD)
+ARCHIVE_UP = gauge("archive_up", "0 while the archive cannot follow the topic", registry=DASHBOARD)
+ARCHIVE_DISK_FREE = gauge("archive_disk_free_ratio", "Of the archive folder's disk", registry=DASHBOARD)
+ARCHIVE_ERASED_AT = gauge(
+    "archive_erased_timestamp_seconds", "When deleted and expired text last left the disk", registry=DASHBOARD
+)
+ARCHIVE_DISK_FREE.set(1)  # as it stays with archive.url
+ARCHIVE_ERASED_AT.set_to_current_time()
+
 ProcessCollector(registry=WORKER)
 ProcessCollector(registry=DASHBOARD)

@@ -47,6 +47,9 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
             raise errors.for_code(code)(name)
         return Topic(name, topic_id.hex(), len(partitions))
 
+    async def cluster_id(self) -> str:
+        return str((await self.describe_cluster())["cluster_id"])
+
     async def topic_health(self, name: str) -> TopicHealth:
         code, _, _, _, partitions, bits, _ = await self._metadata(name, with_rights=True)
         if code == errors.TopicAuthorizationFailedError.errno:

@@ -34,12 +34,13 @@ WATCH_S = 3
 
 
 class BatchConsumer(ABC, Generic[Result]):
-    group: str
+    group: str | None  # with none, it reads every partition
     topics: Collection[str]
     batch_size: int  # messages of one partition
     batch_wait_s: float  # how long a batch that is not full waits for more
     lag_gauge: Gauge
     reports_offsets = False  # copy the sinks' offsets to the group, for tools that show lag
+    outages: tuple[type[Exception], ...] = (Unreachable, OSError)  # waited out, and not raised
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -79,7 +80,7 @@ class BatchConsumer(ABC, Generic[Result]):
                     session.subscribe(self.topics, partial(self._on_assigned, session), self._on_revoked)
                     lag = self.status.measure_lag(session.reader, self.lag_gauge)
                     await session.run(stop, self._poll(session.reader, put), self._watch(session), lag)
-            except (Unreachable, OSError) as error:
+            except self.outages as error:
                 if self.status.joined_at > began and time.monotonic() - began > LAST_RETRY_S:
                     backoff.reset()
                 self.status.beat()  # waiting out an outage is not being stuck: a restart would not help

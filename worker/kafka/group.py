@@ -1,4 +1,7 @@
-"""Being a member of a consumer group: one session from joining to leaving, and the back-off between two."""
+"""Being a member of a consumer group: one session from joining to leaving, and the back-off between two.
+
+A session with no group has all the partitions.
+"""
 
 import asyncio
 import contextlib
@@ -18,6 +21,7 @@ from worker.settings import Settings
 FETCH_BYTES = 4_000_000
 FETCH_WAIT_MS = 100  # short, since a wait for idle partitions also holds up the busy ones' next fetch
 METADATA_MAX_AGE_MS = 3000  # to notice added partitions
+ASSIGN_EVERY_S = 1
 FIRST_RETRY_S, LAST_RETRY_S = 0.1, 4.0
 
 
@@ -36,7 +40,8 @@ class Backoff:
 class Session(ConsumerRebalanceListener):  # type: ignore[misc]
     """It ends with the first of its tasks to fail."""
 
-    def __init__(self, settings: Settings, reader: TopicReader, admin: Admin) -> None:
+    def __init__(self, settings: Settings, reader: TopicReader, admin: Admin, group: str | None) -> None:
+        self._group = group
         self.reader = reader
         self.admin = admin
         self._settings = settings
@@ -49,7 +54,22 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
         on_revoked: Callable[[], Awaitable[None]],
     ) -> None:
         self._on_assigned, self._on_revoked = on_assigned, on_revoked
-        self.reader.subscribe(list(topics), listener=self)
+        if self._group:
+            self.reader.subscribe(list(topics), listener=self)
+        else:
+            self._assigner = self.spawn(self._assign_all(topics))
+
+    async def _assign_all(self, names: Collection[str]) -> None:
+        """What a group would do, were we its only member."""
+        known = None
+        while not self._ended.done():
+            if (topics := [await self.admin.topic(name) for name in names]) != known:
+                await self.on_partitions_revoked(())
+                assigned = [TopicPartition(each.name, n) for each in topics for n in range(each.partitions)]
+                self.reader.assign(assigned)
+                await self.on_partitions_assigned(assigned)
+                known = topics
+            await asyncio.wait([self._ended], timeout=ASSIGN_EVERY_S)
 
     async def run(self, stop: asyncio.Event, *jobs: Coroutine[Any, Any, None]) -> None:
         """Until `stop`, or a failure, which is raised. The partitions are revoked either way."""
@@ -99,7 +119,7 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 @contextlib.asynccontextmanager
-async def open_session(settings: Settings, group: str) -> AsyncIterator[Session]:
+async def open_session(settings: Settings, group: str | None) -> AsyncIterator[Session]:
     session_ms = int(settings.worker.session_timeout_s * 1000)
     async with (
         open_admin(settings) as admin,
@@ -117,4 +137,4 @@ async def open_session(settings: Settings, group: str) -> AsyncIterator[Session]
             fetch_max_wait_ms=FETCH_WAIT_MS,
         ) as reader,
     ):
-        yield Session(settings, reader, admin)
+        yield Session(settings, reader, admin, group)

@@ -4,9 +4,10 @@ tests/kafka/test_internals.py fails when one of them changes, or is no longer ne
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-from aiokafka import AIOKafkaProducer, TopicPartition, errors
+from aiokafka import AIOKafkaProducer, TopicPartition, client, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.protocol.api import Request
@@ -20,6 +21,10 @@ def contains_abort_marker(_: PartitionRecords, batch: Iterator[Any]) -> bool:
 # Compaction can leave a transaction's marker as an empty batch. aiokafka's own method raises at that, on
 # every fetch, so that no read_committed consumer could ever pass it.
 PartitionRecords._contains_abort_marker = contains_abort_marker
+
+# A client asks for its topics by name, again and again, and the broker would answer by re-creating one that
+# was deleted, with the wrong settings.
+client.MetadataRequest = partial(client.MetadataRequest, allow_auto_topic_creation=False)
 
 
 async def send_request(admin: AIOKafkaAdminClient, request: Request, node: int | None = None) -> Any:

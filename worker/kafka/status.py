@@ -15,6 +15,7 @@ from worker.kafka.reader import TopicReader
 log = logging.getLogger(__name__)
 
 LAG_EVERY_S = 2
+LARGE_LAG = 50_000
 
 
 class ConsumerStatus:
@@ -22,6 +23,8 @@ class ConsumerStatus:
         self.assigned: Collection[TopicPartition] | None = None  # None outside the group
         self.joined_at = 0.0
         self.offsets: dict[TopicPartition, int] = {}  # committed, in the assigned partitions
+        self.ends: dict[TopicPartition, int] = {}  # as last measured
+        self._earlier_ends = self.ends
         self.paused: dict[TopicPartition, tuple[int, str]] = {}  # the offset, and what to tell
         self._beat_at = time.monotonic()
         self._busy_since: list[float] = []
@@ -29,6 +32,17 @@ class ConsumerStatus:
     @property
     def last_progress(self) -> float:
         return min([self._beat_at, *self._busy_since])
+
+    def start(self, ends: dict[TopicPartition, int]) -> None:
+        self.ends = self._earlier_ends = ends
+
+    def backlog(self) -> int | None:
+        """The lag, if known. It counts as 0 while all that was there a measurement ago is committed."""
+        if self.assigned is None or not self.ends or self.ends.keys() - self.offsets.keys():
+            return None
+        lag = sum(max(0, end - self.offsets[partition]) for partition, end in self.ends.items())
+        is_late = any(self.offsets.get(partition, end) < end for partition, end in self._earlier_ends.items())
+        return lag if is_late or lag > LARGE_LAG else 0
 
     def is_paused(self, partition: TopicPartition) -> bool:
         return partition in self.paused
@@ -73,6 +87,7 @@ class ConsumerStatus:
                 ends = {}
                 with contextlib.suppress(*KAFKA_FAULTS):  # others report an outage; the lag is then unknown
                     ends = await reader.end_offsets(list(self.offsets))
+                    self._earlier_ends, self.ends = self.ends, ends
                 gauge.clear()
                 for partition in ends.keys() & self.offsets.keys():
                     gauge.labels(*partition).set(max(0, ends[partition] - self.offsets[partition]))

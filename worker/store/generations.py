@@ -50,6 +50,11 @@ class Store:
         """Of each shard that exists."""
         return [shard.keys for number in range(self.settings.shards) if (shard := await self.find(number))]
 
+    async def states(self) -> dict[str, str]:
+        """Those of all shards, in one."""
+        shards = [await self.find(number) for number in range(self.settings.shards)]
+        return {name: value for shard in shards if shard for name, value in (await shard.state()).items()}
+
     async def live(self, number: int) -> Shard:
         """The live generation, made if there is none."""
         while not (shard := await self.find(number)):

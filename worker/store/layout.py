@@ -93,6 +93,10 @@ class Keys:
     def posts(self) -> PostKeys:
         return PostKeys(*(self._key(f"kept:{name}") for name in PostKeys._fields))
 
+    @property
+    def old_posts(self) -> PostKeys:
+        return self.posts
+
     def counts(self, period: str) -> tuple[str, str]:
         """The hashes of mentions and of aspects, for LIFETIME or a bucket's name."""
         return self.hash("mentions", period), self.hash("aspects", period)

@@ -17,13 +17,16 @@ from msgspec.json import schema_components
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from absa_nn import AbsaError
+from worker.agents.archive import archiving
+from worker.kafka.errors import on_stray_error
 from worker.logs import is_json, start_log
 from worker.records import Record
 from worker.sections import ServeSettings, is_loopback
 from worker.settings import Settings
+from worker.store.archive.database import Archive
 from worker.store.connection import Unavailable
 from worker.store.reader import Reader
-from worker.web import api, monitoring, pages
+from worker.web import api, monitoring, pages, upkeep
 from worker.web.errors import explain_errors
 from worker.web.guard import Guard
 from worker.web.inference import Inference
@@ -47,13 +50,15 @@ class App(FastAPI):
         return document
 
 
-def make_app(settings: Settings) -> FastAPI:
+def make_app(settings: Settings, archive: Archive) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
-        async with aclosing(Queries(settings)) as queries:
+        asyncio.get_running_loop().set_exception_handler(on_stray_error)
+        async with archiving(archive), aclosing(Queries(settings)) as queries:
             tasks = {asyncio.create_task(loop(queries)) for loop in (keep_warm, monitoring.watch_redis)}
             with closing(Inference(settings)) as inference:
                 yield {
+                    "archive": archive,
                     "queries": queries,
                     "inference": inference,
                     "query_limit": asyncio.Semaphore(QUERIES_AT_ONCE),
@@ -78,6 +83,7 @@ def make_app(settings: Settings) -> FastAPI:
     app.include_router(api.router)
     app.include_router(pages.router)
     app.include_router(monitoring.probes)
+    app.include_router(upkeep.router)
     explain_errors(app)
     app.add_middleware(Guard, settings.serve)
     app.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)  # around the guard, which reads a form
@@ -98,10 +104,14 @@ async def keep_warm(queries: Queries) -> None:
 
 def serve(settings: Settings) -> None:
     start_log(settings.log_format, settings.log_level)
-    with listen(settings.serve) as listener, monitoring.serving_metrics(settings.serve):
+    with (
+        listen(settings.serve) as listener,
+        monitoring.serving_metrics(settings.serve),
+        closing(Archive.for_serving(settings, address_of(listener))) as archive,
+    ):
         asyncio.run(check_redis(settings))
         config = uvicorn.Config(
-            make_app(settings),
+            make_app(settings, archive),
             log_config=None,
             access_log=False,
             server_header=False,
@@ -109,14 +119,18 @@ def serve(settings: Settings) -> None:
             limit_concurrency=MAX_CONNECTIONS,
             timeout_graceful_shutdown=3,
         )
-        host, port = listener.getsockname()[:2]
         tell = log.info if is_json() else click.echo
-        tell(f"The dashboard is at http://{f'[{host}]' if ':' in host else host}:{port}/")
+        tell(f"The dashboard is at {address_of(listener)}/")
         gc.freeze()
         server = uvicorn.Server(config)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)  # uvicorn raises it again, once it has stopped
         server.run([listener])
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def listen(settings: ServeSettings) -> socket.socket:

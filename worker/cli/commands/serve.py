@@ -14,7 +14,7 @@ from worker.cli import config_option
 )
 @click.option("--host", metavar="ADDRESS", help="Any but loopback needs serve.token. [default: 127.0.0.1]")
 def command(config: Path | None, port: int | None, host: str | None) -> None:
-    """Serve the dashboard and the HTTP API, from Redis alone."""
+    """Serve the dashboard and the HTTP API, and keep the archive of posts."""
     from worker.cpus import limit_threads
 
     limit_threads(1)

@@ -1,13 +1,13 @@
 """Opening the archive: a folder that this process alone may use, or a ClickHouse server."""
 
 import contextlib
-import fcntl
-import os
+import logging
 import queue
-import shutil
+import re
 import tempfile
+import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,69 +19,123 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from absa_nn import AbsaError
 from worker.settings import Settings
+from worker.store.archive.folder import INCOMING, InUse, candidates, locked
 from worker.store.archive.schema import FORMAT, STATE_TABLE, TABLES
 from worker.store.connection import Unavailable
 from worker.store.layout import DAY_S
+
+log = logging.getLogger(__name__)
+for name in ("clickhouse_connect", "urllib3"):  # we report their failures ourselves, once
+    logging.getLogger(name).setLevel(logging.CRITICAL)
 
 SESSION = {
     "do_not_merge_across_partitions_select_final": 1,  # a row and its deletion share their month
     "max_partitions_per_insert_block": 0,  # an export of old reviews spans any number of months
     "async_insert": 0,
+    "mutations_sync": 2,
+    "optimize_throw_if_noop": 1,
 }
-
-
-class InUse(AbsaError):
-    """Another process has the folder open."""
+NEVER = 2**32 - 1
 
 
 class Archive:
-    """Its methods block, and any thread may call them. A process can have one folder open at a time."""
+    """Its methods block, and any thread may call them. A process can have one folder open at a time.
 
-    def __init__(self, settings: Settings, folder: Path | None = None) -> None:
+    It opens on first use, or in `with`. If that fails, the next use tries again.
+    """
+
+    def __init__(self, settings: Settings, folder: Path | None = None, address: str = "") -> None:
+        """`address` is where other processes can ask this one, while it has the folder."""
         self.settings = settings
         self.folder = None if settings.archive.url else folder or settings.archive_path
+        self.is_spare = self.folder not in (None, settings.archive_path)
+        # What this process's archive agent knows.
+        self.behind: Callable[[], int | None] = lambda: 0  # records, if known
+        self.problem: str | None = None  # why it is not writing
+        self.refusal: str | None = None  # why nothing may be read either
+        self._address = address
         self._idle: queue.SimpleQueue[Client] = queue.SimpleQueue()
         self._on_close = contextlib.ExitStack()
-        self._database: str | None = None
-        try:
-            if self.folder:
-                self._on_close.enter_context(locked(self.folder))
-                with self.client() as client:
-                    client.command("CREATE DATABASE IF NOT EXISTS absa")
-                    client.database = self._database = "absa"
-            self._create_tables()
-        except BaseException:
-            self.close()
-            raise
+        self._opening = threading.RLock()
+        self._is_open = self._is_closed = False
+
+    @classmethod
+    def for_serving(cls, settings: Settings, address: str = "") -> Self:
+        """In the first folder that can be had. What may pass is left for readers to be told."""
+        first_fault = None
+        for folder in [None] if settings.archive.url else candidates(settings):
+            archive = cls(settings, folder, address)
+            try:
+                archive.open()
+            except Unavailable as fault:
+                if isinstance(fault, InUse) and not fault.address:
+                    break  # a command will soon be done with it
+                if isinstance(fault, InUse) and settings.archive.path:
+                    raise
+                first_fault = first_fault or fault
+            else:
+                if first_fault:
+                    log.warning("Using %s, which is deleted on exit, since %s", archive, first_fault)
+                return archive
+        return cls(settings, None, address)
 
     def __enter__(self) -> Self:
+        self.open()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def close(self) -> None:
-        self._on_close.close()
-
     def __str__(self) -> str:
         return f"the archive in {self.folder}" if self.folder else "the archive at archive.url"
 
+    def open(self) -> None:
+        with self._opening, contextlib.ExitStack() as on_failure, self.explained():
+            if self._is_closed:
+                raise Unavailable(f"{self} is closed")
+            if self._is_open:
+                return
+            on_failure.callback(self._release)
+            if self.folder:
+                self._on_close.enter_context(locked(self.folder, self._address, self.is_spare))
+            self._is_open = True  # for the calls below; other threads wait for the lock
+            self._check_format()
+            on_failure.pop_all()
+
+    def close(self) -> None:
+        with self._opening:
+            self._is_closed = True
+            self._release()
+
     def text_since(self) -> int:
-        """A row whose `analysed_at` is earlier has no text to show or search, even if it is not yet erased."""
+        """A row with an earlier `analysed_at` has no text to show or search, even before it is erased."""
         days = self.settings.text_days
-        return max(int(time.time() - days * DAY_S), 0) if days else 2**32 - 1
+        return max(int(time.time() - days * DAY_S), 0) if days else NEVER
 
     @contextlib.contextmanager
     def client(self) -> Iterator[Client]:
         """A client for this thread alone. ClickHouse's errors pass through."""
-        try:
-            client = self._idle.get_nowait()
-        except queue.Empty:
-            client = self._connect()
+        if self.refusal:
+            raise Unavailable(self.refusal)
+        with self._opening, self.explained():
+            self.open()
+            client = self._connect() if self._idle.empty() else self._idle.get()
         try:
             yield client
         finally:
             self._idle.put(client)
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (ClickHouseError, OSError) as error:
+            # Only the error's name, since its text may quote a post or the URL's password.
+            names = re.findall(r"\(([A-Z][A-Z_]{5,})\)", str(error))
+            reason = getattr(error, "strerror", None) or (names[-1] if names else "it does not answer")
+            if reason == "NOT_ENOUGH_SPACE" or "No space left" in str(error):
+                reason = "the disk is full"
+            raise Unavailable(f"cannot use {self}: {reason}") from error
 
     def query(self, sql: str, **parameters: Any) -> Sequence[Sequence[Any]]:
         with self.explained(), self.client() as client:
@@ -93,79 +147,60 @@ class Archive:
 
     def insert(self, table: str, columns: Sequence[str], values: list[Any]) -> None:
         """`values` are those of one row after another."""
-        if not values:
-            return
-        packed = msgspec.msgpack.encode(values)
-        data = packed[{0xDC: 3, 0xDD: 5}.get(packed[0], 1) :]  # without the array's header
+        if values:
+            packed = msgspec.msgpack.encode(values)
+            header = {0xDC: 3, 0xDD: 5}.get(packed[0], 1)  # of the array
+            self.insert_raw(table, columns, packed[header:], "MsgPack")
+
+    def insert_raw(self, table: str, columns: Sequence[str], data: bytes, form: str) -> None:
         with self.explained(), self.client() as client:
             if not self.folder:
-                client.raw_insert(table, columns, data, fmt="MsgPack")
+                client.raw_insert(table, columns, data, fmt=form)
                 return
             # The client would pass the text through a file in /tmp, where a crash would leave it for good.
-            with tempfile.NamedTemporaryFile(dir=self.folder / "incoming", buffering=0) as file:
+            with tempfile.NamedTemporaryFile(dir=self.folder / INCOMING) as file:
                 Path(file.name).write_bytes(data)
-                source = format_str(file.name)
-                client.command(
-                    f"INSERT INTO {table} ({', '.join(columns)}) FROM INFILE {source} FORMAT MsgPack"
-                )
+                names, source = ", ".join(columns), format_str(file.name)
+                client.command(f"INSERT INTO {table} ({names}) FROM INFILE {source} FORMAT {form}")
 
     def state(self) -> dict[str, str]:
         return {name: value for name, value in self.query("SELECT name, value FROM state FINAL") if value}
 
-    def set_state(self, changes: Mapping[str, str]) -> None:
-        """In one atomic step. An empty value removes its name."""
-        now = time.time_ns()
-        values = [value for change in changes.items() for value in (*change, now)]
-        self.insert("state", ("name", "value", "written"), values)
+    def set_state(self, changes: Mapping[str, str | int]) -> None:
+        """In one atomic step. A number only ever rises, whichever replica writes last. "" removes a name."""
+        values: list[Any] = []
+        for name, value in changes.items():
+            values += name, str(value), value if isinstance(value, int) else time.time_ns()
+        self.insert("state", ("name", "value", "rank"), values)
 
     def _connect(self) -> Client:
         if url := self.settings.archive.url:
             client = get_client(dsn=url.get_secret_value(), settings=SESSION, tz_mode="aware")
+            self._on_close.callback(client.close)
         else:
-            path = str(self.folder)
-            client = get_client(
-                interface="chdb", path=path, database=self._database, settings=SESSION, tz_mode="aware"
-            )
-        self._on_close.callback(client.close)
+            client = get_client(interface="chdb", path=str(self.folder), settings=SESSION, tz_mode="aware")
+            self._on_close.callback(client.close)
+            client.command("CREATE DATABASE IF NOT EXISTS absa")
+            client.database = "absa"
         return client
 
-    def _create_tables(self) -> None:
+    def _release(self) -> None:
+        self._is_open, self._idle = False, queue.SimpleQueue()
+        self._on_close.close()
+
+    def _check_format(self) -> None:
         self.command(STATE_TABLE)
-        found = self.state().get("format")
-        if found is None:
+        state = self.state()
+        if "format" not in state:
             for statement in TABLES.values():
                 self.command(statement)
-            self.set_state({"format": str(FORMAT)})
-        elif found != str(FORMAT):
-            raise AbsaError(f"{self} has format {found}, and this absa reads {FORMAT}: upgrade absa")
-
-    @contextlib.contextmanager
-    def explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (ClickHouseError, OSError) as error:
-            raise Unavailable(f"cannot use {self}: {str(error).splitlines()[0][:300]}") from None
-
-
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Make the folder, for its owner alone, and keep other processes out until this one leaves or dies."""
-    with contextlib.ExitStack() as on_exit:
-        try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder.chmod(0o700)
-            descriptor = os.open(folder, os.O_RDONLY)
-            on_exit.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(folder / "incoming", ignore_errors=True)
-            (folder / "incoming").mkdir()
-        except BlockingIOError:
-            raise InUse(
-                f"another process has the archive in {folder} open: give each `absa serve` its own "
-                "archive.path, or let them share a server with archive.url"
-            ) from None
-        except OSError as error:
+            self.set_state({"format": FORMAT})
+        elif state["format"] != str(FORMAT):
+            raise AbsaError(f"{self} has format {state['format']}, and this absa reads only format {FORMAT}")
+        if (topic := state.get("topic", self.settings.output_topic)) != self.settings.output_topic:
             raise AbsaError(
-                f"cannot keep the archive in {folder}: {error.strerror}: set archive.path"
-            ) from None
-        yield
+                f"{self} holds the topic {topic!r}, not {self.settings.output_topic!r}: "
+                "give each deployment its own archive.path or archive.url"
+            )
+        if "restoring" in state:
+            raise AbsaError(f"a restore into {self} did not finish: delete it, and restore again")

@@ -1,6 +1,8 @@
 """From opinion records to the archive's rows, and back. Nothing here talks to a service."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -8,9 +10,11 @@ from zlib import crc32
 import msgspec
 
 from worker.masking import mask, mask_field
-from worker.records import DECODE_ERRORS, Record, encode
+from worker.records import DECODE_ERRORS, Opinion, Record, encode
 from worker.store.archive.words import fingerprint, fold
+from worker.store.batch import decode_record as decode_counted
 
+WEB_LINK = re.compile(r"https?://[^\s\x00-\x1f]+", re.IGNORECASE)
 LAST_DATE = 4_291_747_200  # 2106, where ClickHouse's DateTime ends
 SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
 STREAM_STRIDE = 0x9E3779B97F4A7C15  # spreads the streams' offsets over 64 bits
@@ -40,8 +44,26 @@ def version_id(stream: int, offset: int) -> int:
     return (stream * STREAM_STRIDE + offset) & 0xFFFF_FFFF_FFFF_FFFF
 
 
+def to_float(number: float) -> float:
+    return float(min(max(number, -1e308), 1e308))  # an integer may be of any size
+
+
 def hash_author(author: str) -> str:
     return blake2b(author.encode(), digest_size=12).hexdigest()
+
+
+def read_record(value: bytes) -> Record:
+    """Redis counts another program's record by a few fields alone, and the archive must agree with it."""
+    try:
+        return decode_record(value)
+    except msgspec.ValidationError:
+        counted, given = decode_counted(value), msgspec.json.decode(value)
+    opinions = [Opinion(o.entity, o.aspect, o.polarity, 0, (0, 0), (0, 0)) for o in counted.opinions]
+    record = Record(counted.version, "", None, None, "", "", "neutral", [], opinions, "", None)
+    for field in msgspec.structs.fields(Record):
+        with suppress(KeyError, msgspec.ValidationError):
+            setattr(record, field.name, msgspec.convert(given[field.name], field.type))
+    return record
 
 
 class PostBatch:
@@ -58,7 +80,7 @@ class PostBatch:
         for raw_key, value, offset, timestamp in messages:
             try:
                 key = (raw_key or b"").decode()
-                record = None if value is None else decode_record(value)
+                record = None if value is None else read_record(value)
             except DECODE_ERRORS:
                 key = ""
             if not (key and raw_key):
@@ -89,8 +111,12 @@ class PostBatch:
         copy = fingerprint(folded or text.lower(), key, repost == 1)
         if analysed_at < self._text_since:
             text = folded = author = author_hash = url = ""
-        rating = None if record.rating is None else float(record.rating)
-        lang, reach, topic = record.lang or "", float(record.reach or 0), key.partition("/")[0]
+        rating = None if record.rating is None else to_float(record.rating)
+        lang, reach, topic = (
+            record.lang or "",
+            to_float(record.reach) if record.reach else 0.0,
+            key.partition("/")[0],
+        )
         record.text, record.author, record.url, record.attributes = "", None, None, None
         labels = encode(record)
 
@@ -123,6 +149,6 @@ def to_record(row: Any, text_since: float) -> dict[str, Any]:
     key, analysed_at, labels, text, author, url, attributes = row
     fields = {"attributes": attributes}
     if analysed_at.timestamp() >= text_since:
-        fields |= {"text": text, "author": author, "url": url}
+        fields |= {"text": text, "author": author, "url": url if WEB_LINK.fullmatch(url) else ""}
     record: dict[str, Any] = msgspec.json.decode(labels)
     return record | {name: value for name, value in fields.items() if value} | {"key": key}

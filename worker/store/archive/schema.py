@@ -2,7 +2,7 @@
 
 FORMAT = 1
 
-# An insert is on the disk before the offsets pass it. Replaced parts, which may hold deleted text, go at once.
+# An insert is on the disk before the offsets pass it. Old parts, with deleted text, go at once.
 DURABLE = """fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
     old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 10,
     merge_tree_clear_old_temporary_directories_interval_seconds = 10, temporary_directories_lifetime = 600"""
@@ -59,8 +59,8 @@ def _declare(columns: dict[str, str]) -> str:
     return ", ".join(f"{name} {kind}" for name, kind in columns.items())
 
 
-STATE_TABLE = f"""CREATE TABLE IF NOT EXISTS state (name String, value String, written UInt64)
-    ENGINE = ReplacingMergeTree(written) ORDER BY name SETTINGS {DURABLE}"""
+STATE_TABLE = f"""CREATE TABLE IF NOT EXISTS state (name String, value String, rank UInt64)
+    ENGINE = ReplacingMergeTree(rank) ORDER BY name SETTINGS {DURABLE}"""
 
 TABLES = {
     "posts": f"""CREATE TABLE IF NOT EXISTS posts ({_declare(POST_COLUMNS)},

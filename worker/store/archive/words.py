@@ -1,4 +1,4 @@
-"""Text as a search sees it. The same function folds a post and a query, so it is part of the stored format."""
+"""Text as a search sees it. Posts and queries are folded alike, so this is part of the stored format."""
 
 import re
 import unicodedata

@@ -5,6 +5,7 @@ those read. So any batch may be written again, late, or by several replicas at o
 """
 
 import heapq
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -44,19 +45,23 @@ class KeyFilter:
 
 
 class Writer:
-    """For one thread at a time. An embedded archive must have no other."""
+    """An embedded archive must have no other at the same time."""
 
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
         self._filter: KeyFilter | None = None
+        self._writing = threading.Lock()
 
     def new_batch(self) -> PostBatch:
         return PostBatch(self.archive.settings.archive.mask, self.archive.text_since())
 
     def write(self, batch: PostBatch) -> None:
+        if batch.versions:
+            with self._writing:
+                self._write(batch)
+
+    def _write(self, batch: PostBatch) -> None:
         versions = batch.versions
-        if not versions:
-            return
         hashes = np.fromiter((version.key_hash for version in versions), np.uint32, len(versions))
         suspects = self._maybe_seen(hashes)
         # 1. Note where the rows will be, so that there is never a row that a later version cannot find.
@@ -92,18 +97,23 @@ class Writer:
 
     def _losers(self, hashes: Sequence[int]) -> dict[tuple[Any, ...], Version]:
         """By key, stream and offset."""
-        by_key = defaultdict(list)
-        for first in range(0, len(hashes), HASHES_A_QUERY):
-            wanted = ",".join(map(str, hashes[first : first + HASHES_A_QUERY]))
-            sql = f"SELECT {', '.join(VERSION_COLUMNS)} FROM versions WHERE key_hash IN ({wanted})"
-            for row in self.archive.query(sql):
-                by_key[row[1]].append(Version(*row))
         losers = {}
-        for versions in by_key.values():
+        for versions in versions_by_key(self.archive, hashes).values():
             if len(versions) > 1:
                 losers |= {version[1:4]: version for version in versions}
                 del losers[latest(versions)[1:4]]
         return losers
+
+
+def versions_by_key(archive: Archive, hashes: Sequence[int]) -> dict[str, list[Version]]:
+    by_key = defaultdict(list)
+    for first in range(0, len(hashes), HASHES_A_QUERY):
+        wanted = ",".join(map(str, hashes[first : first + HASHES_A_QUERY]))
+        for row in archive.query(
+            f"SELECT {', '.join(VERSION_COLUMNS)} FROM versions WHERE key_hash IN ({wanted})"
+        ):
+            by_key[row[1]].append(Version(*row))
+    return by_key
 
 
 def latest(versions: Iterable[Version]) -> Version:
