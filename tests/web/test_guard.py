@@ -1,3 +1,4 @@
+import asyncio
 import http.client
 import json
 import time
@@ -9,14 +10,17 @@ import pytest
 
 from tests.services import run_absa
 from tests.web.scene import TOKEN, fetch
+from worker.kafka.topics import ensure_topics
 from worker.local.stack.launch import running_dashboard
+from worker.settings import load_settings
 from worker.web.guard import COOKIE, Sessions
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 
 def test_it_listens_on_loopback_alone_with_no_model_and_stops_cleanly(make_config):
-    with running_dashboard(make_config()) as (server, url):
+    asyncio.run(ensure_topics(load_settings(config := make_config())))
+    with running_dashboard(config) as (server, url):
         process = psutil.Process(server.pid)
         listening = [each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"]
         assert listening == ["127.0.0.1"]

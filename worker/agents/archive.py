@@ -73,9 +73,8 @@ class ArchiveConsumer(BatchConsumer[PostBatch]):
 
     async def migrate(self) -> None:
         with contextlib.suppress(AbsaError):  # reported by others, and tried again
-            if not (self.archive.is_spare and self._has_migrated):
-                if moved := await migrate(self.store, self.writer):
-                    log.info("Moved %d posts from Redis to %s", moved, self.archive)
+            if not self._has_migrated and (moved := await migrate(self.store, self.writer)):
+                log.info("Moved %d posts from Redis to %s", moved, self.archive)
                 self._has_migrated = True
 
     async def erase(self) -> None:

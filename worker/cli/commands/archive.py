@@ -46,7 +46,7 @@ def backup(file: Path, config: Path | None) -> None:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @config_option
 def restore(file: Path, config: Path | None) -> None:
-    """Fill an empty archive from FILE, with `absa serve` stopped. It then goes on from the backup's offsets."""
+    """Fill an empty archive from FILE, with `absa serve` stopped. It goes on from the backup's offsets."""
     from worker.settings import load_settings
     from worker.store.archive import backup
     from worker.store.archive.database import Archive

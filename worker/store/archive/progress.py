@@ -50,12 +50,17 @@ def check_deployment(state: Mapping[str, str], topic: Topic, cluster: str, count
             f"the counts in Redis are of another topic than {topic.name!r} on this broker: give `absa serve` "
             "the workers' broker and output_topic, or if the topic is new, start a worker"
         )
-    moved = any(name.split(":")[1] in streams(state).values() for name in counts if name[:7] == "offset:")
-    if state.get("cluster", cluster) != cluster and not moved:
+    if state.get("cluster", cluster) != cluster and not shares_a_topic(state, counts):
         raise Foreign(
             "holds the posts of another Kafka cluster: give each deployment its own archive.path or "
             "archive.url, or delete the archive"
         )
+
+
+def shares_a_topic(state: Mapping[str, str], counts: Mapping[str, str]) -> bool:
+    """Whether Redis has counted a topic that the archive has read, so that both are one deployment's."""
+    counted = {name.split(":")[1] for name in counts if name.startswith("offset:")}
+    return not counted.isdisjoint(streams(state).values())
 
 
 def missed_records(
