@@ -3,24 +3,27 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def to_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+def to_csv(header: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> bytes:
+    """With no header, a later piece of the file."""
     text = io.StringIO()
     # Quoted, or a spreadsheet that splits at semicolons would start a cell in the middle of a post.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(header)
+    if header is not None:
+        text.write("\ufeff")  # without the byte order mark, Excel misreads UTF-8
+        writer.writerow(map(_cell, header))
     writer.writerows(map(_cell, row) for row in rows)
-    return text.getvalue().encode("utf-8-sig")  # without the byte order mark, Excel misreads UTF-8
+    return text.getvalue().encode()
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, datetime):
-        return f"{value:%Y-%m-%dT%H:%M:%SZ}"
+        return f"{value.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
     if isinstance(value, str) and (value.lstrip().startswith(FORMULA_STARTS) or value[:1] in ("\t", "\r")):
         return "'" + value
     return value

@@ -41,6 +41,7 @@ def record(number, entity, aspect, polarity, at, before="😀 About it: ", evide
         "version": 1,
         "id": str(number),
         "created_at": stamp(at),
+        "polarity": polarity,
         "text": f"{before}{evidence} ({number}).",
         "entities": [{"name": entity, "polarity": polarity}],
         "opinions": [{"entity": entity, "aspect": aspect, "polarity": polarity, "evidence": span}],
@@ -128,7 +129,7 @@ class Site:
         run(send())
 
     def settle(self):
-        """Read the opinions topic into `records`, and wait until Redis has counted as many mentions."""
+        """Read the opinions topic into `records`, and wait until both stores have as many mentions."""
 
         async def latest():
             async with open_reader(self.settings) as consumer:
@@ -138,7 +139,10 @@ class Site:
         self.records = [json.loads(value) for value in run(latest()).values() if value]
         expected = sum(len(each["entities"]) for each in self.records)
         self.worker.wait_until(
-            lambda: sum(sum(each["mentions"].values()) for each in self.get("entities")) == expected
+            lambda: all(
+                self.get("overview", range="all", **query)["mentions"]["total"] == expected
+                for query in ({}, {"where": "absent:"})
+            )
         )
 
     def matching(self, entity=None, aspect=None, start=0, end=None):

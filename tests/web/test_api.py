@@ -53,8 +53,7 @@ def test_every_number_is_a_recount_of_the_range_that_it_names(site, preset, zone
     query = {"range": preset, "tz": zone}
     overview = site.get("overview", limit=100, **query)
     now, before = edges(overview["range"]), edges(overview["range"]["previous"])
-    slack = {None: 0, "hour": 1800, "day": DAY}[overview["range"]["rounded_to"]]
-    assert abs(now["end"] - now["start"] - PRESETS_S[preset]) <= slack
+    assert now["end"] - now["start"] == PRESETS_S[preset] and not overview["range"]["rounded_to"]
     assert counts(overview["mentions"]) == site.recount(**now)
     for each in overview["entities"][:5]:
         assert counts(each["mentions"]) == site.recount(each["entity"], **now)
@@ -185,15 +184,18 @@ def test_doubtful_totals_are_marked_or_withheld(site, doubt):
         ("overview?start=yesterday", 422, "start"),
         ("overview?start=0001-01-01&tz=Asia/Tokyo", 422, "1970"),
         ("overview?start=9000-01-01", 422, "future"),
-        ("overview?start=2020-01-01", 422, "400 days"),
         ("overview?start=2020-01-02&end=2020-01-01", 422, "ends before"),
-        ("overview?start=2020-01-01&end=2020-01-02", 422, "kept only from"),
         ("overview?tz=Mars/Olympus", 422, "IANA"),
         ("overview?tz=America", 422, "IANA"),
         ("overview?tz=%00", 422, "IANA"),
         ("overview?limit=1001", 422, "limit"),
         ("entities?offset=-1", 422, "offset"),
-        ("series?entity=Acme&range=90d&step=1h", 422, "only by the day"),
+        ("series?entity=Acme&range=90d&step=1h", 422, "1,500 points"),
+        ("overview?where=lang", 422, "NAME:VALUE"),
+        ("overview?where=rating:five", 422, "a number"),
+        ("overview?" + "&".join(f"where={n}:x" for n in range(11)), 422, "10 different"),
+        ("export.csv?text=lost+%22bag", 422, "never closed, at character 6"),
+        ("breakdown?entity=Acme", 422, "by"),
         ("compare?" + "&".join(f"entity={n}" for n in range(9)), 422, "8"),
         ("posts?entity=Acme&polarity=angry", 422, "'negative'"),
         ("posts?entity=Acme&cursor=%C3%A9", 422, "cursor"),
@@ -236,7 +238,8 @@ def test_the_description_is_valid_and_has_every_route(site):
     description = site.get("openapi.json")
     validate(description)
     names = "entities overview summary compare series posts alerts status model analyze".split()
-    names += [f"{name}.csv" for name in ("overview", "aspects", "series", "posts")]
+    names += ["search", "breakdown", "filters", "export.parquet", "export.jsonl"]
+    names += [f"{name}.csv" for name in ("overview", "aspects", "series", "posts", "breakdown", "export")]
     assert set(description["paths"]) == {f"/api/v1/{name}" for name in names}
 
 
@@ -256,7 +259,6 @@ def test_the_rights_in_the_docs_are_enough_and_an_outage_passes(serve, private_r
         "overview?q=a",
         "compare?entity=a",
         "series?entity=a",
-        "posts?entity=a&aspect=b",
         "alerts",
     ]
 
@@ -266,7 +268,8 @@ def test_the_rights_in_the_docs_are_enough_and_an_outage_passes(serve, private_r
     assert statuses() == {200}
     private_redis.kill()
     assert statuses() == {503}
-    assert fetch(f"{url}healthz").status == 200
+    for address in ("healthz", "api/v1/posts?entity=a", "api/v1/overview?text=a"):  # need only the archive
+        assert fetch(url + address).status == 200
     assert (
         "secret" not in (said := fetch(f"{url}api/v1/status").body.decode()) and "cannot reach Redis" in said
     )

@@ -96,9 +96,12 @@ def test_steps_tile_the_range_with_buckets_that_are_kept(zone, now, back, length
     assert before is None or before.end == span.start
     oldest = oldest_starts(store, now)
     for each in filter(None, [span, before, *steps]):
-        edges = [bucket.start for bucket in each.buckets] + [each.end]
+        edges = [bucket.start for bucket in each.parts.buckets] + [each.end]
         assert edges[0] == each.start
-        assert [b - a for a, b in pairwise(edges)] == [WIDTHS_S[bucket.resolution] for bucket in each.buckets]
+        assert [b - a for a, b in pairwise(edges)] == [
+            WIDTHS_S[bucket.resolution] for bucket in each.parts.buckets
+        ]
         assert all(
-            b.start >= oldest[b.resolution] and b.start % WIDTHS_S[b.resolution] == 0 for b in each.buckets
+            b.start >= oldest[b.resolution] and b.start % WIDTHS_S[b.resolution] == 0
+            for b in each.parts.buckets
         )

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from absa_nn.results import Polarity
+from worker.store.archive.words import fold_name
 from worker.store.buckets import BucketRange, Buckets, Cells, StoredHash, Table
 from worker.store.layout import SIGNS, Kind
 
@@ -36,8 +37,11 @@ class CellIndex(dict[str, int]):
         for sign in SIGNS.values():
             self.setdefault(name + sign, len(self))
         self.names.append(name)
-        self.folded.append(name.casefold())
+        self.folded.append(fold_name(name))
         return self[cell]
+
+    def rows(self, names: Sequence[str]) -> list[int]:
+        return [self[name + SIGNS["positive"]] // WIDTH for name in names]
 
     def alphabetical(self) -> Table:
         """Each name's rank."""

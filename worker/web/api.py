@@ -2,20 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.security import HTTPBearer
 
+from worker.store.archive import export
 from worker.web import exports, parameters, schemas
-from worker.web.exports import CsvResponse
+from worker.web.exports import CsvResponse, Stream
 from worker.web.inference import Inference
 from worker.web.queries import Queries
 from worker.web.timeline import moment
 
 PREFIX = "/api/v1"
-POSTS_A_READ = 100
 
 
 async def get_queries(request: Request) -> AsyncIterator[Queries]:
@@ -40,7 +40,7 @@ router = APIRouter(
     dependencies=[Depends(HTTPBearer(auto_error=False, description="serve.token, if one is set"))],
     responses={
         "4XX": {"description": "The request is refused", "content": JSON_ERROR},
-        503: {"description": "Redis or the model cannot be had", "content": JSON_ERROR},
+        503: {"description": "Redis, the archive or the model cannot be had", "content": JSON_ERROR},
     },
 )
 
@@ -64,8 +64,9 @@ async def entities(
 
     `X-Total-Count` says how many entities there are, and `Link` leads to the next page.
     """
-    require_trusted((await queries.reader.health()).problems, query)
-    page, total = await queries.entities(query)
+    page, total, doubts = await queries.entities(query)
+    require_trusted(doubts["problems"], query)
+    response.headers.update(exports.notes_header(doubts["notes"]))
     response.headers["X-Total-Count"] = str(total)
     if (following := query.offset + query.limit) < total:
         response.headers["Link"] = (
@@ -102,10 +103,30 @@ async def series(query: Annotated[parameters.SeriesQuery, Query()], queries: Que
     return await queries.series(query)
 
 
+@router.get("/search")
+async def search(query: Annotated[parameters.ScopedQuery, Query()], queries: QueriesDep) -> schemas.Found:
+    """The posts that match, by polarity. `/series` gives their trend, and `/posts` the posts."""
+    return await queries.search(query)
+
+
+@router.get("/breakdown")
+async def breakdown(
+    query: Annotated[parameters.BreakdownQuery, Query()], queries: QueriesDep
+) -> schemas.Breakdown:
+    """Mentions, or the opinions on an aspect, for each value of a field."""
+    return await queries.breakdown(query)
+
+
+@router.get("/filters")
+async def filters(query: Annotated[parameters.FiltersQuery, Query()], queries: QueriesDep) -> schemas.Filters:
+    """The names and values that `where` can take, with their numbers of posts."""
+    return await queries.filters(query)
+
+
 @router.get("/posts")
 async def posts(query: Annotated[parameters.PostsQuery, Query()], queries: QueriesDep) -> schemas.Posts:
-    """The opinion records behind a number, as far as the post store still holds them."""
-    return await queries.posts(query, query.limit, query.cursor)
+    """The opinion records behind a number."""
+    return await queries.posts(query)
 
 
 @router.get("/alerts")
@@ -117,14 +138,19 @@ async def alerts(query: Annotated[parameters.AlertsQuery, Query()], queries: Que
 @router.get("/status")
 async def status(queries: QueriesDep) -> schemas.Status:
     """How fresh the counts are, and whether they can be trusted."""
-    health = await queries.reader.health()
+    health, held = await asyncio.gather(queries.reader.health(), queries.coverage())
     return schemas.Status(
         now=moment(int(time.time())),
         updated=moment(health.updated) if health.updated else None,
-        version=health.version,
+        version=f"{health.version}-{held.version}",
         behind=health.behind,
         unreadable=health.unreadable,
         problems=health.problems,
+        archive=schemas.ArchiveStatus(
+            behind=held.behind,
+            problem=held.problem,
+            complete_since=moment(held.complete_since) if held.complete_since else None,
+        ),
         signed_in=queries.settings.serve.token is not None,
     )
 
@@ -169,14 +195,37 @@ async def series_csv(query: Annotated[parameters.SeriesExport, Query()], queries
     return exports.of_series(result)
 
 
+@router.get("/breakdown.csv", response_class=CsvResponse)
+async def breakdown_csv(
+    query: Annotated[parameters.BreakdownExport, Query()], queries: QueriesDep
+) -> CsvResponse:
+    """`/breakdown`: a row a value."""
+    return await asyncio.to_thread(exports.of_breakdown, await queries.breakdown(query))
+
+
 @router.get("/posts.csv", response_class=CsvResponse)
-async def posts_csv(query: Annotated[parameters.PostsExport, Query()], queries: QueriesDep) -> CsvResponse:
-    """`/posts`: a row a post, the newest first."""
-    found: list[dict[str, Any]] = []
-    cursor = None
-    while len(found) < query.limit:
-        page = await queries.posts(query, min(POSTS_A_READ, query.limit - len(found)), cursor)
-        found += page.items
-        if not (cursor := page.next):
-            break
-    return await asyncio.to_thread(exports.of_posts, found, query)
+async def posts_csv(query: Annotated[parameters.PostsExport, Query()], queries: QueriesDep) -> Response:
+    """`/posts`: a row for every post."""
+    listing = query.listing(queries.archive)
+    notes = (await queries.coverage()).notes(listing.interval[0])
+    return Stream("posts", "csv", lambda: export.posts(listing, query.limit), notes)
+
+
+def export_as(kind: export.Format) -> Callable[..., Any]:
+    async def route(query: Annotated[parameters.OpinionsExport, Query()], queries: QueriesDep) -> Response:
+        """A row for each opinion, and one for a post that has none. With no range: of all time."""
+        listing = query.listing(queries.archive)
+        notes = (await queries.coverage()).notes(listing.interval[0])
+        return Stream("opinions", kind, lambda: export.opinions(listing), notes)
+
+    return route
+
+
+for kind, media_type in exports.MEDIA_TYPES.items():
+    router.add_api_route(
+        f"/export.{kind}",
+        export_as(kind),
+        name=f"export_{kind}",
+        response_class=Response,
+        responses={200: {"content": {media_type: {}}}},
+    )

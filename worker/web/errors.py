@@ -1,6 +1,6 @@
 """Every failure is answered as {"error": "one line"}, with a status that says whose fault it is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -8,6 +8,8 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from absa_nn import AbsaError
+from worker.store.archive.reading import Stopped
+from worker.store.archive.search import BadSearch
 
 
 class BadQuery(AbsaError):
@@ -16,6 +18,12 @@ class BadQuery(AbsaError):
 
 def error_response(status: int, reason: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
     return JSONResponse({"error": reason}, status, headers)
+
+
+def explain(message: str, location: Sequence[object]) -> str:
+    """What pydantic found, in a line."""
+    reason = message.removeprefix("Value error, ")
+    return f"{location[0]}: {reason}" if location else reason
 
 
 def explain_errors(app: FastAPI) -> None:
@@ -28,8 +36,11 @@ def explain_errors(app: FastAPI) -> None:
             return error_response(422, f"unknown parameter {name!r}")
         if first["type"] == "json_invalid" or (not location and source == "body"):
             return error_response(422, "the body should be a JSON object, sent as application/json")
-        reason = first["msg"].removeprefix("Value error, ")
-        return error_response(422, f"{name}: {reason}" if location else reason)
+        return error_response(422, explain(first["msg"], [name] if location else []))
+
+    @app.exception_handler(BadSearch)
+    async def bad_search(_: Request, error: BadSearch) -> JSONResponse:
+        return JSONResponse({"error": str(error), "position": error.position}, 422)
 
     @app.exception_handler(HTTPException)
     async def refused(_: Request, error: HTTPException) -> JSONResponse:
@@ -37,4 +48,4 @@ def explain_errors(app: FastAPI) -> None:
 
     @app.exception_handler(AbsaError)
     async def failed(_: Request, error: AbsaError) -> JSONResponse:
-        return error_response(422 if isinstance(error, BadQuery) else 503, str(error))
+        return error_response(422 if isinstance(error, BadQuery | Stopped) else 503, str(error))

@@ -1,25 +1,99 @@
-"""The API's responses as CSV files."""
+"""The API's responses as files."""
 
-from collections.abc import Iterable, Sequence
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from fastapi import Response
+from fastapi import HTTPException, Response
+from starlette.types import Receive, Scope, Send
 
+from absa_nn import AbsaError
 from worker.spreadsheets import to_csv
+from worker.store.archive import export
+from worker.store.counts import group_of
 from worker.web import schemas
-from worker.web.parameters import PostFilter
-from worker.web.queries import falls_under, group_of
+from worker.web.parameters import NOTES_HEADER
+
+log = logging.getLogger(__name__)
 
 FIGURES = tuple(schemas.Sentiment.model_fields)
+MEDIA_TYPES: dict[export.Format, str] = {
+    "csv": "text/csv",
+    "parquet": "application/vnd.apache.parquet",
+    "jsonl": "application/jsonl",
+}
+STREAMS_AT_ONCE = 4
+STALLED_S = 300
+# A proxy may hide that the connection broke. With its quote left open, this is neither CSV, JSON nor Parquet.
+BROKEN_OFF = b'"ERROR: this file is incomplete\n'
 
 
 class CsvResponse(Response):
-    media_type = "text/csv"
+    media_type = MEDIA_TYPES["csv"]
 
 
-def download(name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> CsvResponse:
-    disposition = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
-    return CsvResponse(to_csv(header, rows), headers=disposition)
+def notes_header(notes: Sequence[str]) -> dict[str, str]:
+    return {NOTES_HEADER: "; ".join(notes).encode("unicode_escape").decode()} if notes else {}
+
+
+def attachment(file_name: str, notes: Sequence[str]) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{file_name}"', **notes_header(notes)}
+
+
+def download(
+    name: str, of: schemas.Noted, header: Sequence[str], rows: Iterable[Sequence[Any]]
+) -> CsvResponse:
+    return CsvResponse(to_csv(header, rows), headers=attachment(f"{name}.csv", of.notes))
+
+
+class Stream(Response):
+    """Made as it is sent, on a thread of its own. A failure before its first piece gives an error status."""
+
+    def __init__(
+        self, name: str, kind: export.Format, sheet: Callable[[], export.Sheet], notes: Sequence[str]
+    ) -> None:
+        self.media_type, self.background = MEDIA_TYPES[kind], None
+        self.init_headers(attachment(f"{name}.{kind}", notes))
+        self._pieces = export.write(sheet, kind)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (limit := scope["state"]["stream_limit"]).locked():
+            raise HTTPException(429, f"{STREAMS_AT_ONCE} exports are running: try again when one has ended")
+        thread, left = ThreadPoolExecutor(1, "export"), asyncio.create_task(disconnection(receive))
+
+        async def following() -> bytes | None:
+            return await asyncio.wrap_future(thread.submit(next, self._pieces, None))
+
+        async def send_body(piece: bytes, more: bool = True) -> None:
+            async with asyncio.timeout(STALLED_S):
+                await send({"type": "http.response.body", "body": piece, "more_body": more})
+
+        try:
+            async with limit:
+                piece = await following()
+                await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+                try:
+                    while piece is not None and not left.done():
+                        await send_body(piece)
+                        piece = await following()
+                except AbsaError as error:
+                    log.error("An export broke off: %s", error)
+                    await send_body(BROKEN_OFF)
+                except TimeoutError:
+                    log.warning("An export was not read for %d s, and was dropped", STALLED_S)
+                else:  # without this the server drops the connection, which a client reports
+                    await send_body(b"", more=False)
+        finally:
+            left.cancel()
+            thread.submit(self._pieces.close)
+            thread.shutdown(wait=False)
+
+
+async def disconnection(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
 
 
 def figure_values(figures: schemas.Sentiment) -> list[Any]:
@@ -33,34 +107,32 @@ def of_overview(overview: schemas.Overview) -> CsvResponse:
         return [each.entity, *when, *figure_values(each.mentions), each.share, *change]
 
     header = ["entity", "start", "end", *FIGURES, "share", "volume_change", "net_change"]
-    return download("entities", header, map(row, overview.entities))
+    return download("entities", overview, header, map(row, overview.entities))
 
 
 def of_aspects(comparison: schemas.Comparison) -> CsvResponse:
+    def complaints(column: schemas.Column, aspect: str) -> tuple[Any, Any]:
+        if not column.complaints:
+            return None, None
+        found = column.complaints.aspects.get(aspect)
+        return (found.posts, found.share) if found else (0, 0.0)
+
     when = comparison.range.start, comparison.range.end
     rows = (
-        [column.entity, group_of(aspect), aspect, *when, *figure_values(figures)]
+        [column.entity, group_of(aspect), aspect, *when, *figure_values(figures), *complaints(column, aspect)]
         for column in comparison.entities
         for aspect, figures in column.aspects.items()
     )
-    return download("aspects", ["entity", "group", "aspect", "start", "end", *FIGURES], rows)
+    header = ["entity", "group", "aspect", "start", "end", *FIGURES, "complaint_posts", "complaint_share"]
+    return download("aspects", comparison, header, rows)
 
 
 def of_series(series: schemas.Series) -> CsvResponse:
     rows = ([point.entity, point.start, point.end, *figure_values(point)] for point in series.points)
-    return download("series", ["entity", "start", "end", *FIGURES], rows)
+    return download("series", series, ["entity", "start", "end", *FIGURES], rows)
 
 
-def of_posts(posts: Iterable[dict[str, Any]], query: PostFilter) -> CsvResponse:
-    def row(post: dict[str, Any]) -> list[Any]:
-        polarity = next((each["polarity"] for each in post["entities"] if each["name"] == query.entity), None)
-        opinions = "; ".join(
-            f"{opinion['aspect']} {opinion['polarity']}"
-            for opinion in post["opinions"]
-            if opinion["entity"] == query.entity
-            and (not query.aspect or falls_under(query.aspect, opinion["aspect"]))
-        )
-        return [query.entity, polarity, opinions, *map(post.get, copied)]
-
-    copied = ("created_at", "id", "author", "lang", "url", "text")
-    return download("posts", ["entity", "polarity", "opinions", *copied], map(row, posts))
+def of_breakdown(breakdown: schemas.Breakdown) -> CsvResponse:
+    when = breakdown.range.start, breakdown.range.end
+    rows = ([breakdown.by, row.value, *when, *figure_values(row.mentions)] for row in breakdown.rows)
+    return download("breakdown", breakdown, ["by", "value", "start", "end", *FIGURES], rows)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from worker.store.archive.words import fold_name
 from worker.store.buckets import Table
 from worker.store.cache import Totals
 from worker.web.parameters import RankingQuery
@@ -60,7 +61,7 @@ def contribution(aspect: Table, whole: Table) -> tuple[float | None, bool]:
     """An aspect's part of the change in net, and whether it is beyond chance. Tables are (now, before).
 
     Each opinion pulls by how far its score lies from the earlier net. So the parts add up to the change,
-    and an aspect counts both when it query_limit worse and when, being a sore point, it comes up more often.
+    and an aspect counts both when it turns worse and when, being a sore point, it comes up more often.
     """
     totals = whole.sum(axis=1).tolist()
     if not all(totals):
@@ -79,7 +80,7 @@ def contribution(aspect: Table, whole: Table) -> tuple[float | None, bool]:
 def rank(totals: Totals, query: RankingQuery) -> Table:
     """The rows of the entities that match, in order. Range 0 is this period, and 1 the one before."""
     rows = np.flatnonzero(totals.counts.any(axis=(0, 2)))
-    if wanted := query.q.strip().casefold():
+    if wanted := fold_name(query.q.strip()):
         rows = rows[np.array([wanted in name for name in totals.cells.folded], bool)[rows]]
     counts, alphabetical = totals.counts[:2, rows], totals.cells.alphabetical()[rows]
     volumes = counts @ (1, 1, 1)

@@ -1,6 +1,8 @@
 """What a request may ask, with its limits. An unknown parameter is an error, never silently ignored."""
 
+import math
 import time
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
@@ -9,16 +11,22 @@ import tzdata  # noqa: F401  # slim systems lack the zones, or old names that br
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from absa_nn.results import Polarity
-from worker.sections import StoreSettings
+from worker.store.archive.listing import Listing, Order
+from worker.store.archive.reading import ArchiveReader
+from worker.store.archive.search import parse
+from worker.store.archive.selection import Filter, Scope
 from worker.web.timeline import PRESETS_S, Preset, Span, Step, Timeline
 
 MAX_COMPARED = 8
 MAX_TEXT = 10_000
+MAX_WHERE, MAX_WHERE_NAMES = 100, 10
+NOTES_HEADER = "X-Notes"  # for an answer that has no `notes` field
 
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Names = Annotated[
     list[Name], Field(min_length=1, max_length=MAX_COMPARED, description="Repeat it for each entity")
 ]
+OptionalName = Annotated[Name | None, Field(description="Default: every post once, by its own polarity")]
 Aspect = Annotated[Name | None, Field(description="A label such as FOOD#QUALITY, or FOOD for all under it")]
 Cursor = Annotated[str | None, Field(max_length=4000, description="The `next` of the page before")]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
@@ -33,10 +41,49 @@ class AnywayFlag(Parameters):
     anyway: bool = Field(default=False, description="Answer even if the totals may be wrong")
 
 
+class FilterQuery(Parameters):
+    where: list[Name] = Field(
+        default=[],
+        max_length=MAX_WHERE,
+        description="NAME:VALUE, of topic, lang, rating, intent or an attribute. Repeat it for more",
+    )
+    text: str = Field(default="", description='Words, "a phrase", OR, -word, prefix* and (groups)')
+    distinct: bool = Field(default=False, description="Count a post, its copies and its reposts once")
+
+    @field_validator("where")
+    @classmethod
+    def _well_formed(cls, conditions: list[str]) -> list[str]:
+        if len(by_name(conditions)) > MAX_WHERE_NAMES:
+            raise ValueError(f"may hold {MAX_WHERE_NAMES} different names at most")
+        return conditions
+
+    @property
+    def filter(self) -> Filter:
+        return Filter(by_name(self.where), parse(self.text), self.distinct)
+
+
+def by_name(conditions: list[str]) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for condition in conditions:
+        name, colon, value = condition.partition(":")
+        if not (name and colon):
+            raise ValueError(f"{condition!r} should be NAME:VALUE, such as lang:en")
+        values.setdefault(name, []).append(as_rating(value) if name == "rating" and value else value)
+    return values
+
+
+def as_rating(given: str) -> str:
+    """As the archive prints it, so that 5.0 finds 5."""
+    with suppress(ValueError):
+        if math.isfinite(number := float(given)):
+            return str(number).removesuffix(".0")
+    raise ValueError(f"a rating should be a number, not {given!r}")
+
+
 class RangeQuery(Parameters):
     range: Preset | Literal["all"] | None = Field(
         default=None,
-        description="The time up to now. Without `start`, 7d. A series of `all` is of the last year",
+        description="The time up to now. Without `start`, 7d. A series of `all` is of the whole history",
     )
     start: datetime | None = Field(
         default=None, description="RFC 3339, epoch seconds or milliseconds, or a date or time in `tz`"
@@ -68,27 +115,44 @@ class RangeQuery(Parameters):
             raise ValueError("end needs start")
         return self
 
-    def locate(self, store: StoreSettings) -> tuple[Timeline, Span]:
-        timeline = Timeline(store, ZoneInfo(self.tz), time.time())
-        if self.range == "all":
-            return timeline, timeline.lifetime()
+    def exact_span(self, default: Preset | Literal["all"] = "7d") -> Span:
+        return self.span(Timeline(None, ZoneInfo(self.tz), time.time()), default)
+
+    def span(self, timeline: Timeline, default: Preset | Literal["all"] = "7d") -> Span:
 
         def seconds(given: datetime) -> int:
             return int(given.replace(tzinfo=given.tzinfo or timeline.zone).timestamp())
 
-        start = seconds(self.start) if self.start else timeline.now - PRESETS_S[self.range or "7d"]
+        if self.start:
+            start = seconds(self.start)
+        elif (preset := self.range or default) == "all":
+            return timeline.lifetime()
+        else:
+            start = timeline.now - PRESETS_S[preset]
         end = seconds(self.end) if self.end else max(timeline.now, start + 1)
-        return timeline, timeline.span(start, end)
+        return timeline.span(start, end)
 
 
-class EntitiesQuery(AnywayFlag):
+class CountsQuery(RangeQuery, FilterQuery):
+    pass
+
+
+class ScopedQuery(CountsQuery):
+    entity: OptionalName = None
+
+    @property
+    def scope(self) -> Scope:
+        return [self.entity] if self.entity else "posts"
+
+
+class EntitiesQuery(FilterQuery, AnywayFlag):
     entity: Name | None = Field(default=None, description="Only this one")
     limit: int = Field(default=100, ge=1, le=1000)
     offset: Offset = 0
 
 
-class RankingQuery(RangeQuery):
-    q: str = Field(default="", max_length=1000, description="Part of a name, in any case")
+class RankingQuery(CountsQuery):
+    q: str = Field(default="", max_length=1000, description="Part of a name, whatever its case and accents")
     sort: Sort = "volume"
     order: Literal["desc", "asc"] = "desc"
     offset: Offset = 0
@@ -98,26 +162,48 @@ class OverviewQuery(RankingQuery):
     limit: int = Field(default=25, ge=1, le=1000)
 
 
-class SummaryQuery(RangeQuery):
+class SummaryQuery(CountsQuery):
     entity: Name
 
 
-class CompareQuery(RangeQuery):
+class CompareQuery(CountsQuery):
     entity: Names
 
 
-class SeriesQuery(CompareQuery):
+class SeriesQuery(CountsQuery):
+    entity: list[Name] = Field(
+        default=[], max_length=MAX_COMPARED, description="Repeat it for each entity. Default: every post once"
+    )
     aspect: Aspect = None
     step: Step | None = Field(default=None, description="Default: one that gives up to 100 points")
 
 
-class PostFilter(RangeQuery):
-    entity: Name
+class BreakdownQuery(ScopedQuery):
+    by: Name = Field(description="topic, lang, rating, intent or an attribute")
+    aspect: Aspect = None
+    limit: int = Field(default=1000, ge=1, le=10_000)
+
+
+class FiltersQuery(ScopedQuery):
+    limit: int = Field(default=20, ge=1, le=1000, description="Values a name")
+
+
+class PostFilter(ScopedQuery):
     aspect: Aspect = None
     polarity: Polarity | None = Field(default=None, description="Of the aspect, or else towards the entity")
 
+    def _listing(self, reader: ArchiveReader, span: Span, order: Order) -> Listing:
+        return Listing(reader, self.entity, span.interval, self.filter, self.aspect, self.polarity, order)
 
-class PostsQuery(PostFilter):
+
+class SortedPosts(PostFilter):
+    sort: Order = "newest"
+
+    def listing(self, reader: ArchiveReader) -> Listing:
+        return self._listing(reader, self.exact_span(), self.sort)
+
+
+class PostsQuery(SortedPosts):
     limit: int = Field(default=20, ge=1, le=100)
     cursor: Cursor = None
 
@@ -140,8 +226,19 @@ class SeriesExport(SeriesQuery, AnywayFlag):
     pass
 
 
-class PostsExport(PostFilter):
-    limit: int = Field(default=5000, ge=1, le=5000)
+class BreakdownExport(BreakdownQuery):
+    limit: int = Field(default=100_000, ge=1, le=100_000)
+
+
+class PostsExport(SortedPosts):
+    limit: int | None = Field(default=None, ge=1, le=10**12, description="Default: all")
+
+
+class OpinionsExport(PostFilter):
+    """With no range, of all time."""
+
+    def listing(self, reader: ArchiveReader) -> Listing:
+        return self._listing(reader, self.exact_span("all"), "newest")
 
 
 class Text(Parameters):

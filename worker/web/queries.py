@@ -1,24 +1,39 @@
 """The queries behind the API's routes."""
 
-from collections.abc import Iterator, Mapping
+import asyncio
+import math
+import time
+from collections import Counter
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self, TypeVar
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from fastapi import HTTPException
 
+from absa_nn import AbsaError
 from worker.alerts.store import AlertStore
 from worker.settings import Settings
-from worker.store.buckets import BucketRange, Table
-from worker.store.cache import BucketCache, Totals
-from worker.store.layout import LIFETIME, Resolution
-from worker.store.posts import PostReader
-from worker.store.reader import EntityCounts, Reader
+from worker.store.archive.counts import ArchiveCounts, Complaints
+from worker.store.archive.database import Archive
+from worker.store.archive.listing import Position
+from worker.store.archive.progress import Coverage, coverage
+from worker.store.archive.reading import ArchiveReader
+from worker.store.archive.selection import EVER, Filter, Scope
+from worker.store.buckets import Table
+from worker.store.counts import Counts, Parts, RedisCounts, Sum, group_of
+from worker.store.layout import SIGNS, Resolution
+from worker.store.reader import Reader
 from worker.web import parameters, schemas
 from worker.web.errors import BadQuery
 from worker.web.measures import compare, contribution, figures, rank, rank_lifetime, sentiment
 from worker.web.timeline import Span, Timeline, coarsest, moment
+
+Result = TypeVar("Result")
+
+COVERAGE_WAIT_S = 3  # an archive's server that hangs must not take the unfiltered views with it
 
 
 class Periods(NamedTuple):
@@ -30,8 +45,8 @@ class Periods(NamedTuple):
         return cls(span, timeline.before(span))
 
     @property
-    def ranges(self) -> list[BucketRange]:
-        return [self.now.buckets, self.before.buckets if self.before else []]
+    def ranges(self) -> list[Parts]:
+        return [self.now.parts, self.before.parts if self.before else Parts()]
 
     def compare(self, counts: Table) -> dict[str, Any]:
         """Rounding may leave the two periods of unequal length, which is no change in volume."""
@@ -50,31 +65,76 @@ class Periods(NamedTuple):
         )
 
 
+@dataclass
+class View:
+    """Where one request's counts come from, and what its answer must say of them."""
+
+    timeline: Timeline
+    counts: Counts
+    archive: ArchiveCounts
+    coverage: Coverage
+    uses_redis: bool
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, ranges: Sequence[Parts]) -> None:
+        if starts := [start for each in ranges for start, _ in each.intervals]:
+            self.notes += self.coverage.notes(min(starts))
+
+    async def extra(self, figure: Awaitable[Result]) -> Result | None:
+        """A figure that only the archive has, and that is not worth failing the rest for."""
+        try:
+            return await figure
+        except AbsaError as error:
+            self.notes.append(f"Some figures are missing: {error}")
+            return None
+
+
 class Queries:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, archive: Archive) -> None:
         self.settings = settings
         self.reader = Reader(settings)
-        self._cache = BucketCache("mentions", settings.serve.cache_mb * 2**20)
-        self._posts = PostReader(self.reader.store)
+        self.archive = ArchiveReader(archive)
+        self._redis = RedisCounts(self.reader, settings.serve.cache_mb * 2**20)
         self._alerts = AlertStore(self.reader.store)
 
     async def aclose(self) -> None:
         await self.reader.aclose()
+        await asyncio.to_thread(self.archive.close)
 
-    async def entities(self, query: parameters.EntitiesQuery) -> tuple[list[EntityCounts], int]:
-        """A page of the lifetime totals, and how many entities there are."""
-        page = slice(query.offset, query.offset + query.limit)
+    async def coverage(self) -> Coverage:
+        try:
+            return await asyncio.wait_for(self.archive.run(coverage, self.archive.archive), COVERAGE_WAIT_S)
+        except TimeoutError:
+            return Coverage(None, "it does not answer", None, "")
+
+    async def entities(self, query: parameters.EntitiesQuery) -> tuple[list[Any], int, dict[str, Any]]:
+        """A page of the lifetime totals, how many entities there are, and any doubts."""
+        page, view = slice(query.offset, query.offset + query.limit), await self._view(query.filter, "UTC")
+        ranges = [view.timeline.lifetime().parts]
         if query.entity:
-            found = await self.reader.lifetime([query.entity])
-            return found[page], len(found)
-        totals = await self._totals([[LIFETIME]])
-        rows = rank_lifetime(totals)
-        return await self.reader.lifetime([totals.cells.names[row] for row in rows[page]]), len(rows)
+            names = [query.entity] if (await view.counts.mentions([query.entity], ranges)).any() else []
+        else:
+            totals = await view.counts.totals(ranges)
+            names = [totals.cells.names[row] for row in rank_lifetime(totals).tolist()]
+        [mentions], aspects = await asyncio.gather(
+            view.counts.mentions(names[page], ranges), view.counts.aspects(names[page], ranges, None)
+        )
+        items = [
+            {
+                "entity": name,
+                "mentions": by_polarity(counts),
+                "aspects": {label: by_polarity(each[0]) for label, each in sorted(aspects[name].items())},
+            }
+            for name, counts in zip(names[page], mentions, strict=True)
+        ]
+        view.note(ranges)
+        return items, len(names), await self._doubts(view)
 
     async def overview(self, query: parameters.RankingQuery, limit: int) -> schemas.Overview:
-        periods = Periods.of(*query.locate(self.settings.store))
+        view, periods = await self._periods(query)
         # A search also finds entities that have been quiet in both periods.
-        totals = await self._totals([*periods.ranges, [LIFETIME] if query.q.strip() else []])
+        ever = view.timeline.lifetime().parts if query.q.strip() else Parts()
+        totals = await view.counts.totals([*periods.ranges, ever])
         rows, everyone = rank(totals, query), totals.counts.sum(axis=1)
         volumes, all_mentions = totals.counts[0].sum(axis=1), int(everyone[0].sum())
         entities = [
@@ -86,7 +146,7 @@ class Queries:
             for row in rows[query.offset : query.offset + limit]
         ]
         return schemas.Overview(
-            **await self._range_fields(periods),
+            **await self._range_fields(view, periods),
             **periods.compare(everyone),
             active=int(np.count_nonzero(volumes)),
             matches=len(rows),
@@ -94,11 +154,15 @@ class Queries:
         )
 
     async def summary(self, query: parameters.SummaryQuery) -> schemas.Summary:
-        periods, entity = Periods.of(*query.locate(self.settings.store)), query.entity
-        mentions = (await self.reader.sum_mentions([entity], periods.ranges))[:, 0]
-        if not mentions.any() and not await self.reader.lifetime([entity]):
+        (view, periods), entity = await self._periods(query), query.entity
+        counted, aspects, unread = await asyncio.gather(
+            view.counts.mentions([entity], periods.ranges),
+            view.counts.aspects([entity], periods.ranges, None),
+            view.extra(view.archive.unread([entity], periods.now.interval)),
+        )
+        mentions, labels = counted[:, 0], in_use(aspects[entity])
+        if not mentions.any() and not await self._is_known(view, entity):
             raise HTTPException(404, "no post has mentioned this entity")
-        labels = in_use((await self.reader.sum_aspects([entity], periods.ranges))[entity])
         whole = sum(labels.values(), np.zeros_like(mentions))
 
         def describe(aspect: str, counts: Table) -> dict[str, Any]:
@@ -116,9 +180,10 @@ class Queries:
             return [schemas.AspectSummary(**describe(*each)) for each in own]
 
         return schemas.Summary(
-            **await self._range_fields(periods),
+            **await self._range_fields(view, periods),
             **periods.compare(mentions),
             entity=entity,
+            unread=unread,
             opinions=sentiment(whole[0]),
             previous_opinions=periods.earlier(whole),
             aspects=[
@@ -128,10 +193,13 @@ class Queries:
         )
 
     async def comparison(self, query: parameters.CompareQuery) -> schemas.Comparison:
-        periods = Periods.of(*query.locate(self.settings.store))
-        entities = list(dict.fromkeys(query.entity))
-        mentions = await self.reader.sum_mentions(entities, periods.ranges)
-        aspects = await self.reader.sum_aspects(entities, [periods.now.buckets])
+        (view, periods), entities = await self._periods(query), list(dict.fromkeys(query.entity))
+        mentions, aspects, complaints = await asyncio.gather(
+            view.counts.mentions(entities, periods.ranges),
+            view.counts.aspects(entities, [periods.now.parts], None),
+            view.extra(view.archive.complaints(entities, periods.now.interval)),
+        )
+        view.note([Parts((), [periods.now.interval] if complaints else [])])
         columns = []
         for row, entity in enumerate(entities):
             labels = in_use(aspects[entity])
@@ -141,60 +209,145 @@ class Queries:
                     **periods.compare(mentions[:, row]),
                     aspects={label: sentiment(counts[0]) for label, counts in labels.items()},
                     groups={group: sentiment(counts[0]) for group, counts in roll_up(labels).items()},
+                    complaints=shares(complaints[entity]) if complaints else None,
                 )
             )
-        return schemas.Comparison(**await self._range_fields(periods), entities=columns)
+        return schemas.Comparison(**await self._range_fields(view, periods), entities=columns)
 
     async def series(self, query: parameters.SeriesQuery) -> schemas.Series:
-        if query.range == "all":
-            query = query.model_copy(update={"range": "1y"})
-        timeline, span = query.locate(self.settings.store)
+        entities = list(dict.fromkeys(query.entity))
+        view = await self._view(query.filter, query.tz, by_redis=bool(entities), as_one=True)
+        timeline, span = view.timeline, query.span(view.timeline)
+        if span.is_lifetime:
+            span = timeline.history(await self._dates(view, entities), query.step)
         step = query.step or timeline.choose_step(span)
-        pieces, entities = timeline.steps(span, step), list(dict.fromkeys(query.entity))
-        ranges = [piece.buckets for _, piece in pieces]
-        if query.aspect:
-            aspects = await self.reader.sum_aspects(entities, ranges, partial(falls_under, query.aspect))
+        pieces = timeline.steps(span, step)
+        ranges = [piece.parts for _, piece in pieces]
+        if not entities:
+            counts = (await view.archive.posts(ranges, query.aspect))[:, None]
+        elif query.aspect:
+            aspects = await view.counts.aspects(entities, ranges, query.aspect)
             nothing = np.zeros((len(pieces), 3), np.int64)
             counts = np.stack([sum(aspects[entity].values(), nothing) for entity in entities], axis=1)
         else:
-            counts = await self.reader.sum_mentions(entities, ranges)
+            counts = await view.counts.mentions(entities, ranges)
+        view.note(ranges)
         points = []
         for (begins, piece), row in zip(pieces, counts, strict=True):
             time, start, end = map(moment, (begins, piece.start, piece.end))
             points += [
                 schemas.Point(entity=entity, time=time, start=start, end=end, **figures(each))
-                for entity, each in zip(entities, row, strict=True)
+                for entity, each in zip(entities or [None], row, strict=True)
             ]
-        fields = await self._range_fields(Periods(span, None), *(piece.rounded_to for _, piece in pieces))
+        fields = await self._range_fields(
+            view, Periods(span, None), *(piece.rounded_to for _, piece in pieces)
+        )
         return schemas.Series(**fields, step=step, points=points)
 
-    async def posts(self, query: parameters.PostFilter, limit: int, cursor: str | None) -> schemas.Posts:
-        store = self.settings.store
-        start, end = query.locate(store)[1].bounds
-        with cursor_checked():
-            page = await self._posts.find(
-                query.entity, query.aspect, query.polarity, start, end, limit, cursor
+    async def search(self, query: parameters.ScopedQuery) -> schemas.Found:
+        view, periods = await self._periods(query, by_redis=bool(query.entity))
+        counts, unread = await asyncio.gather(
+            self._mentions(view, query, periods.ranges),
+            view.extra(view.archive.unread(query.scope, periods.now.interval)),
+        )
+        fields = await self._range_fields(view, periods)
+        return schemas.Found(**fields, **periods.compare(counts), entity=query.entity, unread=unread)
+
+    async def breakdown(self, query: parameters.BreakdownQuery) -> schemas.Breakdown:
+        view, (span, _) = await self._periods(query, by_redis=False)
+        found, distinct = await view.archive.breakdown(
+            query.scope, span.interval, query.by, query.aspect, query.limit
+        )
+        rows = [schemas.BreakdownRow(value=value, mentions=sentiment(each)) for value, each in found.items()]
+        fields = await self._range_fields(view, Periods(span, None))
+        return schemas.Breakdown(**fields, by=query.by, distinct=distinct, rows=rows)
+
+    async def filters(self, query: parameters.FiltersQuery) -> schemas.Filters:
+        view, (span, _) = await self._periods(query, by_redis=False)
+        found, counts, unread = await asyncio.gather(
+            view.archive.fields(query.scope, span.interval, query.limit),
+            self._mentions(view, query, [span.parts]),
+            view.archive.unread(query.scope, span.interval),
+        )
+        offered = [
+            schemas.FilterField(
+                name=name,
+                distinct=distinct,
+                values=[schemas.Value(value=value, posts=posts) for value, posts in values],
             )
+            for name, distinct, values in found
+        ]
+        fields = await self._range_fields(view, Periods(span, None))
+        return schemas.Filters(**fields, posts=int(counts.sum()), unread=unread, fields=offered)
+
+    async def posts(self, query: parameters.PostsQuery) -> schemas.Posts:
+        listing = query.listing(self.archive)
+        with cursor_checked():
+            after = Position.from_cursor(query.cursor) if query.cursor is not None else None
+        (items, following), held = await asyncio.gather(listing.page(query.limit, after), self.coverage())
         return schemas.Posts(
-            enabled=store.max_posts > 0,
-            max_posts=store.max_posts * store.shards,
-            max_days=store.max_post_days,
-            items=page.items,
-            next=page.next,
+            enabled=self.settings.text_days > 0,
+            max_days=self.settings.text_days,
+            notes=held.notes(listing.interval[0]),
+            items=items,
+            next=following.to_cursor() if following else None,
         )
 
     async def alerts(self, query: parameters.AlertsQuery) -> schemas.Page:
-        timeline, span = query.locate(self.settings.store)
-        start, end = (span if query.range or query.start else timeline.lifetime()).bounds
+        start, end = query.exact_span("all").interval
         with cursor_checked():
             page = await self._alerts.find(query.entity, start, end, query.limit, query.cursor)
         return schemas.Page(enabled=self.settings.alerts.enabled, items=page.items, next=page.next)
 
-    async def _totals(self, ranges: list[BucketRange]) -> Totals:
-        return await self.reader.read(lambda buckets: self._cache.sum(buckets, ranges))
+    async def _view(self, wanted: Filter, zone: str, by_redis: bool = True, as_one: bool = False) -> View:
+        """With no filter, Redis counts the whole buckets: it is quicker, and may reach further back."""
+        held, archive = await self.coverage(), ArchiveCounts(self.archive, wanted, as_one)
+        since: float | None = held.complete_since or 0
+        counts: Counts = archive
+        if by_redis := by_redis and not wanted:
+            counts = Sum(self._redis, archive)
+            if not held.version:  # it cannot be read
+                counts, since = self._redis, None
+            elif held.problem or held.behind != 0:
+                since = math.inf
+        timeline = Timeline(self.settings.store if by_redis else None, ZoneInfo(zone), time.time(), since)
+        return View(timeline, counts, archive, held, by_redis)
 
-    async def _range_fields(self, periods: Periods, *rounded: Resolution | None) -> dict[str, Any]:
-        return {"range": periods.describe(*rounded), "problems": (await self.reader.health()).problems}
+    async def _periods(self, query: parameters.CountsQuery, by_redis: bool = True) -> tuple[View, Periods]:
+        view = await self._view(query.filter, query.tz, by_redis)
+        return view, Periods.of(view.timeline, query.span(view.timeline))
+
+    async def _mentions(self, view: View, query: parameters.ScopedQuery, ranges: list[Parts]) -> Table:
+        """(range, polarity)"""
+        if query.entity:
+            return (await view.counts.mentions([query.entity], ranges))[:, 0]
+        return await view.archive.posts(ranges)
+
+    async def _is_known(self, view: View, entity: str) -> bool:
+        archived = ArchiveCounts(self.archive, Filter())
+        if not view.uses_redis and (await archived.mentions([entity], [Parts((), [EVER])])).any():
+            return True
+        return bool(await self.reader.lifetime([entity]))
+
+    async def _dates(self, view: View, entities: list[str]) -> list[int]:
+        """Among them, the first and the last that there is something to draw at."""
+        scope: Scope = entities or "posts"
+        extent = view.archive.extent(scope, view.timeline.now)
+        view.note([Parts((), [EVER])])
+        if not view.uses_redis:
+            return await extent
+        dates, days = await asyncio.gather(view.extra(extent), self._redis.days(entities))
+        return [date for date in (*(dates or ()), *days) if date < view.timeline.now]
+
+    async def _doubts(self, view: View) -> dict[str, Any]:
+        problems = (await self.reader.health()).problems if view.uses_redis else []
+        return {"problems": problems, "notes": list(dict.fromkeys(view.notes))}
+
+    async def _range_fields(
+        self, view: View, periods: Periods, *rounded: Resolution | None
+    ) -> dict[str, Any]:
+        view.note(periods.ranges)
+        return {"range": periods.describe(*rounded), **await self._doubts(view)}
 
 
 @contextmanager
@@ -205,12 +358,20 @@ def cursor_checked() -> Iterator[None]:
         raise BadQuery("cursor: should be the `next` of an earlier page") from None
 
 
-def group_of(label: str) -> str:
-    return label.partition("#")[0] or label
+def by_polarity(counts: Table) -> dict[str, int]:
+    return dict(zip(SIGNS, counts.tolist(), strict=True))
 
 
-def falls_under(aspect: str, label: str) -> bool:
-    return aspect in (label, group_of(label))
+def shares(complaints: Complaints) -> schemas.Complaints:
+    def of(counts: Counter[str]) -> dict[str, schemas.Share]:
+        return {
+            aspect: schemas.Share(posts=posts, share=round(100 * posts / complaints.posts, 2))
+            for aspect, posts in counts.most_common()
+        }
+
+    return schemas.Complaints(
+        posts=complaints.posts, aspects=of(complaints.labels), groups=of(complaints.groups)
+    )
 
 
 def in_use(aspects: Mapping[str, Table]) -> dict[str, Table]:

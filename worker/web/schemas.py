@@ -11,6 +11,7 @@ from worker.web.timeline import Step
 
 class Error(BaseModel):
     error: str
+    position: int | None = Field(default=None, description="Of the fault in `text`, in code points from 0")
 
 
 class PolarityCounts(BaseModel):
@@ -50,7 +51,11 @@ class Range(Period):
     previous: Period | None = Field(default=None, description="What `change` compares with, if it is kept")
 
 
-class Ranged(BaseModel):
+class Noted(BaseModel):
+    notes: list[str] = Field(description="What the archive lacks of this answer")
+
+
+class Ranged(Noted):
     range: Range
     problems: list[str] = Field(description="Why the counts may be wrong. Empty when they can be trusted")
 
@@ -86,11 +91,27 @@ class AspectGroup(AspectSummary):
     parts: list[AspectSummary]
 
 
-class Summary(Ranged, Compared):
+class Found(Ranged, Compared):
+    entity: str | None
+    unread: int | None = Field(description="Posts in a language that the model cannot read, if known")
+
+
+class Summary(Found):
     entity: str
     opinions: Sentiment = Field(description="Of all its aspects together")
     previous_opinions: Sentiment | None
     aspects: list[AspectGroup]
+
+
+class Share(BaseModel):
+    posts: int = Field(description="With a negative opinion on it")
+    share: float = Field(description="In percent of the entity's posts")
+
+
+class Complaints(BaseModel):
+    posts: int = Field(description="The entity's posts in the archive")
+    aspects: dict[str, Share]
+    groups: dict[str, Share]
 
 
 class Column(BaseModel):
@@ -100,6 +121,7 @@ class Column(BaseModel):
     change: Change | None
     aspects: dict[str, Sentiment] = Field(description="By label")
     groups: dict[str, Sentiment] = Field(description="By the part before #")
+    complaints: Complaints | None = Field(description="Null if the archive cannot say")
 
 
 class Comparison(Ranged):
@@ -108,12 +130,40 @@ class Comparison(Ranged):
 
 class Point(Sentiment, Period):
     time: datetime = Field(description="Where its step begins. It counts `start` to `end`")
-    entity: str
+    entity: str | None
 
 
 class Series(Ranged):
     step: Step
     points: list[Point]
+
+
+class BreakdownRow(BaseModel):
+    value: str = Field(description="Empty for the posts that lack the field")
+    mentions: Sentiment
+
+
+class Breakdown(Ranged):
+    by: str
+    distinct: int = Field(description="How many values there are, of which `rows` has the commonest")
+    rows: list[BreakdownRow]
+
+
+class Value(BaseModel):
+    value: str
+    posts: int
+
+
+class FilterField(BaseModel):
+    name: str
+    distinct: int = Field(description="How many values there are, of which `values` has the commonest")
+    values: list[Value]
+
+
+class Filters(Ranged):
+    posts: int
+    unread: int
+    fields: list[FilterField] = Field(description="Each as if `where` did not name it")
 
 
 class Page(BaseModel):
@@ -122,9 +172,16 @@ class Page(BaseModel):
     next: str | None = Field(description="The `cursor` of the next page. Null on the last")
 
 
-class Posts(Page):
-    max_posts: int = Field(description="How many posts are kept, of all entities together")
-    max_days: float = Field(description="For how long after their analysis")
+class Posts(Page, Noted):
+    items: list[dict[str, Any]] = Field(description="Records, each with its `key`, `topic` and `copies`")
+    max_posts: int = Field(default=2**53 - 1, description="The archive has no bound")
+    max_days: float = Field(description="For how long after its analysis a text is kept")
+
+
+class ArchiveStatus(BaseModel):
+    behind: int | None = Field(description="Records that wait to be archived, if known")
+    problem: str | None = Field(description="Why none is being archived")
+    complete_since: datetime | None = Field(description="Set if it may lack earlier posts")
 
 
 class Status(BaseModel):
@@ -134,6 +191,7 @@ class Status(BaseModel):
     behind: int = Field(description="Records that the workers have yet to catch up on")
     unreadable: int = Field(description="Records that were skipped as foreign")
     problems: list[str]
+    archive: ArchiveStatus
     signed_in: bool = Field(description="Whether a token guards this server")
 
 

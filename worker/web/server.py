@@ -28,6 +28,7 @@ from worker.store.connection import Unavailable
 from worker.store.reader import Reader
 from worker.web import api, monitoring, pages, upkeep
 from worker.web.errors import explain_errors
+from worker.web.exports import STREAMS_AT_ONCE
 from worker.web.guard import Guard
 from worker.web.inference import Inference
 from worker.web.parameters import OverviewQuery
@@ -38,7 +39,9 @@ log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 256 * 1024  # the longest text, with every character escaped
 MAX_CONNECTIONS = 1000
-QUERIES_AT_ONCE = 64  # the rest wait: Redis's client fails past 100 connections
+QUERIES_AT_ONCE = (
+    48  # the rest wait: each takes two of Redis's connections, which fail past 100
+)
 WARM_EVERY_S = 60
 
 
@@ -54,7 +57,7 @@ def make_app(settings: Settings, archive: Archive) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
         asyncio.get_running_loop().set_exception_handler(on_stray_error)
-        async with archiving(archive), aclosing(Queries(settings)) as queries:
+        async with archiving(archive), aclosing(Queries(settings, archive)) as queries:
             tasks = {asyncio.create_task(loop(queries)) for loop in (keep_warm, monitoring.watch_redis)}
             with closing(Inference(settings)) as inference:
                 yield {
@@ -62,6 +65,7 @@ def make_app(settings: Settings, archive: Archive) -> FastAPI:
                     "queries": queries,
                     "inference": inference,
                     "query_limit": asyncio.Semaphore(QUERIES_AT_ONCE),
+                    "stream_limit": asyncio.Semaphore(STREAMS_AT_ONCE),
                 }
             # On Python 3.11, Redis's client loses a cancellation that comes just as it has sent a command.
             while tasks:

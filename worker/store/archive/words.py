@@ -14,7 +14,7 @@ UNSPACED = re.compile(
 ACCENT = re.compile(
     "[\u0300-\u036f\u0591-\u05c7\u0610-\u061a\u0640\u064b-\u065f\u0670\u06d6-\u06ed\ufe00-\ufe0f]"
 )
-SAME_LETTER = str.maketrans("ıøłđħةىیکٱ", "ioldhهييكا") | {ord("æ"): "ae", ord("œ"): "oe"}
+SAME_LETTER = str.maketrans("ıøłđħةىیکٱ\u02bc", "ioldhهييكا ") | {ord("æ"): "ae", ord("œ"): "oe"}
 
 NOT_COPIED = re.compile(r"^rt @\w+:|https?://\S+|@\w+")
 PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
@@ -52,6 +52,12 @@ def fold(text: str) -> str:
     In a script without spaces each character starts a word of two: 北京烤鸭 gives "北京 京烤 烤鸭 鸭".
     """
     return NOT_ASCII.sub(_fold_run, text).lower()
+
+
+def fold_name(name: str) -> str:
+    """For finding a part of a name. It keeps symbols, as in C++, and cuts nothing into pairs."""
+    folded = (each if unicodedata.category(each)[0] == "S" else FOLDING[ord(each)] for each in name)
+    return unicodedata.normalize("NFC", "".join(folded))
 
 
 def _fold_run(run: re.Match[str]) -> str:

@@ -1,0 +1,183 @@
+"""Everything that matches, as a file in pieces: a row for each opinion, or for each post."""
+
+import io
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from worker.spreadsheets import to_csv
+from worker.store.archive.listing import ORDER_BY, Item, Listing
+from worker.store.archive.rows import RECORD_COLUMNS, to_record
+from worker.store.counts import falls_under
+
+Format = Literal["csv", "parquet", "jsonl"]
+Row = list[Any]
+
+CELLS_A_BLOCK = 50_000
+BYTES_A_ROW_GROUP = 2**24
+
+# With their types in Parquet. The attributes follow.
+OF_OPINION = {
+    "entity": "string",
+    "entity_polarity": "string",
+    "aspect": "string",
+    "polarity": "string",  # the opinion's; with none, towards the entity; with neither, the post's
+    "confidence": "double",
+    "evidence": "string",
+    "target": "string",
+}
+OF_POST = {
+    "id": "string",
+    "topic": "string",
+    "created_at": "time",
+    "text": "string",
+    "entities": "string",
+    "lang": "string",
+    "rating": "double",
+    "reach": "double",
+    "intents": "string",
+    "repost": "bool",
+    "unread": "bool",
+    "copies": "int64",
+    "author": "string",
+    "url": "string",
+    "model": "string",
+}
+SPANS = ("evidence", "target")
+OF_LISTED_POST = ("created_at", "id", "author", "lang", "url", "text", "topic", "rating", "reach", "copies")
+
+
+class Sheet(NamedTuple):
+    columns: dict[str, str]
+    blocks: Generator[list[Row], None, None]
+
+
+def opinions(listing: Listing) -> Sheet:
+    """In no set order. A post with no opinion has one row, for its first entity or the one asked for."""
+
+    def rows(post: Item) -> Iterator[Row]:
+        towards, text = polarities(post), post["text"]
+        post |= {
+            "created_at": post["created_at"] and datetime.fromisoformat(post["created_at"]),
+            "entities": "; ".join(towards) or None,
+            "intents": "; ".join(post.get("intents", ())) or None,
+            "repost": bool(post.get("repost")),
+            "unread": "unread" in post,
+        }
+        common = list(map(post.get, OF_POST))
+        if not (own := chosen(post, listing)):
+            entity = listing.entity or next(iter(towards), "")
+            polarity = towards.get(entity)
+            yield [entity or None, polarity, None, polarity or post["polarity"], None, None, None, *common]
+        for each in own:
+            if not listing.aspect or listing.polarity in (None, each["polarity"]):
+                quoted = ((span and text[span[0] : span[1]]) or None for span in map(each.get, SPANS))
+                labels = each["aspect"], each["polarity"], each["confidence"]
+                yield [each["entity"], towards.get(each["entity"]), *labels, *quoted, *common]
+
+    return to_sheet(listing, OF_OPINION | OF_POST, rows, "")
+
+
+def posts(listing: Listing, limit: int | None) -> Sheet:
+    """In the order of their list."""
+
+    def rows(post: Item) -> Iterator[Row]:
+        towards = polarities(post)
+        polarity = towards.get(listing.entity) if listing.entity else post["polarity"]
+        labels = "; ".join(f"{each['aspect']} {each['polarity']}" for each in chosen(post, listing))
+        yield [listing.entity or "; ".join(towards), polarity, labels, *map(post.get, OF_LISTED_POST)]
+
+    columns = dict.fromkeys(("entity", "polarity", "opinions", *OF_LISTED_POST), "")
+    return to_sheet(listing, columns, rows, f"ORDER BY {ORDER_BY[listing.order]}", limit)
+
+
+def polarities(post: Item) -> dict[str, str]:
+    return {each["name"]: each["polarity"] for each in post["entities"]}
+
+
+def chosen(post: Item, listing: Listing) -> list[Item]:
+    return [
+        each
+        for each in post["opinions"]
+        if listing.entity in (None, each["entity"]) and falls_under(listing.aspect, each["aspect"])
+    ]
+
+
+def to_sheet(
+    listing: Listing,
+    columns: dict[str, str],
+    to_rows: Callable[[Item], Iterable[Row]],
+    order: str,
+    limit: int | None = None,
+) -> Sheet:
+    reader, selection = listing.reader, listing.select()
+    rows = selection.rows(listing.fits(selection))
+    sql = f"SELECT DISTINCT arrayJoin(attributes.keys) {rows}"
+    names = sorted(name for block in reader.stream(sql, selection, CELLS_A_BLOCK) for (name,) in block)
+    columns = dict(columns)
+    for name in names:
+        while name.lower() in map(str.lower, columns):  # as DuckDB compares them
+            name = f"attribute_{name}"
+        columns[name] = "string"
+
+    def blocks() -> Generator[list[Row], None, None]:
+        most = f"LIMIT {selection.bind(limit, 'UInt64')}" if limit else ""
+        sql = f"SELECT topic, {selection.copies}, {RECORD_COLUMNS} {rows} {order} {most}"
+        with closing(reader.stream(sql, selection, CELLS_A_BLOCK // len(columns) + 1)) as stream:
+            for block in stream:
+                made, text_since = [], reader.archive.text_since()
+                for topic, copies, *stored in block:
+                    post = to_record(stored, text_since) | {"topic": topic, "copies": copies}
+                    attributes = list(map(post.get("attributes", {}).get, names))
+                    made += [row + attributes for row in to_rows(post)]
+                yield made
+
+    return Sheet(columns, blocks())
+
+
+def write(make: Callable[[], Sheet], kind: Format) -> Generator[bytes, None, None]:
+    """The first piece comes once the query has begun to answer, so an early failure precedes any output."""
+    sheet = make()
+    with closing(sheet.blocks):
+        yield from {"csv": _csv, "jsonl": _jsonl, "parquet": _parquet}[kind](sheet)
+
+
+def _csv(sheet: Sheet) -> Iterator[bytes]:
+    yield to_csv(list(sheet.columns), next(sheet.blocks, []))
+    yield from (to_csv(None, rows) for rows in sheet.blocks)
+
+
+def _jsonl(sheet: Sheet) -> Iterator[bytes]:
+    encode = msgspec.json.Encoder().encode_lines
+    return (encode([dict(zip(sheet.columns, row, strict=True)) for row in rows]) for rows in sheet.blocks)
+
+
+def _parquet(sheet: Sheet) -> Iterator[bytes]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    kinds = [pa.timestamp("us", "UTC") if kind == "time" else kind for kind in sheet.columns.values()]
+    schema, sink = pa.schema(zip(sheet.columns, kinds, strict=True)), Sink()
+    group: list[Any] = []
+    # After a failure its footer goes to a sink that nobody reads, so what was sent is no valid file.
+    with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
+        for rows in filter(None, sheet.blocks):
+            group.append(pa.record_batch([list(each) for each in zip(*rows, strict=True)], schema=schema))
+            if sum(batch.nbytes for batch in group) >= BYTES_A_ROW_GROUP:
+                writer.write_table(pa.Table.from_batches(group))
+                group = []
+            yield sink.take()
+        if group:
+            writer.write_table(pa.Table.from_batches(group))
+    yield sink.take()
+
+
+class Sink(io.BytesIO):
+    def take(self) -> bytes:
+        written = self.getvalue()
+        self.seek(0)
+        self.truncate()
+        return written

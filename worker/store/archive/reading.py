@@ -1,0 +1,78 @@
+"""Running readers' queries: each on a thread and a client of its own, within limits of time and memory."""
+
+import asyncio
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from clickhouse_connect.driver.exceptions import ClickHouseError
+
+from absa_nn import AbsaError
+from worker.store.archive.database import Archive
+from worker.store.archive.selection import Filter, Interval, Scope, Selection
+
+Result = TypeVar("Result")
+Rows = Sequence[Sequence[Any]]
+
+THREADS = 64
+MB = 2**20
+LIMITS = {
+    "max_execution_time": 10,
+    "max_memory_usage": 500 * MB,
+    "max_bytes_before_external_group_by": 150 * MB,
+    "max_bytes_before_external_sort": 100 * MB,
+}
+TIMEOUT_EXCEEDED, MEMORY_LIMIT_EXCEEDED = 159, 241
+
+
+class Stopped(AbsaError):
+    """The query would have taken too long, or too much memory."""
+
+
+class ArchiveReader:
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+        self._threads = ThreadPoolExecutor(THREADS, "query")
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+    def select(self, scope: Scope, intervals: Sequence[Interval], wanted: Filter) -> Selection:
+        return Selection(scope, intervals, wanted, self.archive.text_since())
+
+    async def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
+
+    async def query(self, sql: str, selection: Selection) -> Rows:
+        def query() -> Rows:
+            with self._explained(), self.archive.client() as client:
+                return client.query(sql, selection.parameters, LIMITS).result_rows
+
+        return await self.run(query)
+
+    def stream(self, sql: str, selection: Selection, rows_a_block: int) -> Generator[Rows, None, None]:
+        """It blocks, and has no limit of time, since the reader sets the pace."""
+        limits = LIMITS | {"max_execution_time": 0, "max_block_size": rows_a_block}
+        with (
+            self._explained(),
+            self.archive.client() as client,
+            client.query_row_block_stream(sql, selection.parameters, limits) as blocks,
+        ):
+            yield from blocks
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        with self.archive.explained():
+            try:
+                yield
+            except ClickHouseError as error:
+                limit = {
+                    TIMEOUT_EXCEEDED: f"{LIMITS['max_execution_time']} s",
+                    MEMORY_LIMIT_EXCEEDED: "the memory that it may use",
+                }.get(getattr(error, "code", 0))
+                if not limit:
+                    raise
+                raise Stopped(
+                    f"the query was stopped at {limit}: narrow the range, or add an entity or a filter"
+                ) from None
