@@ -76,6 +76,15 @@ def record_key(topic: str, post_id: str | None) -> bytes:
     return f"{topic}/{post_id}".encode()
 
 
+def counted_second(midnight: float, timestamp_ms: int) -> float:
+    """When a `date_only` post counts: at 10:00 UTC, which is on that day from Hawaii to New Zealand.
+
+    A post of today counts when it was analysed, if that is earlier, since the future is not counted.
+    """
+    analysed, usual = timestamp_ms // 1000, midnight + 10 * 3600 + 1
+    return analysed if midnight - 14 * 3600 <= analysed < usual else usual
+
+
 def is_later_version(timestamp: int, partition: int, seen_timestamp: int, seen_partition: int) -> bool:
     """Whether the version of a post that was just read replaces the one that was read before it.
 

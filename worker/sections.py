@@ -6,6 +6,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     BaseModel,
@@ -36,6 +37,7 @@ FIELDS = (
 )  # fmt: skip
 
 Url = TypeVar("Url", bound=SecretStr | str | None)
+EntityName = Annotated[str, StringConstraints(min_length=1, strip_whitespace=True)]
 HostName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,253}$", to_lower=True)]
 
 
@@ -92,7 +94,8 @@ class InputSettings(Section):
     attributes: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)  # by name, paths likewise
     html: bool = False  # the text holds HTML tags or entities
     day_first: bool | None = None  # how to read 01/02/2024; if not set, such a date is refused
-    entity: Annotated[str, StringConstraints(min_length=1)] | None = None  # for posts that name none
+    tz: str | None = None  # the zone of times that name none, if not UTC
+    entity: EntityName | None = None  # for posts that name none
     require_entity: bool = False  # drop the posts that have no entity, before the model runs
     tombstones_delete: bool = False  # a message with no value deletes the post whose id is its key
 
@@ -120,6 +123,14 @@ class InputSettings(Section):
     def _known_fields(cls, paths: dict[str, str | tuple[str, ...]]) -> dict[str, str | tuple[str, ...]]:
         _check_known("field", paths, FIELDS)
         return paths
+
+    @field_validator("tz")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"unknown time zone {name!r}: give one such as America/New_York") from None
 
     @field_validator("attributes")
     @classmethod

@@ -155,10 +155,10 @@ def test_the_outcome_counts_the_analysed_posts_and_those_with_no_opinion(process
 
 
 def test_a_record_keeps_the_bytes_of_format_1(process, analyzer):
-    post = {"id": 7, "text": "", "entity": 'é"\n', "created_at": "2027-01-02T10:00:00.9Z", "rating": 4.0}
+    post = {"id": 7, "text": "", "entity": 'é\n"', "created_at": "2027-01-02T10:00:00.9Z", "rating": 4.0}
     assert process([post]).records[0][2].decode() == (
         '{"version":1,"id":"7","created_at":"2027-01-02T10:00:00Z","lang":null,"domain":"restaurants",'
-        '"text":"","polarity":"neutral","entities":[{"name":"é\\"\\n","polarity":"neutral"}],"opinions":[],'
+        '"text":"","polarity":"neutral","entities":[{"name":"é\\n\\"","polarity":"neutral"}],"opinions":[],'
         f'"model":"{analyzer.name}","origin":{{"topic":"posts","partition":0,"offset":0}},"rating":4.0}}'
     )
 

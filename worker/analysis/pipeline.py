@@ -133,7 +133,8 @@ class Pipeline:
                             item.id = _make_id(message, partition, len(items) - before)
                             item.edited = False  # nothing can have come before under this id
                         if item.created_at is None:
-                            item.created_at = from_kafka_timestamp(message.timestamp)
+                            if not item.undated:
+                                item.created_at = from_kafka_timestamp(message.timestamp)
                         elif item.created_at.microsecond:
                             item.created_at = item.created_at.replace(microsecond=0)
                         for earlier_id in item.replaces:

@@ -23,7 +23,7 @@ def make_records(
         Record(
             RECORD_VERSION, post.id or "", post.created_at, post.lang or lang, domain, post.text, polarity,
             own_entities, own_opinions, model, origin, post.author, post.url, post.rating, post.repost,
-            unread, intents, post.attributes, post.reach,
+            unread, intents, post.attributes, post.reach, post.date_only,
         )
         for post, origin, polarity, own_entities, own_opinions, lang, unread, intents in zip(
             posts, origins, found.polarities, entities, opinions, found.langs, found.unread, found.intents,

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import msgspec
 
-from worker.records import DECODE_ERRORS, is_later_version, partial_decoder
+from worker.records import DECODE_ERRORS, counted_second, is_later_version, partial_decoder
 from worker.sections import StoreSettings
 from worker.store.layout import (
     DAY_S,
@@ -61,8 +61,9 @@ class StoredPost(msgspec.Struct, array_like=True, gc=False):
 
 
 decode_record = partial_decoder(
-    "version", "entities", "opinions.entity", "opinions.aspect", "opinions.polarity", optional=["created_at"]
-)
+    "version", "entities", "opinions.entity", "opinions.aspect", "opinions.polarity", "date_only",
+    optional=["created_at"],
+)  # fmt: skip
 DELETED = decode_record(b'{"version": 1, "entities": [], "opinions": []}')
 
 decode_entry = msgspec.json.Decoder(WindowEntry).decode
@@ -114,10 +115,10 @@ class CountBatch:
             cells = len(mentions) + len(aspects)
             items += cells
             minute, date = None, 0
-            if (
-                counted.created_at
-                and 0 <= (seconds := (counted.created_at - EPOCH).total_seconds()) <= latest
-            ):
+            seconds = (counted.created_at - EPOCH).total_seconds() if counted.created_at else -1
+            if counted.date_only and seconds >= 0:
+                seconds = counted_second(seconds, timestamp)
+            if 0 <= seconds <= latest:
                 date = int(seconds)
                 if date >= earliest:
                     minute = date // 60

@@ -13,6 +13,8 @@ Document = dict[str, Any]
 
 # The first two branches skip an escaped backslash and a whole pair, so the third is a lone surrogate.
 _SURROGATE = re.compile(rb"(?i)\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})")
+# Python writes these for a missing number. The first branch skips a string.
+_NOT_A_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|-?Infinity)')
 _DOT = re.compile(r"(?<!\\)\.")
 
 
@@ -23,9 +25,13 @@ def parse(data: bytes) -> Any:
     except orjson.JSONDecodeError:
         # Clients that cut a text in UTF-16 leave half an emoji behind. The post is still good.
         data = _SURROGATE.sub(lambda match: rb"\ufffd" if match[1] else match[0], data.removeprefix(BOM_UTF8))
+        if b"NaN" in data or b"Infinity" in data:
+            data = _NOT_A_NUMBER.sub(lambda match: b"null" if match[1] else match[0], data)
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError as error:
+        if data.lstrip(b"[ \t\n").startswith(b"{") and data.lstrip(b"[{ \t\n").startswith(b"'"):
+            raise InvalidMessage("not valid JSON, but Python's output: write it with json.dump") from None
         raise InvalidMessage(f"not valid JSON: {error.msg}, at character {error.pos + 1}") from None
 
 
@@ -64,6 +70,9 @@ class FieldMapping:
             (field, [_keys(path) for path in ([choices] if isinstance(choices, str) else choices) if path])
             for field, choices in paths.items()
         ]
+
+    def last_keys(self, field: str) -> set[str]:
+        return {keys[-1] for name, choices in self._paths if name == field for keys in choices}
 
     def reads_within(self, key: str) -> bool:
         return any(keys[0] == key and len(keys) > 1 for _, choices in self._paths for keys in choices)

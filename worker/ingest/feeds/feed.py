@@ -1,7 +1,9 @@
 """From a message's bytes to its posts: limits, wrappers, format, field mapping, checks."""
 
 from collections.abc import Callable
+from datetime import UTC
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 from worker.ingest.feeds import reviews, social
 from worker.ingest.feeds.documents import Document, FieldMapping, as_document, parse
@@ -9,8 +11,14 @@ from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.markup import from_loose_html, string, titled
 from worker.ingest.feeds.post import Deletion, Post, Skip, Values, make_post, read_flag, read_name
 from worker.ingest.feeds.social import CONTROL
-from worker.ingest.feeds.times import read_time
-from worker.ingest.feeds.wrappers import UNAVAILABLE, open_connect, open_debezium, strip_confluent_header
+from worker.ingest.feeds.times import read_time_or_date
+from worker.ingest.feeds.wrappers import (
+    UNAVAILABLE,
+    open_connect,
+    open_debezium,
+    read_without_schema,
+    strip_confluent_header,
+)
 from worker.sections import InputSettings, LimitSettings
 
 Item = Post | Deletion | Skip
@@ -39,10 +47,10 @@ FORMATS = {
     "yelp": Format(reviews.yelp),
     "amazon_2018": Format(reviews.amazon_2018),
     "amazon_2023": Format(reviews.amazon_2023),
-    "google_business": Format(reviews.google_business, reviews.reviews_page),
-    "google_play": Format(reviews.google_play, reviews.reviews_page),
+    "google_business": Format(reviews.google_business, reviews.google_page),
+    "google_play": Format(reviews.google_play, reviews.google_page),
     "app_store_connect": Format(reviews.app_store_connect, reviews.app_store_page),
-    "trustpilot": Format(reviews.trustpilot, reviews.reviews_page),
+    "trustpilot": Format(reviews.trustpilot, reviews.trustpilot_page),
 }
 
 
@@ -64,7 +72,10 @@ class Feed:
         )
         self._has_title = "title" in source.fields
         self._html = source.html
-        self._plain = source.is_plain and not (source.html or source.attributes) and source.day_first is None
+        self._has_time_settings = source.day_first is not None or source.tz is not None
+        self._zone = ZoneInfo(source.tz) if source.tz else UTC
+        self._id_keys = (self._mapping and self._mapping.last_keys("id")) or {"id"}
+        self._plain = source.is_plain and not (source.html or source.attributes or self._has_time_settings)
         self._day_first = source.day_first
         self._tombstones_delete = source.tombstones_delete
         self._max_bytes = limits.max_message_bytes
@@ -86,7 +97,7 @@ class Feed:
         if document is not None:
             document = as_document("the message", document)
             if self._connect:
-                document = open_connect(document)
+                document = open_connect(document, self._id_keys)
         if document is None:
             return self.read(None, key)
         operation = ""
@@ -131,6 +142,8 @@ class Feed:
             edited = values.get("id") and (values.get("edited") or operation == "u")
             return _deletion(values["id"]) if edited else NO_TEXT
 
+        if self._connect:
+            read_without_schema(values)
         if not self._format and not self._has_own_attributes:
             values["attributes"] = None
         if self._attributes:
@@ -160,8 +173,8 @@ class Feed:
             values["text"] = titled(values["title"], values.get("text"))
         if self._html and values.get("text"):
             values["text"] = from_loose_html(string(values["text"]))
-        if self._day_first is not None and values.get("created_at") is not None:
-            values["created_at"] = read_time(values["created_at"], self._day_first)
+        if self._has_time_settings and values.get("created_at") is not None:
+            values["created_at"] = read_time_or_date(values["created_at"], self._day_first, self._zone)
 
 
 def _deletion(post_id: object) -> Deletion:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from worker.ingest.feeds.attributes import read_attributes
 from worker.ingest.feeds.errors import InvalidMessage, wrong_type
-from worker.ingest.feeds.times import read_time
+from worker.ingest.feeds.times import is_date_only, read_time
 
 Values = dict[str, Any]  # a post's fields as a message gives them, under the names of the `json` format
 
@@ -37,6 +37,8 @@ class Post(Struct, gc=False):
     edited: bool | None  # None where the feed does not tell an edit from a new post
     attributes: dict[str, str] | None = None
     reach: float | None = None
+    date_only: bool = False  # `created_at` is a calendar day, as its midnight in UTC
+    undated: bool = False  # its time is unknown, and is not that of its message
     # Only a built-in format sets the rest.
     author_id: str | None = None
     entity_hints: tuple[str, ...] = ()  # names that count as the post's entity only if they are watched
@@ -78,6 +80,12 @@ def make_post(values: Values, max_text_length: int, max_entity_length: int) -> P
         None if (value := get("repost")) is None else read_flag("repost", value),
         None if (value := get("edited")) is None else read_flag("edited", value),
     )
+    if post.entity:
+        post.entity = post.entity.strip()
+    if post.created_at is None:
+        post.undated = "undated" in values and values["undated"] is True
+    elif not post.created_at.hour:
+        post.date_only = is_date_only(values["created_at"])
     if "attributes" in values and (value := values["attributes"]) is not None:
         post.attributes = read_attributes(value)
     if "reach" in values and (value := values["reach"]) is not None:

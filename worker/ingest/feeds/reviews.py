@@ -1,5 +1,6 @@
 """The review sites' formats: a field mapping each, and code for what a mapping cannot express."""
 
+from datetime import date, timedelta
 from hashlib import blake2b
 from typing import Any
 
@@ -59,13 +60,14 @@ _TRUSTPILOT = FieldMapping(
         "id": "id",
         "title": "title",
         "text": "text",
-        "created_at": "createdAt",
+        "created_at": ("createdAt", "dates.publishedDate"),  # the API's, then the web page's
         "lang": "language",
         "entity": "businessUnit.id",
         "author": "consumer.displayName",
-        "rating": "stars",
+        "rating": ("stars", "rating"),
     }
 )
+_GOOGLE_PAGE_KEYS = {"averageRating", "totalReviewCount", "nextPageToken", "pageInfo", "tokenPagination"}
 _STARS = {"ONE": 1, "TWO": 2, "THREE": 3, "FOUR": 4, "FIVE": 5}
 _TRANSLATED, _ORIGINAL = "(Translated by Google)", "(Original)"
 
@@ -80,7 +82,10 @@ def amazon_2018(review: Document) -> Values:
     votes = review.get("vote")
     if type(votes) is str and len(votes) < 16 and votes.replace(",", "").isdecimal():  # such as "1,024"
         votes = int(votes.replace(",", ""))
-    return _amazon(_AMAZON_2018(review), review, review.get("verified"), votes)
+    values = _amazon(_AMAZON_2018(review), review, review.get("verified"), votes)
+    if type(time := values["created_at"]) is int and 0 < time < 2**32 and time % 86400 == 0:
+        values["created_at"] = date(1970, 1, 1) + timedelta(seconds=time)  # it records only the day
+    return values
 
 
 def amazon_2023(review: Document) -> Values:
@@ -140,19 +145,30 @@ def app_store_page(message: Document) -> list[Any] | None:
 
 def trustpilot(review: Document) -> Values:
     values = _TRUSTPILOT(review)
-    values["edited"] = bool(review.get("updatedAt"))
+    values["edited"] = bool(review.get("updatedAt") or dig(review, "dates", "updatedDate"))
     values["attributes"] = from_feed(
         country=review.get("countryCode") or dig(review, "consumer", "countryCode"),
-        verified=review.get("isVerified"),
+        verified=review.get("isVerified", dig(review, "labels", "verification", "isVerified")),
     )
-    values["reach"] = total(review.get("numberOfLikes"))
+    values["reach"] = total(review.get("numberOfLikes"), review.get("likes"))
     values["entity_hints"] = [dig(review, "businessUnit", key) for key in ("identifyingName", "displayName")]
     if review_id := read_name("id", values["id"]):
         values["url"] = f"https://www.trustpilot.com/reviews/{review_id}"
-    return _finish(values, recognised="stars" in review)
+    return _finish(values, recognised="stars" in review or "dates" in review)
 
 
-def reviews_page(message: Document) -> list[Any] | None:
+def trustpilot_page(message: Document) -> list[Any] | None:
+    """The API's list, or the JSON of a web page, which names the business once."""
+    page = dig(message, "props", "pageProps") or message.get("pageProps") or message
+    if type(reviews := dig(page, "reviews")) is not list:
+        return None
+    business = {"businessUnit": dig(page, "businessUnit")}
+    return [business | review if type(review) is dict else review for review in reviews]
+
+
+def google_page(message: Document) -> list[Any] | None:
+    if message.keys() <= _GOOGLE_PAGE_KEYS:  # Google leaves out a list that is empty
+        return []
     return reviews if type(reviews := message.get("reviews")) is list else None
 
 

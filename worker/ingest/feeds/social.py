@@ -1,5 +1,6 @@
 """The social networks' formats. Each reader gives a post's fields, or says why there is no post."""
 
+import re
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -18,7 +19,17 @@ _X_V1_NOTICES = frozenset(
     {"limit", "scrub_geo", "status_withheld", "user_withheld", "disconnect", "warning", "friends", "event"}
 )
 _X_V2_NOTICES = frozenset(
-    {"withheld", "drop", "undrop", "tweet_edit", "scrub_geo", "user_delete", "user_undelete", "user_withheld"}
+    {
+        "withheld",
+        "drop",
+        "undrop",
+        "tweet_edit",
+        "post_edit",
+        "scrub_geo",
+        "user_delete",
+        "user_undelete",
+        "user_withheld",
+    }
     | {"user_protect", "user_unprotect", "user_suspend", "user_unsuspend", "user_profile_modification"}
 )
 _MONTHS = {
@@ -28,7 +39,10 @@ _MONTHS = {
     )
 }
 _BLUESKY_POSTS = "app.bsky.feed.post"
-_REDDIT_PLACEHOLDERS = ("[deleted]", "[removed]", "[ Removed by Reddit ]")
+# The last may go on to a reason, with a link: "[ Removed by Reddit in response to a copyright notice. ]"
+REMOVED = re.compile(
+    r"(?i)\s*\\?\[ ?(?:deleted(?: by user)?|removed|removed by (?:reddit|moderator).{0,300}?) ?\\?\]\s*"
+)
 
 
 def x_v1(tweet: Document) -> Values | Skip:
@@ -60,58 +74,72 @@ def x_v1(tweet: Document) -> Values | Skip:
 
 
 def x_v2(message: Document) -> Values | Skip:
+    """X now says "post" where it said "tweet", and sends either."""
     tweet = message.get("data")
     if not tweet and ("errors" in message or "meta" in message):
         return CONTROL
+    if tweet is None and "author_id" in message:  # flattened by twarc: what was included is in its place
+        tweet = message
     tweet = as_document("data", tweet)
     if "text" not in tweet:
-        if "delete" in tweet:
-            return {"id": dig(tweet, "delete", "tweet", "id"), "deleted": True}
+        if (notice := tweet.get("delete")) is not None:
+            return {"id": dig(notice, "tweet", "id") or dig(notice, "post", "id"), "deleted": True}
         if not _X_V2_NOTICES.isdisjoint(tweet):
             return CONTROL
-    retweeted = _find(items(tweet, "referenced_tweets"), "type", "retweeted")
-    original = (retweeted and _find(items(message, "includes", "tweets"), "id", retweeted.get("id"))) or tweet
+    original = tweet
+    if retweeted := _find(_x_references(tweet), "type", "retweeted"):
+        included = _find(_x_included(message), "id", retweeted.get("id"))
+        original = included or (retweeted if "text" in retweeted else tweet)
     author_id = tweet.get("author_id")
-    user = _find(items(message, "includes", "users"), "id", author_id)
-    place_id = dig(tweet, "geo", "place_id")
-    place = place_id and _find(items(message, "includes", "places"), "id", place_id)
+    user = _find(items(message, "includes", "users"), "id", author_id) or tweet.get("author")
+    geo = tweet.get("geo")
+    place = geo and (_find(items(message, "includes", "places"), "id", dig(geo, "place_id")) or geo)
     counts = None if retweeted else tweet.get("public_metrics")
     return _x_post(
         tweet.get("id"),
-        dig(original, "note_tweet", "text") or original.get("text"),
-        items(tweet, "edit_history_tweet_ids"),
+        dig(original.get("note_post") or original.get("note_tweet"), "text") or original.get("text"),
+        items(tweet, "edit_history_post_ids") or items(tweet, "edit_history_tweet_ids"),
         created_at=tweet.get("created_at"),
         lang=original.get("lang") or tweet.get("lang"),
         author=dig(user, "username") or author_id,
         author_id=author_id,
         repost=retweeted is not None,
         entity_hints=[dig(rule, "tag") for rule in items(message, "matching_rules")],
-        attributes=from_feed(country=dig(place, "country_code")),
-        reach=total(dig(counts, "like_count"), dig(counts, "retweet_count")),
+        attributes=from_feed(country=dig(place, "country_code")) if place else None,
+        reach=total(dig(counts, "like_count"), dig(counts, "repost_count") or dig(counts, "retweet_count")),
     )
 
 
 def x_v2_page(message: Document) -> list[Any] | None:
     if type(tweets := message.get("data")) is not list:
         return None
-    users, originals = (
-        {read_name("id", dig(each, "id")): each for each in items(message, "includes", kind)}
-        for kind in ("users", "tweets")
+    users, places, originals = (
+        {read_name("id", dig(each, "id")): each for each in included}
+        for included in (
+            items(message, "includes", "users"),
+            items(message, "includes", "places"),
+            _x_included(message),
+        )
     )
     return [
         {
             "data": tweet,
             "includes": {
                 "users": [users.get(read_name("author_id", dig(tweet, "author_id")))],
-                "places": items(message, "includes", "places"),
-                "tweets": [
-                    originals.get(read_name("id", dig(each, "id")))
-                    for each in items(tweet, "referenced_tweets")
-                ],
+                "places": [places.get(read_name("place_id", dig(tweet, "geo", "place_id")))],
+                "posts": [originals.get(read_name("id", dig(each, "id"))) for each in _x_references(tweet)],
             },
         }
         for tweet in tweets
     ]
+
+
+def _x_references(tweet: object) -> list[Any]:
+    return items(tweet, "referenced_posts") or items(tweet, "referenced_tweets")
+
+
+def _x_included(message: Document) -> list[Any]:
+    return items(message, "includes", "posts") or items(message, "includes", "tweets")
 
 
 def _x_post(post_id: object, text: object, history: list[Any], **values: Any) -> Values:
@@ -156,12 +184,19 @@ def mastodon(status: Document) -> Values | Skip:
 
 
 def bluesky_jetstream(event: Document) -> Values | Skip:
-    if "kind" not in event or "did" not in event:
-        raise InvalidMessage("not a Jetstream event: it needs `kind` and `did`")
-    commit = event.get("commit")
-    if event["kind"] != "commit" or dig(commit, "collection") != _BLUESKY_POSTS:
+    if event.get("$type") == "error":
         return CONTROL
-    did, key = read_name("did", event["did"]), read_name("commit.rkey", dig(commit, "rkey"))
+    if event.get("$type") == "message":
+        event = as_document("payload", event.get("payload"))
+    if type(kind := event.get("$type")) is str and kind.startswith("network.bsky.jetstream."):
+        kind, commit, stream_time = kind.partition("#")[2], event, event.get("time")  # version 2 is flat
+    elif "kind" in event and "did" in event:
+        kind, commit, stream_time = event["kind"], event.get("commit") or {}, event.get("time_us")
+    else:
+        raise InvalidMessage("not a Jetstream event: it needs `$type` and `payload`, or `kind` and `did`")
+    if kind != "commit" or dig(commit, "collection") != _BLUESKY_POSTS:
+        return CONTROL
+    did, key = read_name("did", event.get("did")), read_name("commit.rkey", dig(commit, "rkey"))
     if not (did and key):
         raise InvalidMessage("the commit has no `did` or no `rkey`")
     post_id = f"at://{did}/{_BLUESKY_POSTS}/{key}"
@@ -172,7 +207,7 @@ def bluesky_jetstream(event: Document) -> Values | Skip:
         return CONTROL
     record = dig(commit, "record")
     # The client may claim any time. Imported posts are truly old, but none is from the future.
-    time = seen = read_time(event["time_us"]) if event.get("time_us") else None
+    time = seen = read_time(stream_time) if stream_time else None
     with suppress(InvalidMessage):
         claimed = read_time(dig(record, "createdAt"))
         if claimed and not (seen and claimed - seen > timedelta(days=1)):
@@ -198,19 +233,24 @@ def reddit(thing: Document) -> Values | Skip:
     name = thing.get("name")
     if not name and (short_id := read_name("id", thing.get("id"))):  # some archives drop `name`
         name = f"{'t1' if is_comment else 't3'}_{short_id}"
-    if body in _REDDIT_PLACEHOLDERS:
+    if _is_removed(body) or (_is_removed(title) and not body):
         return {"id": name, "deleted": True}
+    title = None if _is_removed(title) else title
     author, link = thing.get("author"), read_name("permalink", thing.get("permalink"), 2048)
     return {
         "id": name,
         "text": titled(title and unescape(string(title)), body and from_markdown(unescape(string(body)))),
         "created_at": thing.get("created_utc"),
-        "author": None if author in _REDDIT_PLACEHOLDERS else author,
+        "author": None if _is_removed(author) else author,
         "url": f"https://www.reddit.com{link}" if link and link.startswith("/") else None,
         "edited": bool(thing.get("edited")),
         "attributes": from_feed(subreddit=thing.get("subreddit")),
         "reach": total(thing.get("score")),
     }
+
+
+def _is_removed(value: object) -> bool:
+    return type(value) is str and REMOVED.fullmatch(value) is not None
 
 
 def reddit_page(listing: Document) -> list[Any] | None:

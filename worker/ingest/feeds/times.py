@@ -1,7 +1,7 @@
 """Times as feeds and people write them, read as UTC."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache
 
 from worker.ingest.feeds.errors import InvalidMessage, wrong_type
@@ -11,6 +11,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR_10000_MS = 253_402_300_800_000
 _MAX_LENGTH = 80
 _EPOCH_DIGITS = re.compile(r"-?\d{9,19}(\.\d+)?|0", re.ASCII)
+_HAS_TIME = re.compile(r"(?i):|\d{9}|^\s*0\s*$|\d[Th]\d|\d ?[ap]\.?m\b")
 _NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)", re.ASCII)
 _CLOCK = re.compile(r"(?<![\w:.+-])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?(?![\d:.,])", re.ASCII)
 _ZONE_OFFSET = re.compile(r"[+-]\d\d:\d\d", re.ASCII)
@@ -28,8 +29,8 @@ class AmbiguousDate(InvalidMessage):
     """Such as 01/02/2024."""
 
 
-def read_time(value: object, day_first: bool | None = None) -> datetime | None:
-    """A time with no zone is UTC, and a bare date is midnight. A blank string is None."""
+def read_time(value: object, day_first: bool | None = None, zone: tzinfo = UTC) -> datetime | None:
+    """A time with no zone is in `zone`, and a bare date is midnight. A blank string is None."""
     try:
         if type(value) is str:
             try:
@@ -40,18 +41,33 @@ def read_time(value: object, day_first: bool | None = None) -> datetime | None:
                     return None
                 time = _from_text(value.strip(), day_first)
         elif type(value) is int or type(value) is float:
-            return _from_epoch(value)
-        elif isinstance(value, datetime):
-            time = value
+            if not _is_packed_date(value):
+                return _from_epoch(value)
+            time = _from_text(str(int(value)), day_first)
+        elif isinstance(value, date):
+            time = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
         else:
             raise wrong_type("created_at", value, "a string or a number")
         if time.tzinfo is UTC:
             return time
-        return time.replace(tzinfo=UTC) if time.tzinfo is None else time.astimezone(UTC)
+        return (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(UTC)
     except (ValueError, ArithmeticError):
         raise InvalidMessage(
             f"created_at is not a time between the years 1 and 9999: {value!r:.60}"
         ) from None
+
+
+def is_date_only(value: object) -> bool:
+    """Whether a value that `read_time` takes names a calendar day, which is the same day in every zone."""
+    if type(value) is str:
+        return not _HAS_TIME.search(value)
+    return type(value) is date or (isinstance(value, int | float) and 19e6 < value < 21e6)
+
+
+def read_time_or_date(value: object, day_first: bool | None, zone: tzinfo) -> datetime | date | None:
+    if is_date_only(value):
+        return (time := read_time(value, day_first)) and time.date()
+    return read_time(value, day_first, zone)
 
 
 def from_kafka_timestamp(milliseconds: int | None) -> datetime | None:
@@ -68,6 +84,11 @@ def shows_day_first(value: str) -> bool | None:
         if (first > 12) != (second > 12):
             return first > 12
     return None
+
+
+def _is_packed_date(number: float) -> bool:
+    """20270101 or 20270101093000. As epochs, they would be in 1970 and after 2500."""
+    return 19e6 < number < 21e6 or 19e12 < number < 21e12
 
 
 def _from_epoch(number: float) -> datetime:
@@ -119,9 +140,9 @@ def _parse_cached(value: str, day_first: bool) -> datetime:
     return time
 
 
-def _zone_offset(name: str | None, offset: int | None) -> int:
+def _zone_offset(name: str | None, offset: int | None) -> int | None:
     if offset is not None or name is None:
-        return offset or 0
+        return offset
     if name not in _ZONE_HOURS:
         raise InvalidMessage(
             f"created_at has the unknown or ambiguous zone {name}: write an offset such as +01:00"

@@ -1,10 +1,15 @@
 """The envelopes that connectors put around a message. Any of them goes around any format."""
 
+import re
+from base64 import b64decode
+from collections.abc import Collection
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from worker.ingest.feeds.documents import Document, as_document, dig, items
 from worker.ingest.feeds.errors import InvalidMessage
+from worker.ingest.feeds.post import Values
 from worker.ingest.feeds.times import EPOCH
 
 CONFLUENT_HEADER_BYTES = 5  # a zero, then the schema's id, which may hold any byte
@@ -19,6 +24,9 @@ _TIME_UNITS = (
     | dict.fromkeys(_MILLISECOND_SCHEMAS, timedelta(milliseconds=1))
     | {"io.debezium.time.MicroTimestamp": timedelta(microseconds=1)}
 )
+_MAX_DAYS = 100_000  # as days, the year 2243; as seconds, 2 January 1970
+_DECIMAL_SCHEMA = "org.apache.kafka.connect.data.Decimal"
+_BASE64 = re.compile(r"(?![\d.]+$)(?:[\w+/]{4}){0,10}[\w+/]{2}[\w+/=]{2}", re.ASCII)
 
 
 def strip_confluent_header(data: bytes) -> bytes:
@@ -31,18 +39,19 @@ def strip_confluent_header(data: bytes) -> bytes:
     return payload
 
 
-def open_connect(document: Document) -> Document | None:
+def open_connect(document: Document, id_keys: Collection[str]) -> Document | None:
     """The payload, or None for a tombstone. With `schemas.enable=false` there is no envelope to open."""
     if document.keys() != {"schema", "payload"}:
         return document
     if document["payload"] is None:
         return None
     payload = as_document("payload", document["payload"])
-    _convert_times(document["schema"], payload)
+    _convert_logical_types(document["schema"], payload, id_keys)
     return payload
 
 
-def _convert_times(schema: Any, struct: Document) -> None:
+def _convert_logical_types(schema: Any, struct: Document, id_keys: Collection[str]) -> None:
+    """A decimal id stays in Base64: stored records are keyed by that spelling."""
     pending = [(schema, struct)]
     while pending:
         schema, struct = pending.pop()
@@ -51,11 +60,37 @@ def _convert_times(schema: Any, struct: Document) -> None:
             value = struct.get(key) if type(key) is str else None
             if type(value) is dict:
                 pending.append((field, value))
+            elif type(value) is str and name == _DECIMAL_SCHEMA and key not in id_keys:
+                struct[key] = _decimal(value, dig(field, "parameters", "scale"))
             elif type(value) is int and type(name) is str and name in _TIME_UNITS:
                 try:
-                    struct[key] = (EPOCH + value * _TIME_UNITS[name]).isoformat()
+                    time = EPOCH + value * _TIME_UNITS[name]
                 except OverflowError:
                     continue  # such as PostgreSQL's `infinity`: it matters only as the post's time
+                struct[key] = (time.date() if name in _DATE_SCHEMAS else time).isoformat()
+
+
+def read_without_schema(values: Values) -> None:
+    """What a connector's values mean where no schema says so."""
+    for holder in (values, values.get("attributes")):
+        for name, value in holder.items() if type(holder) is dict else ():
+            if type(value) is dict and value.keys() == {"scale", "value"}:  # a NUMERIC of no fixed scale
+                holder[name] = _decimal(value["value"], value["scale"])  # type: ignore[index]
+    if type(days := values.get("created_at")) is int and abs(days) < _MAX_DAYS:
+        values["created_at"] = (EPOCH + timedelta(days)).date()
+    for name in ("rating", "reach"):
+        if type(value := values.get(name)) is str and _BASE64.fullmatch(value):
+            values[name] = None  # only the schema has its scale: it may be 45, 4.5 or 0.45
+
+
+def _decimal(encoded: Any, scale: Any) -> float | None:
+    """From the unscaled number's bytes, in two's complement."""
+    with suppress(ValueError, TypeError):
+        if len(encoded) <= 64 and abs(scale := int(scale)) <= 64:
+            unscaled = int.from_bytes(b64decode(encoded, validate=True), signed=True)
+            whole, rest = divmod(unscaled * 10 ** max(-scale, 0), 10 ** max(scale, 0))
+            return float(unscaled / 10**scale) if rest or abs(whole) >= 2**63 else int(whole)
+    return None
 
 
 def open_debezium(event: Document) -> tuple[str, Document | None]:

@@ -118,6 +118,10 @@ class _MessageMaker:
         item.domain = item.domain or self._domain
         item.lang = item.lang or self._lang
         post = {name: value for name in FIELDS if (value := getattr(item, name, None)) is not None}
+        if item.date_only and item.created_at:
+            post["created_at"] = item.created_at.date()
+        if item.undated:
+            post["undated"] = True
         if row.value and row.value.lstrip().startswith(b"{") and b'"gold"' in row.value:
             post |= {name: value for name, value in parse(row.value).items() if name in _LABEL_FIELDS}
         yield post["id"].encode(), encode_post(post)

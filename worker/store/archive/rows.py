@@ -10,7 +10,7 @@ from zlib import crc32
 import msgspec
 
 from worker.masking import mask, mask_field
-from worker.records import DECODE_ERRORS, Opinion, Record, encode
+from worker.records import DECODE_ERRORS, Opinion, Record, counted_second, encode
 from worker.store.archive.words import fingerprint, fold
 from worker.store.batch import decode_record as decode_counted
 
@@ -89,7 +89,7 @@ class PostBatch:
             date, names, rows = 0, [], ()
             if record:
                 if record.created_at and 0 < (seconds := record.created_at.timestamp()) < LAST_DATE:
-                    date = int(seconds)
+                    date = int(counted_second(seconds, timestamp) if record.date_only else seconds)
                 analysed_at = timestamp // 1000 if timestamp > 0 else 0
                 names, rows = self._rows(key, record, date, version_id(stream, offset), analysed_at)
             self.versions.append(Version(crc32(raw_key), key, stream, offset, timestamp, date, names))
