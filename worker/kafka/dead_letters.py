@@ -15,6 +15,7 @@ from worker.kafka.progress import Tally
 from worker.kafka.reader import TopicReader, open_reader
 from worker.kafka.topics import message_limit
 from worker.kafka.transactions import TRANSACTION_TIMEOUT_MS, Output, Transactions
+from worker.records import Origin
 from worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ async def resend(settings: Settings, wanted: Callable[[DeadLetter], bool]) -> tu
             await producer.begin_transaction()
             deliveries = [
                 await producer.send(
-                    each.topic, each.value, each.key, each.partition, headers=list(each.headers)
+                    each.origin.topic, each.value, each.key, each.origin.partition, headers=list(each.headers)
                 )
                 for each in whole
             ]
@@ -83,9 +84,9 @@ async def resend(settings: Settings, wanted: Callable[[DeadLetter], bool]) -> tu
 
 async def recover(reader: TopicReader, letter: DeadLetter) -> DeadLetter | None:
     """The whole of a letter that was cut down, if its input still has the message."""
-    partition = TopicPartition(letter.topic, letter.partition)
-    if letter.offset in (await reader.topic_bounds(letter.topic)).get(partition, ()):
-        async for [message] in reader.read({partition: range(letter.offset, letter.offset + 1)}):
+    partition, offset = TopicPartition(letter.origin.topic, letter.origin.partition), letter.origin.offset
+    if offset in (await reader.topic_bounds(partition.topic)).get(partition, ()):
+        async for [message] in reader.read({partition: range(offset, offset + 1)}):
             if message.timestamp == letter.timestamp:  # or the topic was made anew
                 return DeadLetter.of(message, letter.reason)
     return None
@@ -107,7 +108,7 @@ async def skip(settings: Settings, partition: TopicPartition, until: int | None)
                 async for letters in as_letters(reader, partition, range(max(start, held.start), end)):
                     messages = [each.as_message(limit) for each in letters]
                     output = Output(dead_letters=messages, tally=Tally(dead_letters=len(letters)))
-                    await transactions.commit(output, letters[-1].offset + 1)
+                    await transactions.commit(output, letters[-1].origin.offset + 1)
                     skipped, failures = skipped + len(letters), 0
                 return skipped
             except errors.KafkaError:  # the worker takes the partition back each time it tries it again
@@ -131,6 +132,6 @@ async def as_letters(
         except UNREADABLE as error:
             if batch_size:  # all that can be read before it has been
                 reason = f"the Kafka client cannot read it ({type(error).__name__})"
-                yield [DeadLetter(partition.topic, partition.partition, start, reason)]
+                yield [DeadLetter(origin=Origin(partition.topic, partition.partition, start), reason=reason)]
                 start += 1
             batch_size = 1

@@ -22,7 +22,7 @@ reason_option = click.option(
 def command(context: click.Context, config: Path | None) -> None:
     """List, explain and re-send the messages that gave no record.
 
-    A letter's id is its message's place: TOPIC/PARTITION/OFFSET. With no command, this lists them.
+    A letter's id is where its message came from: TOPIC/PARTITION/OFFSET. With no command, this lists them.
     """
     context.default_map = {name: {"config": config} for name in command.commands}
     if context.invoked_subcommand is None:
@@ -51,9 +51,10 @@ def explain(letter_id: str, config: Path | None) -> None:
     """Show one letter in full: why it was refused, and what it held."""
 
     def show(letter: "DeadLetter") -> None:
+        origin = letter.origin
         kept = "; the letter keeps only its start" if letter.truncated else ""
         lines = [
-            f"origin:  topic {letter.topic}, partition {letter.partition}, offset {letter.offset}",
+            f"origin:  topic {origin.topic}, partition {origin.partition}, offset {origin.offset}",
             f"reason:  {letter.reason}",
             f"size:    {letter.size} bytes{kept}",
             f"key:     {as_text(letter.key)}",
@@ -125,7 +126,7 @@ def choose(
 ) -> Callable[["DeadLetter"], bool]:
     ids = set(ids)
     return lambda letter: (
-        (not ids or letter.id in ids) and topic in (None, letter.topic) and reason in letter.reason
+        (not ids or letter.id in ids) and topic in (None, letter.origin.topic) and reason in letter.reason
     )
 
 
