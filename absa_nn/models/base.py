@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 
 from absa_nn.columns import Findings, Posts
 from absa_nn.errors import AbsaError
-from absa_nn.models.folder import Domain, Stored
+from absa_nn.models.folder import Domain
 from absa_nn.models.gold import GoldInputs, GoldOutputs
 
 
@@ -26,10 +26,6 @@ class Model(ABC):
         self.name = f"{name}@{digest}"
         self.domains = domains
         self.device = device
-
-    @classmethod
-    @abstractmethod
-    def from_stored(cls, stored: Stored, device: torch.device) -> Self: ...
 
     @abstractmethod
     def predict(self, posts: Posts, domain: str, gold: GoldInputs | None = None) -> Prediction:

@@ -22,6 +22,12 @@ _FAULTS = ValueError, LookupError, TypeError, RuntimeError, safetensors.Safetens
 Parsed = TypeVar("Parsed")
 
 
+@dataclass(frozen=True)
+class Domain:
+    aspects: list[str]
+    threshold: float = 0.5  # the probability from which an aspect is reported
+
+
 @dataclass
 class Stored:
     """What the three files hold, whatever the architecture."""
@@ -30,6 +36,10 @@ class Stored:
     weights: dict[str, Tensor]
     tokenizer: bytes
     digest: str = ""  # of the files, once they are read
+
+    @property
+    def domains(self) -> dict[str, Domain]:
+        return {name: Domain(**domain) for name, domain in self.config["domains"].items()}
 
     def write(self, folder: Path) -> None:
         weights = {name: weight.cpu().contiguous() for name, weight in self.weights.items()}
@@ -59,9 +69,3 @@ def read_folder(folder: Path, parse: Callable[[Stored], Parsed]) -> Parsed:
     except _FAULTS as error:
         cause = " ".join(str(error).split())[:200]
         raise AbsaError(f"cannot read the model in {folder}: {cause}") from error
-
-
-@dataclass(frozen=True)
-class Domain:
-    aspects: list[str]
-    threshold: float = 0.5  # the probability from which an aspect is reported

@@ -1,5 +1,6 @@
 """Opens a model folder, whichever architecture it holds."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -10,7 +11,12 @@ from absa_nn.models.folder import BUNDLED, Stored, read_folder
 from absa_nn.models.gti.model import Gti
 from absa_nn.models.insight.model import Insight
 
-ARCHITECTURES: dict[str, type[Model]] = {"cnn": Cnn, "insight": Insight, "gti": Gti}  # by config.json's name
+# By the name in config.json.
+ARCHITECTURES: dict[str, Callable[[Stored, torch.device], Model]] = {
+    "cnn": Cnn.from_stored,
+    "insight": Insight,
+    "gti": Gti,
+}
 
 
 def load_model(folder: Path | None, device: torch.device) -> Model:
@@ -19,6 +25,6 @@ def load_model(folder: Path | None, device: torch.device) -> Model:
     def parse(stored: Stored) -> Model:
         if (architecture := stored.config["architecture"]) not in ARCHITECTURES:
             raise ValueError(f"this release knows no architecture {architecture!r}: upgrade absa")
-        return ARCHITECTURES[architecture].from_stored(stored, device)
+        return ARCHITECTURES[architecture](stored, device)
 
     return read_folder(folder or BUNDLED, parse)

@@ -8,18 +8,16 @@ from lxml import etree
 
 from absa_nn import AbsaError
 from training.documents import Corpus
-from training.readers.semeval import read_semeval
-from training.readers.tass import read_tass
 from training.readers.triplets import read_triplets
 from training.readers.tweets import read_airline, read_aligned, read_dong, read_topics
+from training.readers.xml import read_semeval, read_tass
 
 JSON = (".jsonl", ".ndjson", ".json")  # never sniffed: their first line can hold anything
 FORMATS = "SemEval or TASS XML, Dong, SemEval-2017, XLM-T, M-ABSA, OATS or airline tweets"
 
 
-Reader = Callable[
-    [Path, str], Corpus
-]  # the file's aspects, if it has any, are taken to be the given domain's
+# The file's aspects, if it has any, are taken to be the given domain's.
+Reader = Callable[[Path, str], Corpus]
 
 
 def read_corpus(path: Path, domain: str, otherwise: Reader | None = None) -> Corpus:

@@ -32,9 +32,8 @@ def read_dong(path: Path) -> Corpus:
         for part in rest:
             spans.append((len(text), len(text) + len(name)))
             text += name + part
-        documents.append(
-            Document((Passage(text, targets=(TargetLabel(tuple(spans), sign(int(label)), True),)),))
-        )
+        target = TargetLabel(tuple(spans), sign(int(label)), is_entity=True)
+        documents.append(Document((Passage(text, targets=(target,)),)))
     return Corpus(documents)
 
 

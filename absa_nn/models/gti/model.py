@@ -3,37 +3,59 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Self
+from pathlib import Path
 
+import msgspec
 import numpy as np
+import orjson
 import torch
 
 from absa_nn.columns import Findings, Posts
 from absa_nn.models.base import Model, Prediction
-from absa_nn.models.folder import Stored
+from absa_nn.models.folder import Domain, Stored
 from absa_nn.models.gold import SURELY_NEUTRAL, GoldInputs, GoldOutputs
 from absa_nn.models.gti.features import Contexts, topic
-from absa_nn.models.gti.folder import GtiFolder
-from absa_nn.models.gti.svm import confidences, votes
-from absa_nn.models.gti.taggers import load_tagger
+from absa_nn.models.gti.svm import Svm, confidences, votes
+from absa_nn.models.gti.taggers import TaggerName, load_tagger
 from absa_nn.ragged import Floats
 from absa_nn.results import POLARITIES, Mention, Opinion, Result, Span
 from absa_nn.text.entities import strongest_scores
 from absa_nn.text.segment import Segments
 
 
+class Settings(msgspec.Struct, frozen=True):
+    tagger: TaggerName
+    groups: tuple[str, ...]  # of features
+    cost: float  # libsvm's C
+    usual_aspect: str  # the commonest in training, which a target with no aspect is taken to have
+
+
+def save_gti(
+    folder: Path, domains: dict[str, Domain], settings: Settings, lexicon: dict[str, float], svm: Svm
+) -> None:
+    """There is one domain, whose one aspect is that of an opinion on an entity as a whole."""
+    config = {
+        "architecture": "gti",
+        "name": folder.resolve().name,
+        "settings": msgspec.to_builtins(settings),
+        "domains": domains,
+    }
+    weights = {"weights": torch.tensor(svm.weights), "intercepts": torch.tensor(svm.intercepts)}
+    tokenizer = {"lexicon": lexicon, "features": list(svm.rows)}
+    Stored(config, weights, orjson.dumps(tokenizer)).write(folder)
+
+
 class Gti(Model):
     """It runs on the CPU, whatever device there is."""
 
-    def __init__(self, folder: GtiFolder) -> None:
-        super().__init__(folder.name, folder.digest, folder.domains, torch.device("cpu"))
-        ((self._overall_aspect,),) = (domain.aspects for domain in folder.domains.values())
-        self._settings, self._svm, self._lexicon = folder.settings, folder.svm, folder.lexicon
-        self._tagger = load_tagger(folder.settings.tagger)
-
-    @classmethod
-    def from_stored(cls, stored: Stored, device: torch.device) -> Self:
-        return cls(GtiFolder.parse(stored))
+    def __init__(self, stored: Stored, device: torch.device) -> None:
+        super().__init__(stored.config["name"], stored.digest, stored.domains, torch.device("cpu"))
+        ((self._overall_aspect,),) = (domain.aspects for domain in self.domains.values())
+        tokenizer, weights = orjson.loads(stored.tokenizer), stored.weights
+        self._svm = Svm(tokenizer["features"], weights["weights"].numpy(), weights["intercepts"].numpy())
+        self._settings = msgspec.convert(stored.config["settings"], Settings)
+        self._lexicon = tokenizer["lexicon"]  # for the normaliser
+        self._tagger = load_tagger(self._settings.tagger)
 
     def predict(self, posts: Posts, domain: str, gold: GoldInputs | None = None) -> Prediction:
         count, usual = len(posts.texts), self._settings.usual_aspect

@@ -14,8 +14,6 @@ from absa_nn.models.insight.settings import Settings
 from absa_nn.models.insight.words import Vocabulary
 from absa_nn.text.mmseg import Mmseg
 
-ARCHITECTURE = "insight"
-
 
 @dataclass
 class InsightFolder:
@@ -28,11 +26,10 @@ class InsightFolder:
     chinese: Mmseg
     aspect_network: Classifier
     polarity_network: Classifier
-    digest: str = ""
 
     def save(self, folder: Path) -> None:
         config = {
-            "architecture": ARCHITECTURE,
+            "architecture": "insight",
             "name": self.name,
             # A search may choose differently for the two.
             "aspect_settings": msgspec.to_builtins(self.aspect_network.settings),
@@ -50,7 +47,7 @@ class InsightFolder:
     @classmethod
     def parse(cls, stored: Stored) -> Self:
         config, tokenizer = stored.config, orjson.loads(stored.tokenizer)
-        domains = {name: Domain(**domain) for name, domain in config["domains"].items()}
+        domains = stored.domains
         (domain,) = domains.values()
         words = Vocabulary(tokenizer["words"])
         aspect_words = None if tokenizer["aspect_words"] is None else Vocabulary(tokenizer["aspect_words"])
@@ -64,7 +61,7 @@ class InsightFolder:
         )
         _both(aspects, polarity).load_state_dict(stored.weights)
         chinese = Mmseg(tokenizer["chinese"])
-        return cls(config["name"], domains, words, aspect_words, chinese, aspects, polarity, stored.digest)
+        return cls(config["name"], domains, words, aspect_words, chinese, aspects, polarity)
 
 
 def _both(aspects: Classifier, polarity: Classifier) -> nn.Module:

@@ -5,7 +5,6 @@ The paper gives a sentence's aspects and their polarities. The rest of a result 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 import torch
@@ -26,18 +25,15 @@ from absa_nn.text.segment import Segments, joined_spans, segment
 
 
 class Insight(Model):
-    def __init__(self, folder: InsightFolder, device: torch.device) -> None:
-        super().__init__(folder.name, folder.digest, folder.domains, device)
+    def __init__(self, stored: Stored, device: torch.device) -> None:
+        folder = InsightFolder.parse(stored)
+        super().__init__(folder.name, stored.digest, folder.domains, device)
         (self._domain,) = folder.domains.values()
         self._words, self._chinese = folder.words, folder.chinese
         self._most_tokens = folder.aspect_network.settings.tokens
         self._aspect_words = folder.aspect_words or folder.words
         self._aspects = Predictor(folder.aspect_network, device)
         self._polarity = Predictor(folder.polarity_network, device)
-
-    @classmethod
-    def from_stored(cls, stored: Stored, device: torch.device) -> Self:
-        return cls(InsightFolder.parse(stored), device)
 
     def predict(self, posts: Posts, domain: str, gold: GoldInputs | None = None) -> Prediction:
         segments = segment(posts.texts, posts.mentions)  # a watched name is an unknown word

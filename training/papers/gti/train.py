@@ -14,7 +14,7 @@ from tqdm import tqdm
 from absa_nn import AbsaError
 from absa_nn.models.folder import Domain
 from absa_nn.models.gti.features import GROUPS, Context, Contexts, topic
-from absa_nn.models.gti.folder import GtiFolder, Settings
+from absa_nn.models.gti.model import Settings, save_gti
 from absa_nn.models.gti.svm import CLASS_PAIRS, Svm, votes
 from absa_nn.models.gti.taggers import HOW_TO_GET, TaggerName, is_installed, load_tagger
 from absa_nn.ragged import Floats, Indices
@@ -72,7 +72,7 @@ def train_gti(
     used = weights.any(1)
     svm = Svm(encoder.classes_[used].tolist(), weights[used], intercepts)
     settings = Settings(tagger, groups, cost, usual_aspect)
-    GtiFolder(out.resolve().name, {domain: Domain([OVERALL])}, settings, lexicon, svm).save(out)
+    save_gti(out, {domain: Domain([OVERALL])}, settings, lexicon, svm)
     return trials[cost]
 
 

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from absa_nn import AbsaError
 from absa_nn.models.folder import Domain
 from absa_nn.models.insight.folder import InsightFolder
-from absa_nn.models.insight.model import Insight
 from absa_nn.models.insight.packed import Predictor
 from absa_nn.models.insight.settings import Settings
 from absa_nn.models.insight.words import Sentences, Vocabulary, aspect_tokens, tokenise_whole
+from absa_nn.models.registry import load_model
 from absa_nn.text.characters import Kind, codes_of, kinds_of
 from absa_nn.text.mmseg import Mmseg
 from training.documents import Corpus, Document
@@ -78,9 +78,8 @@ def train_insight(
 
     domains = {domain: Domain(aspects.classes, threshold)}
     name = out.resolve().name
-    folder = InsightFolder(name, domains, words, aspect_words, chinese, aspect_network, polarity.network)
-    folder.save(out)
-    return evaluate(Insight(folder, device), Corpus(parts[1]), domain) if can_validate else None
+    InsightFolder(name, domains, words, aspect_words, chinese, aspect_network, polarity.network).save(out)
+    return evaluate(load_model(out, device), Corpus(parts[1]), domain) if can_validate else None
 
 
 def _has_opinions(sentences: Iterable[Document], domain: str) -> bool:
