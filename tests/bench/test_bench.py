@@ -7,7 +7,7 @@ from absa_nn import AbsaError
 from tests.services import run_absa
 from worker.bench import analyze, latency, workload
 from worker.bench.baselines.straightforward import Monitor
-from worker.bench.table import LABELS, STAGES, show
+from worker.bench.speed import LABELS, STAGES, show
 from worker.ingest.files.options import FileOptions
 from worker.settings import Settings
 

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 from tests.deploy.manifests import find, program, render
 from tests.deploy.node import Node
-from worker.local.stack.kafka import JVM_FLAGS
 from worker.local.stack.process import LOOPBACK, free_ports
 from worker.local.stack.programs import KAFKA_VERSION, java, kafka_jars
+from worker.local.stack.servers import JVM_FLAGS
 
 QUICKSTART = "overlays/quickstart"
 

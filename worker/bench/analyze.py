@@ -13,7 +13,7 @@ import orjson
 
 from absa_nn import AbsaError, Analyzer
 from worker.analysis.pipeline import Pipeline
-from worker.bench.machine import describe_machine
+from worker.bench.output import describe_machine
 from worker.bench.workload import Workload, invented_names, renamed, watchlist_of
 from worker.cpus import usable_cores
 from worker.ingest.files.reader import Row

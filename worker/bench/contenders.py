@@ -14,7 +14,7 @@ import orjson
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from worker.bench.workload import OPENING, Document
+from worker.bench.workload import Document
 from worker.cpus import thread_variables
 from worker.kafka.messages import KeyValue
 from worker.kafka.producer import Producer, open_producer
@@ -97,10 +97,6 @@ class Runner:
             raise self.process.failure(f"did not finish a round in {ROUND_SECONDS} s") from None
         spent = [end - start for start, end in zip(before, clocks(processes), strict=True)]
         return Cost(len(records), *spent)
-
-    async def open(self) -> None:
-        """See it through its start-up, on posts that teach its caches nothing."""
-        await self.play(OPENING)
 
     async def stage_seconds(self) -> dict[str, float]:
         """A worker's own account of its CPU time so far."""

@@ -28,8 +28,7 @@ from absa_nn.models.registry import load_model
 from absa_nn.ragged import slices
 from worker.analysis.pipeline import Pipeline
 from worker.bench.library import Call, calls_for
-from worker.bench.machine import describe_machine
-from worker.bench.table import figures
+from worker.bench.output import describe_machine, figures
 from worker.bench.workload import Workload
 from worker.ingest.files.reader import Row
 from worker.settings import Settings

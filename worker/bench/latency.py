@@ -14,9 +14,8 @@ import numpy as np
 from rich.console import Group
 
 from worker.bench.contenders import WORKER, Runner, as_record, clocks, running
-from worker.bench.machine import describe_machine
-from worker.bench.table import figures
-from worker.bench.workload import Document, Workload, renamed
+from worker.bench.output import describe_machine, figures
+from worker.bench.workload import OPENING, Document, Workload, renamed
 from worker.kafka.reader import TopicReader, open_reader
 from worker.local.stack import Stack, running_stack
 from worker.local.stack.backlog import wait_for
@@ -48,7 +47,7 @@ def measure(workload: Workload, model: Path | None, seconds: float = SECONDS) ->
 
 async def run(stack: Stack, workload: Workload, overrides: dict[str, Any], seconds: float) -> dict[str, Any]:
     async with running(WORKER, stack, **overrides) as worker:
-        await worker.open()
+        await worker.play(OPENING)
         await worker.play(workload.rounds[0])
         backlog = await worker.play(workload.measured)
         peak = backlog.posts / backlog.elapsed
@@ -135,10 +134,10 @@ class Trial:
                 async with session.get("/api/v1/entities", params={"entity": PROBE}) as response:
                     entities = await response.json()
                 now, aspects = time.monotonic(), entities[0]["aspects"] if entities else {}
-                for place, mark in enumerate(MARKS):
-                    before, seen[place] = seen[place], sum(aspects.get(mark, {}).values())
-                    turns = range(before, seen[place])
-                    self.latencies += [now - self.due(turn * len(MARKS) + place) for turn in turns]
+                for index, mark in enumerate(MARKS):
+                    before, seen[index] = seen[index], sum(aspects.get(mark, {}).values())
+                    turns = range(before, seen[index])
+                    self.latencies += [now - self.due(turn * len(MARKS) + index) for turn in turns]
 
     def summary(self) -> dict[str, Any]:
         milliseconds = (np.percentile(self.latencies, [50, 95, 99, 100]) * 1000).tolist()

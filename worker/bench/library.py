@@ -19,8 +19,7 @@ from absa_nn.models.folder import BUNDLED, TOKENIZER
 from absa_nn.text.segment import segment
 from absa_nn.text.tokenise import Tokenizer
 from worker.analysis.watchlist.watchlist import Watchlist
-from worker.bench.machine import describe_machine
-from worker.bench.table import figures
+from worker.bench.output import describe_machine, figures
 from worker.bench.workload import Document, Workload, sample
 from worker.extras import require_extra
 from worker.settings import Settings

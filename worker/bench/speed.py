@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
+from rich.console import Group, RenderableType
+from rich.text import Text
 from tqdm import tqdm
 
 from absa_nn import AbsaError, Analyzer
 from worker.analysis.pipeline import Pipeline
 from worker.bench.contenders import WORKER, Contender, Cost, is_committed, is_written, running
-from worker.bench.machine import describe_machine
-from worker.bench.table import show
+from worker.bench.output import describe_machine, figures
 from worker.bench.workload import OPENING, Workload, sample
 from worker.ingest.files.reader import Row
 from worker.local.stack import Stack, running_stack
@@ -24,9 +25,23 @@ from worker.local.stack.programs import KAFKA_VERSION
 from worker.sections import InputSettings
 from worker.settings import Settings
 
-__all__ = ["measure", "show"]
-
 BASELINES = "worker.bench.baselines"
+LABELS = {
+    "worker": "The whole worker",
+    "no_transactions": "No transactions",
+    "floor": "Floor: a bare copy",
+    "forward": "Stock Faust",
+    "straightforward": "Straightforward",
+    "analyzer": "Analyzer alone",
+}
+STAGES = {
+    "read": "Reading the posts",
+    "watchlist": "The watchlist",
+    "model": "The model",
+    "records": "Writing the records",
+    "aggregate": "Counting them",
+    "kafka": "Kafka, and the rest",
+}
 
 
 def measure(workload: Workload, model: Path | None) -> dict[str, Any]:
@@ -43,7 +58,7 @@ def measure(workload: Workload, model: Path | None) -> dict[str, Any]:
             WORKER,
             Contender("no_transactions", [f"{BASELINES}.no_transactions"]),
             Contender("floor", [f"{BASELINES}.floor"], is_committed),
-            Contender("forward", [f"{BASELINES}.forward"], is_written),
+            Contender("forward", [f"{BASELINES}.stock"], is_written),
             Contender(
                 "straightforward",
                 [f"{BASELINES}.straightforward", str(opinions_file)],
@@ -128,7 +143,7 @@ async def compete(
             await on_exit.enter_async_context(running(each, stack, **overrides)) for each in contenders
         ]
         for runner in tqdm(runners, "Starting", unit="program", leave=False, disable=None):
-            await runner.open()
+            await runner.play(OPENING)
         turns = [
             (number, runner, posts)
             for number, posts in enumerate(workload.rounds)
@@ -156,3 +171,46 @@ def summarise(costs: Sequence[Cost]) -> dict[str, Any]:
         "broker_cpu_us": round(1e6 * broker_cpu / posts, 1),
         "elapsed_us": round(1e6 * elapsed / posts, 1),
     }
+
+
+def show(run: dict[str, Any]) -> Group:
+    table = figures("CPU µs a post", "Posts", "Cold", "Warm", "Range", "Redis", "Kafka")
+    for name, label in LABELS.items():
+        result = run["results"][name]
+        rounds = result["cpu_us_by_round"]
+        table.add_row(
+            label,
+            f"{result['posts']:,}",
+            f"{result['cold_cpu_us']:,.1f}",
+            f"[bold]{result['cpu_us']:,.1f}",
+            f"{min(rounds):,.0f}-{max(rounds):,.0f}",
+            *(f"{result[key]:,.1f}" if result[key] else "" for key in ("redis_cpu_us", "broker_cpu_us")),
+        )
+    worker, floor = (run["results"][name]["cpu_us"] for name in ("worker", "floor"))
+    stages = figures("The worker's stages, warm", "µs", "Share", "Floors")
+    for name, label in STAGES.items():
+        spent = run["stages_cpu_us"][name]
+        stages.add_row(label, f"{spent:,.1f}", f"{spent / worker:.0%}", f"{spent / floor:.1f}")
+
+    intro = Text(
+        f"{run['posts']:,} posts, each on average {run['characters_per_post']:,} characters, "
+        f"{run['entities_per_post']} entities and {run['opinions_per_post']} opinions.\n"
+        f"{run['watched_entities']:,} watched entities. Model {run['model']}.\n{run['machine']}.",
+    )
+    notes: list[RenderableType] = []
+    if run["made_up"]:
+        notes.append("[yellow]The texts are made up. Name your own files for figures on real ones.")
+    if run["repeated"]:
+        notes.append(
+            f"[yellow]The {run['distinct_texts']:,} texts were repeated, "
+            "which flatters the worker's word cache."
+        )
+    summary = (
+        f"The worker is [bold]{run['speedup_over_forward']}x[/] as fast as stock Faust that only forwards "
+        f"({run['cold_speedup_over_forward']}x cold),\n"
+        f"and [bold]{run['speedup_over_straightforward']:.0f}x[/] as fast as the straightforward build "
+        f"({run['cold_speedup_over_straightforward']:.0f}x cold).\n"
+        f"Transactions take [bold]{run['transactions_cost_percent']}%[/] of its throughput. "
+        f"Its peak memory is [bold]{run['peak_memory_mb']:,} MB[/]."
+    )
+    return Group(intro, *notes, table, stages, summary)

@@ -32,7 +32,7 @@ MIN_ROUNDS = 3
 WARM_UP_SHARE = 0.03
 SAMPLE_ONE_IN = 50
 
-# Sent while a program starts up. Enough to reach every partition.
+# Sent while a program starts up. They teach its caches nothing, and are enough to reach every partition.
 OPENING: list[Document] = [{"id": f"opening-{number}", "text": "Ok.", "entity": "a"} for number in range(50)]
 
 WORD = re.compile(r"@?\w+")

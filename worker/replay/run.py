@@ -1,4 +1,4 @@
-"""A replay from start to end: fix the range, analyse it, then judge each post's latest version."""
+"""A replay from start to end: fix the range, analyse it, then evaluate each post's latest version."""
 
 import asyncio
 import gc
@@ -18,16 +18,19 @@ from worker.kafka.messages import OffsetRanges
 from worker.kafka.reader import TopicReader, open_reader
 from worker.kafka.topics import message_limit
 from worker.logs import without_quotation
+from worker.replay.comparison import Comparison, EntityComparison
 from worker.replay.database import ReplayDatabase
 from worker.replay.labels import LabelSource
 from worker.replay.options import PUBLISHED, ReplayOptions, model_folder
 from worker.replay.outputs import Output, to_file, to_prefix, to_topic
-from worker.replay.progress import progress
-from worker.replay.published import forgotten_posts, published_since, read_published
 from worker.replay.ranges import (
     Fetched,
     earliest_time,
     fix_ranges,
+    forgotten_posts,
+    progress,
+    published_since,
+    read_published,
     read_range,
     size,
 )
@@ -56,9 +59,7 @@ class Replay:
         try:
             with closing(self.database):
                 asyncio.run(self.read())
-                from worker.replay.evaluation import evaluate
-
-                evaluate(self.database, self.runners, self.labels, self.options, self.summary)
+                self.evaluate()
         except sqlite3.OperationalError as error:
             raise AbsaError(f"cannot keep the posts in a temporary file: {error}; check TMPDIR") from error
         return self.summary
@@ -193,3 +194,44 @@ class Replay:
             async for fetched in read_published(reader, ranges):
                 self.database.add_published(fetched)
                 bar.update(len(fetched.messages))
+
+    def evaluate(self) -> None:
+        """Go once through the replayed posts, to compare, score and pick those worth labelling."""
+        from worker.replay.scores import Scorer  # these two import torch
+        from worker.replay.unsure import LeastConfident
+
+        options, summary = self.options, self.summary
+        has_published = options.against == PUBLISHED
+        comparison, entities = Comparison(options.examples), EntityComparison()
+        scorer = Scorer(self.runners, has_published=has_published)
+        published_by: Counter[str] = Counter()
+        least_confident = None
+        if options.unsure:
+            least_confident = LeastConfident(self.runners[0].model, options.unsure_count, options.domain)
+        with progress("Evaluating", self.database.count()) as bar:
+            for posts in self.database.batches():
+                labelled, unlabelled = [], []
+                for post in posts:
+                    # A worker that lags, or a record that has expired, is no fault of the model's.
+                    comparison.add(post, counts_unpaired=not has_published)
+                    if post.baseline or not has_published:
+                        entities.add(post)
+                    if post.baseline and has_published:
+                        published_by[post.baseline.model] += 1
+                    if post.record and (gold := self.labels.find(post.topic, post.record, post.message)):
+                        labelled.append((post, post.record, gold))
+                    elif post.record:
+                        unlabelled.append(post.record)
+                scorer.add(labelled)
+                if least_confident:
+                    least_confident.add(unlabelled)  # a labelled post is a test, and must not be trained on
+                bar.update(len(posts))
+        self.labels.finish()
+        summary.published_by = dict(published_by.most_common())
+        summary.scores, summary.scores_of_records = scorer.of_models.result(), scorer.of_records.result()
+        if options.against:
+            summary.comparison = comparison.result()
+        if options.needs_every_post:
+            summary.entities = entities.result(is_compared=bool(options.against))
+        if least_confident and options.unsure:
+            summary.unsure = least_confident.write(options.unsure)

@@ -43,17 +43,14 @@ class LeastConfident:
     def write(self, path: Path) -> Export:
         domain, *others = [name for name, _ in self._posts.most_common()] or [self._domain or GENERAL]
         records = self._tops[domain].items()
-        self._write([row for record in records for row in self._rows(record)], path)
-        return Export(len(records), domain, others)
-
-    @staticmethod
-    def _write(rows: list[Row], path: Path) -> None:
+        rows = [row for record in records for row in self._rows(record)]
         if path.suffix.lower() == ".jsonl":
             path.write_bytes(
                 b"".join(orjson.dumps(dict(zip(COLUMNS, row, strict=True))) + b"\n" for row in rows)
             )
         else:
             path.write_bytes(to_csv(COLUMNS, rows))
+        return Export(len(records), domain, others)
 
     def _uncertainties(self, records: Sequence[Record], domain: str) -> list[float]:
         """How unlikely the model finds it that all its labels are right, as a log, for each sentence.

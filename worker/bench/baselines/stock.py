@@ -1,13 +1,17 @@
-"""A Faust app as its documentation builds one, with the default driver, codec and settings."""
+"""A Faust app as its documentation builds one, with the default driver, codec and settings.
+
+As a program, it analyses nothing: it parses each message and sends it on.
+"""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
 import faust
 
-from worker.settings import Settings
+from worker.settings import Settings, load_settings
 
 Post = dict[str, Any]
 
@@ -24,3 +28,8 @@ def run_agent(settings: Settings, folder: Path, handle: Callable[[Post], Awaitab
             await output.send(key=key, value=await handle(post) if handle else post)
 
     faust.Worker(app, loglevel="warning", quiet=True).execute_from_commandline()
+
+
+if __name__ == "__main__":
+    config = Path(sys.argv[1])
+    run_agent(load_settings(config), config.parent, None)

@@ -18,8 +18,8 @@ def command(as_json: bool, config: Path | None) -> None:
     import asyncio
     import json
 
+    from worker.cli.doctor import Finding
     from worker.cli.doctor.examine import examine
-    from worker.cli.doctor.finding import Finding
 
     async def gather() -> list[Finding]:
         findings = []

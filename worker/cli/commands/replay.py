@@ -73,7 +73,7 @@ def command(
     since: str | None, until: str | None, offsets: tuple[str, ...], drop_prefix: str | None, as_json: bool,
     floors: tuple[str, ...], config: Path | None, **given: Any,
 ) -> None:  # fmt: skip
-    """Run a model over a stretch of the input, apart from the live results.
+    """Run a model over a range of the input, apart from the live results.
 
     It stops at the end that the topics had when it started. It scores the posts that have labels, in a `gold`
     field or in --labels. The live group, topics and counts are left as they are.

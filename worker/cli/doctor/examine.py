@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from absa_nn import AbsaError
-from worker.cli.doctor.finding import Finding
+from worker.cli.doctor import Finding
 from worker.cpus import limit_threads
 from worker.kafka.admin import open_admin
-from worker.settings import Settings, load_settings
+from worker.settings import load_settings
 
 
 async def examine(config: Path | None) -> AsyncIterator[Finding]:
@@ -16,15 +16,15 @@ async def examine(config: Path | None) -> AsyncIterator[Finding]:
     except AbsaError as error:
         yield Finding("fault", "settings", str(error))
         return
-    yield Finding("ok", "settings", describe(settings, config))
+    topics = ", ".join(source.topic for source in settings.inputs)
+    described = f"{config or 'no file'}; inputs: {topics}; watched entities: {len(settings.entities):,}"
+    yield Finding("ok", "settings", described)
     threads = limit_threads(settings.worker.threads)
 
     # Only now that the thread counts are set.
-    from worker.cli.doctor.inputs import check_input
-    from worker.cli.doctor.kafka import check_groups, check_transactions
-    from worker.cli.doctor.model import check_model
+    from worker.cli.doctor.analysis import check_input, check_model
+    from worker.cli.doctor.kafka import check_groups, check_topics, check_transactions
     from worker.cli.doctor.redis import check_redis
-    from worker.cli.doctor.topics import check_topics
 
     async for finding in check_redis(settings):
         yield finding
@@ -44,8 +44,3 @@ async def examine(config: Path | None) -> AsyncIterator[Finding]:
                     yield await check_input(settings, source, pipeline)
     except AbsaError as error:
         yield Finding("fault", "Kafka", str(error))
-
-
-def describe(settings: Settings, config: Path | None) -> str:
-    topics = ", ".join(source.topic for source in settings.inputs)
-    return f"{config or 'no file'}; inputs: {topics}; watched entities: {len(settings.entities):,}"

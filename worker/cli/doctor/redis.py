@@ -8,7 +8,7 @@ from redis import exceptions
 from redis.asyncio import RedisCluster
 
 from absa_nn import AbsaError
-from worker.cli.doctor.finding import Finding
+from worker.cli.doctor import Finding
 from worker.settings import Settings
 from worker.store.connection import Connection
 from worker.store.reader import Reader

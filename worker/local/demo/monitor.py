@@ -19,7 +19,6 @@ from worker.local.demo.view import alert_view, post_view, totals_view
 from worker.local.stack import Process
 from worker.local.stack.backlog import Backlog, open_backlog
 from worker.settings import Settings
-from worker.store.generations import Store
 from worker.store.reader import Reader
 
 TICK_SECONDS = 0.2
@@ -34,10 +33,9 @@ async def watching(settings: Settings, console: Console, worker: Process) -> Asy
         open_reader(settings) as consumer,
         open_backlog(settings) as backlog,
         aclosing(Reader(settings)) as totals,
-        aclosing(Store(settings)) as store,
     ):
         consumer.assign(backlog.outputs)
-        yield Monitor(console, [worker], consumer, backlog, totals, AlertStore(store))
+        yield Monitor(console, [worker], consumer, backlog, totals, AlertStore(backlog.store))
 
 
 @dataclass

@@ -13,7 +13,7 @@ from worker.local.stack.backlog import wait_for
 from worker.settings import Settings
 
 SAMPLE_TOPICS = ("reviews", "tweets")  # in the order of SAMPLE_POSTS
-STORY_TOPIC = "tweets"
+GENERATED_TOPIC = "tweets"
 SECONDS_A_SAMPLE = 0.15  # on a terminal, where someone is reading along
 SECONDS_A_LIVE_POST = 3
 ALERT_SECONDS = 30
@@ -21,11 +21,11 @@ ALERT_SECONDS = 30
 
 async def send_history(settings: Settings, generator: PostGenerator) -> int:
     async with open_producer(settings) as producer:
-        return await tell(producer, list(generator.history(time.time())))
+        return await publish_generated(producer, list(generator.history(time.time())))
 
 
-async def tell(producer: Producer, posts: list[bytes]) -> int:
-    await producer.publish(STORY_TOPIC, [(None, post) for post in posts])
+async def publish_generated(producer: Producer, posts: list[bytes]) -> int:
+    await producer.publish(GENERATED_TOPIC, [(None, post) for post in posts])
     return len(posts)
 
 
@@ -38,7 +38,7 @@ async def show_samples_and_alert(settings: Settings, monitor: Monitor, generator
             for topic, post in zip(SAMPLE_TOPICS, posts, strict=True):
                 await producer.publish(topic, [(None, post)])
                 await asyncio.sleep(pause)
-        await tell(producer, generator.crisis(time.time()))
+        await publish_generated(producer, generator.crisis(time.time()))
         try:
             await asyncio.wait_for(wait_for(monitor.has_alerts), ALERT_SECONDS)
         except TimeoutError:
@@ -53,7 +53,7 @@ async def show_live_posts(settings: Settings, monitor: Monitor, generator: PostG
     async def send(producer: Producer) -> None:
         while True:
             await asyncio.sleep(SECONDS_A_LIVE_POST * random.uniform(0.3, 1.7))
-            await tell(producer, [generator.live(time.time())])
+            await publish_generated(producer, [generator.live(time.time())])
 
     await watch_while(send, settings, monitor)
 

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from worker.local.stack.kafka import Kafka
 from worker.local.stack.process import Process, exit_on_signals, scratch_folder
-from worker.local.stack.redis import Redis
+from worker.local.stack.servers import Kafka, Redis
 
 __all__ = ["Kafka", "Process", "Redis", "Stack", "exit_on_signals", "running_stack", "scratch_folder"]
 

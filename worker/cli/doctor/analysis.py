@@ -1,4 +1,4 @@
-"""An input's latest messages, read as a worker would read them."""
+"""The model, on its device; and each input's latest messages, as a worker reads them."""
 
 import contextlib
 from collections import Counter
@@ -7,8 +7,9 @@ from itertools import combinations
 
 import orjson
 
+from absa_nn import AbsaError, Analyzer
 from worker.analysis.pipeline import Pipeline
-from worker.cli.doctor.finding import Finding
+from worker.cli.doctor import Finding
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.feed import FORMATS, Feed
 from worker.ingest.feeds.post import Post
@@ -21,6 +22,23 @@ from worker.settings import Settings
 
 PARTITIONS, OFFSETS = 4, 25  # the sample: the last offsets of the longest partitions
 MESSAGES_TO_GUESS_FROM = 10
+
+
+def check_model(settings: Settings, threads: int) -> tuple[Pipeline | None, Finding]:
+    try:
+        analyzer = Analyzer.load(settings.model, device=settings.device)
+        pipeline = Pipeline(settings, analyzer)
+        analyzer.analyze(["Great food, rude staff."], settings.inputs[0].domain)
+    except AbsaError as error:
+        return None, Finding("fault", "model", str(error))
+    except RuntimeError as error:  # as from a GPU that is full, or too old for this torch
+        cause = str(error).partition("\n")[0]
+        return None, Finding("fault", "model", f"it cannot run: {cause}; check the device setting")
+    running = f"{analyzer.name} runs on {analyzer.device}; threads: {threads}"
+    if threads < settings.worker.threads:
+        advice = f"lower worker.threads ({settings.worker.threads}), or give the process more cores"
+        return pipeline, Finding("warning", "model", f"{running}; {advice}")
+    return pipeline, Finding("ok", "model", running)
 
 
 async def check_input(settings: Settings, source: InputSettings, pipeline: Pipeline | None) -> Finding:

@@ -1,4 +1,4 @@
-"""Apache Kafka as one KRaft node on loopback."""
+"""The two servers, on loopback: Apache Kafka as one KRaft node, and Redis or Valkey."""
 
 import base64
 import socket
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from worker.local.stack.process import LOOPBACK, START_SECONDS, Process, free_ports
-from worker.local.stack.programs import java, kafka_jars
+from worker.local.stack.programs import java, kafka_jars, redis_server
 
 JVM_FLAGS = (
     "-Xms64m",
@@ -94,3 +94,18 @@ class Kafka(Process):
             connection.sendall(METADATA_REQUEST)
             response = connection.recv(METADATA_RESPONSE.size)
         return len(response) == METADATA_RESPONSE.size and METADATA_RESPONSE.unpack(response)[0] > 0
+
+
+class Redis(Process):
+    def __init__(self, folder: Path, options: Sequence[str | Path] = ()) -> None:
+        """It saves nothing to disk, unless `options` (the server's own, such as --appendonly yes) say so."""
+        folder.mkdir(parents=True)
+        [self.port] = free_ports(1)
+        self.url = f"redis://{LOOPBACK}:{self.port}/0"
+        ours: list[str | Path] = ["--bind", LOOPBACK, "--port", str(self.port), "--dir", folder, "--save", ""]
+        super().__init__("Redis", [redis_server(), *ours, *options], folder / "redis.log")
+
+    def is_ready(self) -> bool:
+        with socket.create_connection((LOOPBACK, self.port), timeout=2) as connection:
+            connection.sendall(b"PING\r\n")
+            return connection.recv(64).startswith((b"+PONG", b"-NOAUTH"))
