@@ -25,27 +25,27 @@ async def run_app(settings: Settings, config: Path | None, stop: asyncio.Event) 
     """Work until `stop` is set. What is wrong at the start, or cannot pass by itself, is an AbsaError."""
     async with contextlib.AsyncExitStack() as on_exit:
         store = await on_exit.enter_async_context(contextlib.aclosing(Store(settings)))
-        inputs, opinions = InputConsumer(settings), AggregateConsumer(settings, store)
-        probes = Probes(settings.worker, inputs, opinions, stop)
+        inputs, aggregator = InputConsumer(settings), AggregateConsumer(settings, store)
+        probes = Probes(settings.worker, inputs, aggregator, stop)
 
-        app = BatchApp()
+        app = BatchApp(stop)
         app.batch_agent(inputs, inputs.analyse)  # the inputs ─▶ the opinions topic, and dead letters
-        app.batch_agent(opinions, opinions.aggregate)  # the opinions topic ─▶ counts in Redis
+        app.batch_agent(aggregator, aggregator.aggregate)  # the opinions topic ─▶ counts in Redis
         if settings.alerts.enabled:  # the counts ─▶ alerts
             alerter = await on_exit.enter_async_context(contextlib.aclosing(Alerter(settings, store)))
-            app.timer(settings.alerts.check_every_s)(alerter.tick)
+            app.every(settings.alerts.check_every_s, alerter.tick)
         if config:
-            app.timer(RELOAD_EVERY_S)(WatchlistReloader(config, settings, inputs.use_watchlist).tick)
-        app.timer(REPORT_EVERY_S)(probes.report)
+            app.every(RELOAD_EVERY_S, WatchlistReloader(config, settings, inputs.use_watchlist).tick)
+        app.every(REPORT_EVERY_S, probes.report)
 
         await on_exit.enter_async_context(probes.serving())
         await check_broker(settings)  # before the model, which takes seconds
         await inputs.load_model()
         await ensure_topics(settings)
-        await opinions.check_redis()
+        await aggregator.check_redis()
         gc.collect()
         gc.freeze()  # spares the collector a walk through torch, again and again
         keep_freed_memory()  # only now, or what loading the model has freed would stay too
         probes.has_started = True
-        await app.run(stop)
+        await app.run()
     log.info("Stopped, after %s", inputs.tally)

@@ -26,13 +26,13 @@ class Probes:
         self,
         settings: WorkerSettings,
         inputs: InputConsumer,
-        opinions: AggregateConsumer,
+        aggregator: AggregateConsumer,
         stop: asyncio.Event,
     ) -> None:
         self.has_started = False
         self._settings = settings
         self._inputs = inputs
-        self._statuses = inputs.status, opinions.status
+        self._statuses = inputs.status, aggregator.status
         self._stop = stop
         self._reported = inputs.tally
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import absa_nn
 from absa_nn.columns import Findings
 from worker.cli import main
-from worker.kafka.transactions import Transactions
+from worker.kafka.transactions import TransactionalWriter
 
 
 class FaultyAnalyzer:
@@ -42,7 +42,7 @@ class FaultyAnalyzer:
 
 
 def signal_after(step, number):
-    original = getattr(Transactions, step)
+    original = getattr(TransactionalWriter, step)
     pending = [number]
 
     async def wrapped(*arguments):
@@ -51,7 +51,7 @@ def signal_after(step, number):
             print("signalling", flush=True)
             os.kill(os.getpid(), pending.pop())
 
-    setattr(Transactions, step, wrapped)
+    setattr(TransactionalWriter, step, wrapped)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def analyse(agent, texts):
     messages = [
         ConsumerRecord(*PARTITION, n, 0, 0, None, value, None, 0, 0, ()) for n, value in enumerate(values)
     ]
-    return agent.process(PARTITION, messages)
+    return agent.make_output(PARTITION, messages)
 
 
 def offsets(records):

@@ -33,9 +33,9 @@ class Running:
     async def _run(self):
         try:
             await self.aggregator.check_redis()
-            app = BatchApp()
+            app = BatchApp(self._stop)
             app.batch_agent(self.aggregator, self.aggregator.aggregate)
-            await app.run(self._stop)
+            await app.run()
         except Exception as error:
             self.error = error
         finally:

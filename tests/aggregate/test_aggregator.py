@@ -7,7 +7,12 @@ from aiokafka.admin import NewPartitions
 
 from tests.services import PASSWORD
 from tests.store.opinions import by_entity, opinion_record, recount, traffic
+from worker import metrics
+from worker.agents import runtime
+from worker.agents.aggregate import AggregateConsumer
+from worker.kafka import consumer
 from worker.kafka.producer import open_producer
+from worker.store.batch import CountBatch
 from worker.store.shard import Shard, Stale
 
 PRAISE = opinion_record([("acme", "positive")])
@@ -175,3 +180,41 @@ def test_partitions_that_move_keys_between_shards_are_reported(make_site):
     site.wait_for_recount()
     site.admin(lambda admin: admin.create_partitions({site.topic: NewPartitions(3)}))
     site.wait_until(lambda: "does not divide" in str(site.report().problems))
+
+
+def test_a_batch_that_cannot_be_counted_pauses_visibly_and_is_counted_later(make_site, monkeypatch):
+    site = make_site(kafka={"partitions": 1})
+    labels = {"topic": site.topic, "partition": "0"}
+    monkeypatch.setattr(consumer, "RETRY_PAUSED_S", 0.1)
+    with monkeypatch.context() as broken:
+        broken.setattr(CountBatch, "add", lambda *_: 1 / 0)
+        site.send(traffic(1, 100))
+        site.start()
+        site.wait_until(lambda: metrics.WORKER.get_sample_value("absa_partition_paused", labels) == 1)
+    site.wait_for_recount()
+    site.wait_until(lambda: metrics.WORKER.get_sample_value("absa_partition_paused", labels) == 0)
+
+
+def test_a_stop_reports_the_offsets_to_the_group_for_tools_that_show_lag(make_site):
+    site = make_site(kafka={"partitions": 1})
+    site.start()
+    site.send(traffic(1, 100))
+    site.wait_for_recount()
+    site.stop()
+    offsets = site.admin(lambda admin: admin.list_consumer_group_offsets(site.settings.aggregate_group))
+    assert [each.offset for each in offsets.values()] == site.offsets()
+
+
+def test_a_stop_does_not_wait_for_a_service_that_never_answers(make_site, monkeypatch):
+    site, hanging = make_site(), threading.Event()
+
+    async def hang(*_):
+        hanging.set()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(AggregateConsumer, "prepare", hang)
+    monkeypatch.setattr(runtime, "STOP_S", 0.1)
+    running = site.start()
+    assert hanging.wait(60)
+    running.stop()  # it raises if the loop is still running
+    assert running.error is None

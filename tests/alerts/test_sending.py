@@ -25,9 +25,9 @@ from worker.store.generations import Store
 
 async def watch_for_alerts(settings, stop):
     async with aclosing(Store(settings)) as store, aclosing(Alerter(settings, store)) as alerter:
-        app = BatchApp()
-        app.timer(settings.alerts.check_every_s)(alerter.tick)
-        await app.run(stop)
+        app = BatchApp(stop)
+        app.every(settings.alerts.check_every_s, alerter.tick)
+        await app.run()
 
 
 @pytest.fixture(autouse=True)

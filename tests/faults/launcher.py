@@ -25,7 +25,7 @@ import worker.store.shard
 from absa_nn import Analyzer
 from worker.cli import main
 from worker.kafka.admin import Admin
-from worker.kafka.transactions import Transactions
+from worker.kafka.transactions import TransactionalWriter
 from worker.store.offsets import ShardWriter
 from worker.store.shard import Shard
 
@@ -63,13 +63,13 @@ def set_traps(folder):
 
         setattr(owner, function, around if inspect.iscoroutinefunction(original) else before)
 
-    wrap(Transactions, "open", "open")
+    wrap(TransactionalWriter, "open", "open")
     wrap(Admin, "progress", "read_progress")
-    wrap(Transactions, "begin", "begin")
-    wrap(Transactions, "send_records", "send_records", lambda _, records: records)
-    wrap(Transactions, "send_dead_letters", "send_dead_letters", lambda _, letters: letters)
-    wrap(Transactions, "send_offset", "send_offset")
-    wrap(Transactions, "end", "end")
+    wrap(TransactionalWriter, "begin", "begin")
+    wrap(TransactionalWriter, "send_records", "send_records", lambda _, records: records)
+    wrap(TransactionalWriter, "send_dead_letters", "send_dead_letters", lambda _, letters: letters)
+    wrap(TransactionalWriter, "send_offset", "send_offset")
+    wrap(TransactionalWriter, "end", "end")
     wrap(ShardWriter, "resume", "resume")  # Redis's offsets are read by then
     wrap(Shard, "apply", "apply", lambda _, batch, *__: batch.posts)
     wrap(worker.store.shard, "subtract", "reapply")  # Redis has answered with some posts' earlier versions
@@ -83,8 +83,8 @@ def take_out_transactions():
         await self.reader.commit({self.partition: progress.encode()})
 
     AIOKafkaProducer.begin_transaction = AIOKafkaProducer.commit_transaction = nothing
-    Transactions.producer_options = lambda _: {"enable_idempotence": True}
-    Transactions.send_offset = commit_offset
+    TransactionalWriter.producer_options = lambda _: {"enable_idempotence": True}
+    TransactionalWriter.send_offset = commit_offset
 
 
 def take_out_offset_check():

@@ -3,7 +3,7 @@ from aiokafka.partitioner import murmur2 as one_at_a_time
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worker.kafka.dead_letter import DeadLetter
+from worker.kafka.dead_letters import DeadLetter
 from worker.kafka.messages import FRAMING_BYTES
 from worker.kafka.producer import murmur2
 

@@ -32,6 +32,13 @@ REMIND_EVERY_S = 60
 CPU_TIME = metrics.STAGE_CPU.labels("aggregate")
 
 
+@contextlib.contextmanager
+def timing_cpu() -> Iterator[None]:
+    began = time.thread_time()
+    yield
+    CPU_TIME.inc(time.thread_time() - began)
+
+
 class AggregateConsumer(BatchConsumer[CountBatch]):
     batch_size = 2000  # bounds how long the agent holds the event loop
     batch_wait_s = 0.01
@@ -51,11 +58,9 @@ class AggregateConsumer(BatchConsumer[CountBatch]):
         """The agent."""
         async for batch in batches:
             if not batch.cancelled:
-                with self.processing(batch):
-                    began = time.thread_time()
+                with self.processing(batch), timing_cpu():
                     batch.result = CountBatch(self.settings.store, time.time())
                     batch.result.add(batch.partition.partition, batch.messages)
-                    CPU_TIME.inc(time.thread_time() - began)
 
     async def check_redis(self) -> None:
         """Raise AbsaError for what a user must mend, such as a wrong password; not for an outage."""
@@ -124,7 +129,7 @@ class RedisSink(Sink[CountBatch]):
         self._topic_checked_at = self._swept_at = -math.inf
 
     async def open(self) -> dict[TopicPartition, int]:
-        with self._retrying():
+        with self._retrying(), self._consumer.status.busy():
             await self._sweep()  # first, since it may make room in a full Redis
             shard = await self._store.live(self._number)
             # Redis first: were it read last, another worker could have taken it past the ends that we saw.
@@ -145,7 +150,8 @@ class RedisSink(Sink[CountBatch]):
             for batch in batches:
                 if self._writer.counts.size >= BATCH_SIZE:
                     await self._writer.apply()
-                self._writer.counts.extend(batch.result)
+                with timing_cpu():
+                    self._writer.counts.extend(batch.result)
                 self._writer.offsets[batch.partition.partition] = batch.next_offset
             await self._writer.apply()
             self._consumer.on_shard_up(self._number)

@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from importlib.metadata import version
 from operator import itemgetter
 
@@ -15,13 +14,13 @@ from worker.analysis.isolation import AnalysisFailed, RefusalRate, process_isola
 from worker.analysis.pipeline import Outcome, Pipeline
 from worker.kafka.admin import Admin
 from worker.kafka.consumer import BatchConsumer
-from worker.kafka.dead_letter import DeadLetter
+from worker.kafka.dead_letters import DeadLetter
 from worker.kafka.group import Session
 from worker.kafka.messages import FRAMING_BYTES, Message, TopicPartition
 from worker.kafka.progress import Tally
-from worker.kafka.queue import Batch, Fault, Pause, Sink
+from worker.kafka.queue import Batch, Pause, PauseReason, Sink
 from worker.kafka.topics import ensure_topics, message_limit
-from worker.kafka.transactions import REFUSALS, Output, Transactions
+from worker.kafka.transactions import BROKER_REJECTIONS, Output, TransactionalWriter
 from worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -56,9 +55,9 @@ class InputConsumer(BatchConsumer[Output]):
             if not batch.cancelled:
                 with self.processing(batch):
                     job = batch.partition, batch.messages
-                    batch.result = await loop.run_in_executor(self.inference, self.process, *job)
+                    batch.result = await loop.run_in_executor(self.inference, self.make_output, *job)
 
-    def process(self, partition: TopicPartition, messages: Sequence[Message]) -> Output:
+    def make_output(self, partition: TopicPartition, messages: Sequence[Message]) -> Output:
         if not messages:
             return Output()
         source, limit, began = (
@@ -105,9 +104,6 @@ class InputConsumer(BatchConsumer[Output]):
         await ensure_topics(self.settings)  # one may have been deleted meanwhile
 
     def sinks(self, session: Session, assigned: Collection[TopicPartition]) -> list[Sink[Output]]:
-        metrics.PAUSED.clear()
-        for partition in assigned:
-            metrics.PAUSED.labels(*partition).set_function(partial(self.status.is_paused, partition))
         names = ", ".join(f"{topic}/{number}" for topic, number in sorted(assigned))
         log.info("Joined the group, with %s", names or "no partition: there are more workers than partitions")
         return [KafkaSink(self, session, partition) for partition in assigned]
@@ -116,8 +112,8 @@ class InputConsumer(BatchConsumer[Output]):
         metrics.GROUP_FAILURES.inc()
         log.warning("Out of the group: %s. Trying again in %.1f s", error, delay_s)
 
-    def advice(self, fault: Fault) -> str:
-        (topic, number), _, until = fault
+    def advice(self, reason: PauseReason) -> str:
+        (topic, number), _, until = reason
         return f"To dead-letter these messages instead: absa dead-letters skip {topic} {number} --to {until}"
 
 
@@ -130,35 +126,35 @@ class KafkaSink(Sink[Output]):
         self.partitions = [partition]
         self._consumer = consumer
         self._session = session
-        self._transactions: Transactions | None = None
+        self._writer: TransactionalWriter | None = None
 
     async def open(self) -> dict[TopicPartition, int]:
         settings, admin, [partition] = self._consumer.settings, self._session.admin, self.partitions
         limit = await message_limit(settings, [settings.output_topic, settings.dead_letter_topic], admin)
         self._consumer.message_limit = limit
-        self._transactions = Transactions(settings, self._session.reader, partition, limit)
-        return {partition: await self._transactions.open(admin)}
+        self._writer = TransactionalWriter(settings, self._session.reader, partition, limit)
+        return {partition: await self._writer.open(admin)}
 
     async def commit(self, batches: Sequence[Batch[Output]]) -> None:
-        assert self._transactions
+        assert self._writer
         output, topic = Output(), self.partitions[0].topic
         for batch in batches:
             output.extend(batch.result)
         try:
             with metrics.STAGE_TIME.labels("commit").time():
-                await self._transactions.commit(output, batches[-1].next_offset)
-        except REFUSALS as refusal:
-            kind = type(refusal).__name__
-            raise Pause(f"the broker refuses its output ({kind}); see kafka.max_message_bytes") from refusal
+                await self._writer.commit(output, batches[-1].next_offset)
+        except BROKER_REJECTIONS as rejection:
+            kind = type(rejection).__name__
+            raise Pause(f"the broker refuses its output ({kind}); see kafka.max_message_bytes") from rejection
         self._consumer.tally += output.tally
         count_outcomes(topic, output.tally)
         if output.sent_at is not None:
             metrics.DELAY.labels(topic).observe(max(0, time.time() - output.sent_at))
 
     async def close(self) -> None:
-        transactions, self._transactions = self._transactions, None
-        if transactions:
-            await transactions.close()
+        writer, self._writer = self._writer, None
+        if writer:
+            await writer.close()
 
 
 def count_work(topic: str, outcome: Outcome) -> None:

@@ -12,10 +12,11 @@ from typing import Any
 import faust
 import faust.app
 
-from worker.kafka.consumer import BatchConsumer
+from worker.kafka.consumer import HANDOVER_S, BatchConsumer
 from worker.kafka.queue import Batch, Result
 
 CHANNEL_BATCHES = 64
+STOP_S = HANDOVER_S + 1
 
 logging.getLogger("mode.timers").setLevel(logging.ERROR)  # it warns of each tick that outlasts its interval
 
@@ -30,9 +31,10 @@ class BatchApp(faust.App):
         enable_web = False
         enable_sensors = False
 
-    def __init__(self) -> None:
+    def __init__(self, stop: asyncio.Event) -> None:
         super().__init__("absa", loop=asyncio.get_running_loop())
-        self._consumers: list[Callable[[asyncio.Event], Awaitable[None]]] = []
+        self._stop = stop
+        self._consumers: list[Callable[[], Awaitable[None]]] = []
 
     def batch_agent(
         self,
@@ -42,20 +44,30 @@ class BatchApp(faust.App):
         """Add an agent, on a channel of the consumer's batches."""
         channel: Any = self.channel(maxsize=CHANNEL_BATCHES)
         self.agent(channel, name=agent.__name__)(agent)
-        self._consumers.append(partial(consumer.run, channel.put))
+        self._consumers.append(partial(consumer.run, channel.put, self._stop))
 
-    async def run(self, stop: asyncio.Event) -> None:
-        """Until `stop`. A consumer that fails stops the rest in good order, and its error is raised."""
+    def every(self, seconds: float, tick: Callable[[], Awaitable[None]]) -> None:
+        """Add a timer that also fires at the start, and not during a stop."""
+
+        async def unless_stopping() -> None:
+            if not self._stop.is_set():
+                await tick()
+
+        self.task(unless_stopping)
+        self.timer(seconds, name=tick.__qualname__)(unless_stopping)
+
+    async def run(self) -> None:
+        """Until the stop. A consumer that fails stops the rest in good order, and its error is raised."""
         async with self:
-            consumers = [asyncio.ensure_future(run(stop)) for run in self._consumers]
-            ends = [asyncio.ensure_future(end) for end in (stop.wait(), self.wait_for_stopped())]
+            consumers = [asyncio.ensure_future(run()) for run in self._consumers]
+            ends = [asyncio.ensure_future(end) for end in (self._stop.wait(), self.wait_for_stopped())]
             await asyncio.wait([*consumers, *ends], return_when=asyncio.FIRST_COMPLETED)
-            stop.set()
-            for outcome in await asyncio.gather(*consumers, return_exceptions=True):
-                if outcome:
+            self._stop.set()
+            for consumer in consumers:  # one may be waiting for a service that is away
+                self.loop.call_later(STOP_S, consumer.cancel)
+            for outcome in (*await asyncio.gather(*consumers, return_exceptions=True), self.crash_reason):
+                if isinstance(outcome, Exception):
                     raise outcome
-            if self.crash_reason:  # in a timer
-                raise self.crash_reason
 
     async def on_first_start(self) -> None:
         """Make no directory."""

@@ -11,7 +11,6 @@ import contextlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
-from functools import partial
 from typing import Generic
 
 from prometheus_client import Gauge
@@ -19,18 +18,20 @@ from prometheus_client import Gauge
 from worker.kafka.admin import Admin
 from worker.kafka.errors import KAFKA_FAULTS, Unreachable
 from worker.kafka.fetcher import Fetcher
-from worker.kafka.group import FETCH_BYTES, LAST_RETRY_S, Backoff, Session, open_session
+from worker.kafka.group import FETCH_BYTES, LONGEST_RETRY_S, Backoff, Session, open_session
 from worker.kafka.messages import TopicPartition
-from worker.kafka.queue import Batch, BatchQueue, Fault, Pause, Result, Retry, Sink
+from worker.kafka.queue import Batch, BatchQueue, Pause, PauseReason, Result, Retry, Sink
 from worker.kafka.reader import TopicReader
 from worker.kafka.status import ConsumerStatus
 from worker.logs import describe
 from worker.settings import Settings
 
 MAX_UNCOMMITTED_BYTES = 4 * FETCH_BYTES
-HANDOVER_S = 3  # to commit what is started; within the group's patience, and SIGTERM's
+HANDOVER_S = 3  # to commit what is started; within the group's rebalance timeout, and the deadline of a stop
+REJOIN_S, REOPEN_S = 0.5, 0.1  # the first delay of each back-off
 RETRY_PAUSED_S = 5
 WATCH_S = 3
+REPORT_TIMEOUT_S = 0.5
 
 
 class BatchConsumer(ABC, Generic[Result]):
@@ -46,7 +47,7 @@ class BatchConsumer(ABC, Generic[Result]):
         self.status = ConsumerStatus()
         self._queues: dict[TopicPartition, BatchQueue[Result]] = {}
         self._committers: dict[Sink[Result], asyncio.Task[None]] = {}
-        self._room_made = asyncio.Event()
+        self._bytes_freed = asyncio.Event()
 
     # What a subclass decides.
 
@@ -62,7 +63,7 @@ class BatchConsumer(ABC, Generic[Result]):
     async def on_outage(self, error: Exception, delay_s: float) -> None:
         """We are out of the group, and will try again after that delay."""
 
-    def advice(self, fault: Fault) -> str:
+    def advice(self, reason: PauseReason) -> str:
         """What an operator can do about a paused partition."""
         return ""
 
@@ -70,17 +71,17 @@ class BatchConsumer(ABC, Generic[Result]):
 
     async def run(self, put: Callable[[Batch[Result]], Awaitable[None]], stop: asyncio.Event) -> None:
         """Stay in the group until `stop`, through outages. What cannot pass by itself is raised."""
-        backoff = Backoff()
+        backoff = Backoff(REJOIN_S)
         while not stop.is_set():
             began = time.monotonic()
             try:
                 async with open_session(self.settings, self.group) as session:
                     await self.prepare(session.admin)
-                    session.subscribe(self.topics, partial(self._on_assigned, session), self._on_revoked)
+                    session.subscribe(self.topics, self._on_assigned, self._on_revoked)
                     lag = self.status.measure_lag(session.reader, self.lag_gauge)
                     await session.run(stop, self._poll(session.reader, put), self._watch(session), lag)
             except (Unreachable, OSError) as error:
-                if self.status.joined_at > began and time.monotonic() - began > LAST_RETRY_S:
+                if self.status.joined_at > began and time.monotonic() - began > LONGEST_RETRY_S:
                     backoff.reset()
                 self.status.beat()  # waiting out an outage is not being stuck: a restart would not help
                 await self.on_outage(error, delay := backoff.next_delay())
@@ -93,8 +94,8 @@ class BatchConsumer(ABC, Generic[Result]):
         while True:
             self.status.beat()
             while self._uncommitted_bytes() > MAX_UNCOMMITTED_BYTES:
-                self._room_made.clear()
-                await self._room_made.wait()
+                self._bytes_freed.clear()
+                await self._bytes_freed.wait()
             batches, messages = await fetcher.fetch()
             next_poll = time.monotonic() + self.batch_wait_s
             for batch in batches:
@@ -123,7 +124,7 @@ class BatchConsumer(ABC, Generic[Result]):
         Any other failure ends the session. Above all when fenced: to open the sink again without rejoining
         the group would fence the rightful owner.
         """
-        backoff = Backoff()
+        backoff = Backoff(REOPEN_S)
         while self.status.assigned is not None:
             delay = 0.0
             try:
@@ -133,11 +134,11 @@ class BatchConsumer(ABC, Generic[Result]):
                             await sink.commit(batches)
                         queue.committed(batches)
                         self.status.advance({batch.partition: batch.next_offset for batch in batches})
-                        self._room_made.set()
+                        self._bytes_freed.set()
                         backoff.reset()
                         await asyncio.sleep(sink.commit_interval_s)
-                if fault := queue.fault:
-                    self.status.pause(fault.partition, fault.cause, self.advice(fault))
+                if reason := queue.pause_reason:
+                    self.status.pause(reason.partition, reason.cause, self.advice(reason))
                     delay = RETRY_PAUSED_S
             except Retry:
                 delay = backoff.next_delay()
@@ -159,12 +160,12 @@ class BatchConsumer(ABC, Generic[Result]):
                 yield queue
             except Pause as pause:
                 partition = queue.batches[0].partition
-                queue.pause(Fault(partition, str(pause), queue.fetched_to[partition]))
+                queue.pause(PauseReason(partition, str(pause), queue.fetched_to[partition]))
             finally:
                 queue.close()
                 for partition in offsets:
                     del self._queues[partition]
-                self._room_made.set()
+                self._bytes_freed.set()
                 reader.pause(*offsets)
         finally:
             await sink.close()
@@ -179,7 +180,7 @@ class BatchConsumer(ABC, Generic[Result]):
         sinks = self.sinks(session, assigned)
         self._committers = {sink: session.spawn(self._commit(session.reader, sink)) for sink in sinks}
 
-    async def _on_revoked(self) -> None:
+    async def _on_revoked(self, session: Session) -> None:
         """Commit what the agent has started, if that takes no longer than HANDOVER_S."""
         self.status.assigned, committers = None, self._committers
         for sink, committer in committers.items():
@@ -192,13 +193,17 @@ class BatchConsumer(ABC, Generic[Result]):
             for committer in late:
                 committer.cancel()
             await asyncio.wait(committers.values())
+            await self._report_offsets(session)
 
     async def _watch(self, session: Session) -> None:
         while True:
             await asyncio.sleep(WATCH_S)
             if not self._queues:
                 self.status.beat()  # the poll waits for the group
-            await session.check_broker()
-            if self.reports_offsets and self.status.offsets:
-                with contextlib.suppress(*KAFKA_FAULTS):
-                    await asyncio.wait_for(session.reader.commit(self.status.offsets), WATCH_S)
+            await session.ping()
+            await self._report_offsets(session)
+
+    async def _report_offsets(self, session: Session) -> None:
+        if self.reports_offsets and self.status.offsets:
+            with contextlib.suppress(*KAFKA_FAULTS):
+                await asyncio.wait_for(session.reader.commit(self.status.offsets), REPORT_TIMEOUT_S)

@@ -1,27 +1,85 @@
-"""What an operator does with dead letters: read them, send them again, and make more to free a partition."""
+"""Dead letters: messages that gave no record. An operator lists them, re-sends them, and makes more."""
 
 import logging
 from collections.abc import AsyncGenerator, Callable
 
+import msgspec
+import orjson
 from aiokafka import errors
+from msgspec.structs import replace
 
 from absa_nn import AbsaError
 from worker.kafka.admin import open_admin
-from worker.kafka.dead_letter import DeadLetter
 from worker.kafka.errors import UNREADABLE
-from worker.kafka.messages import TopicPartition
+from worker.kafka.messages import FRAMING_BYTES, KeyValue, Message, TopicPartition
 from worker.kafka.producer import open_producer
 from worker.kafka.progress import Tally
 from worker.kafka.reader import TopicReader, open_reader
 from worker.kafka.topics import message_limit
-from worker.kafka.transactions import TRANSACTION_TIMEOUT_MS, Output, Transactions
+from worker.kafka.transactions import TRANSACTION_TIMEOUT_MS, Output, TransactionalWriter
 from worker.records import Origin
 from worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
+VERSION = 1
+MAX_REASON_CHARS = 500
+KEPT_BYTES = 2000  # of a message that is too big to keep whole
 SKIP_REASON = "skipped with `absa dead-letters skip`"
 SKIP_ATTEMPTS = 5
+
+
+class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
+    """Stored as JSON, with its bytes in base64."""
+
+    version: int = VERSION
+    origin: Origin
+    reason: str
+    timestamp: int | None = None
+    key: bytes | None = None
+    value: bytes | None = None
+    headers: tuple[tuple[str, bytes | None], ...] = ()
+    size: int = 0  # of the whole value
+    truncated: bool = False
+
+    @classmethod
+    def of(cls, message: Message, reason: str) -> "DeadLetter":
+        return cls(
+            origin=Origin(message.topic, message.partition, message.offset),
+            # It may quote a lone surrogate.
+            reason=reason[:MAX_REASON_CHARS].encode(errors="backslashreplace").decode(),
+            timestamp=message.timestamp,
+            key=message.key,
+            value=message.value,
+            headers=tuple(message.headers),
+            size=len(message.value or b""),
+        )
+
+    @property
+    def id(self) -> str:
+        return f"{self.origin.topic}/{self.origin.partition}/{self.origin.offset}"
+
+    def as_message(self, message_limit: int) -> KeyValue:
+        """As a message that the broker will take: cut down to the start of the value, if need be."""
+        key, value = self.id.encode(), self.encode()
+        if len(key) + len(value) + FRAMING_BYTES > message_limit:
+            start = self.value and self.value[:KEPT_BYTES]
+            value = replace(self, key=None, value=start, headers=(), truncated=True).encode()
+        return key, value
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    @classmethod
+    def decode(cls, value: bytes) -> "DeadLetter":
+        """Raise ValueError if it is not a dead letter of ours."""
+        try:
+            fields = orjson.loads(value)
+            if fields["version"] != VERSION:
+                raise ValueError(f"its version is {fields['version']!r}")
+            return msgspec.convert({name: fields[name] for name in cls.__struct_fields__}, cls)
+        except (KeyError, TypeError, msgspec.ValidationError) as error:
+            raise ValueError("it lacks a dead letter's fields") from error
 
 
 async def pending_letters(
@@ -102,13 +160,13 @@ async def skip(settings: Settings, partition: TopicPartition, until: int | None)
         limit = await message_limit(settings, [settings.dead_letter_topic], admin)
         skipped = failures = 0
         while True:
-            transactions = Transactions(settings, reader, partition, limit)
+            writer = TransactionalWriter(settings, reader, partition, limit)
             try:
-                start = await transactions.open(admin)
+                start = await writer.open(admin)
                 async for letters in as_letters(reader, partition, range(max(start, held.start), end)):
                     messages = [each.as_message(limit) for each in letters]
                     output = Output(dead_letters=messages, tally=Tally(dead_letters=len(letters)))
-                    await transactions.commit(output, letters[-1].origin.offset + 1)
+                    await writer.commit(output, letters[-1].origin.offset + 1)
                     skipped, failures = skipped + len(letters), 0
                 return skipped
             except errors.KafkaError:  # the worker takes the partition back each time it tries it again
@@ -116,7 +174,7 @@ async def skip(settings: Settings, partition: TopicPartition, until: int | None)
                 if failures == SKIP_ATTEMPTS:
                     raise
             finally:
-                await transactions.close()
+                await writer.close()
 
 
 async def as_letters(

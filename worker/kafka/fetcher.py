@@ -8,7 +8,7 @@ from typing import Generic
 from worker.kafka.errors import UNREADABLE, OffsetOutOfRangeError
 from worker.kafka.group import FETCH_WAIT_MS
 from worker.kafka.messages import Message, TopicPartition
-from worker.kafka.queue import Batch, BatchQueue, Fault, Result
+from worker.kafka.queue import Batch, BatchQueue, PauseReason, Result
 from worker.kafka.reader import TopicReader
 
 log = logging.getLogger(__name__)
@@ -31,18 +31,18 @@ class Fetcher(Generic[Result]):
         """The new batches, and how many messages came. Some may have joined earlier batches."""
         fetched, size = await self._get_messages(), self._batch_size
         if time.monotonic() - self._idle_checked_at >= IDLE_S:
-            # Markers and aborted messages alone move the position too, and would pass for lag.
+            # Markers and aborted messages suspect move the position too, and would pass for lag.
             self._idle_checked_at = time.monotonic()
             fetched = {partition: [] for partition in self._queues} | fetched
         batches = []
         for partition, messages in fetched.items():
             if queue := self._open_queue(partition):
                 position = await self._reader.position(partition)
-                while len(messages) > size:
-                    part, messages = messages[:size], messages[size:]
+                parts = [messages[start : start + size] for start in range(0, len(messages), size)] or [[]]
+                for part in parts[:-1]:
                     batches.append(queue.add(partition, part, part[-1].offset + 1, size))
                 if position > queue.fetched_to[partition]:
-                    batches.append(queue.add(partition, messages, position, size))
+                    batches.append(queue.add(partition, parts[-1], position, size))
         return list(filter(None, batches)), sum(map(len, fetched.values()))
 
     def _open_queue(self, partition: TopicPartition) -> BatchQueue[Result] | None:
@@ -50,22 +50,22 @@ class Fetcher(Generic[Result]):
         return queue if queue and queue.is_open else None
 
     async def _get_messages(self) -> dict[TopicPartition, list[Message]]:
-        alone = [self._suspects.pop()] if self._suspects else []
-        wait_ms = 2 * FETCH_WAIT_MS if alone else IDLE_S * 1000
+        suspect = [self._suspects.pop()] if self._suspects else []
+        wait_ms = 2 * FETCH_WAIT_MS if suspect else IDLE_S * 1000
         fetched = {}
         try:
-            fetched = await self._reader.getmany(*alone, timeout_ms=wait_ms, max_records=MAX_FETCHED)
+            fetched = await self._reader.getmany(*suspect, timeout_ms=wait_ms, max_records=MAX_FETCHED)
         except OffsetOutOfRangeError as error:
             await self._on_lost_offset(*error.args[0].popitem())
         except UNREADABLE as error:
             # aiokafka names no partition, and has dropped all that it had read in this call.
-            for partition in alone or list(self._queues):
+            for partition in suspect or list(self._queues):
                 if queue := self._open_queue(partition):
                     self._reader.seek(partition, queue.fetched_to[partition])
                     end = self._reader.last_stable_offset(partition) or 0
-                    if alone:
+                    if suspect:
                         cause = f"the Kafka client cannot read it ({type(error).__name__})"
-                        queue.pause(Fault(partition, cause, end))
+                        queue.pause(PauseReason(partition, cause, end))
                     elif end > queue.fetched_to[partition]:
                         self._suspects.append(partition)
         return fetched

@@ -18,18 +18,18 @@ from worker.settings import Settings
 FETCH_BYTES = 4_000_000
 FETCH_WAIT_MS = 100  # short, since a wait for idle partitions also holds up the busy ones' next fetch
 METADATA_MAX_AGE_MS = 3000  # to notice added partitions
-FIRST_RETRY_S, LAST_RETRY_S = 0.1, 4.0
+LONGEST_RETRY_S = 4.0
 
 
 class Backoff:
-    def __init__(self) -> None:
-        self.reset()
+    def __init__(self, first_delay_s: float) -> None:
+        self._first = self._delay = first_delay_s
 
     def reset(self) -> None:
-        self._delay = FIRST_RETRY_S
+        self._delay = self._first
 
     def next_delay(self) -> float:
-        delay, self._delay = self._delay, min(2 * self._delay, LAST_RETRY_S)
+        delay, self._delay = self._delay, min(2 * self._delay, LONGEST_RETRY_S)
         return delay * random.uniform(0.8, 1.2)
 
 
@@ -40,13 +40,14 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
         self.reader = reader
         self.admin = admin
         self._settings = settings
+        self._has_left = False
         self._ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
 
     def subscribe(
         self,
         topics: Collection[str],
-        on_assigned: Callable[[Collection[TopicPartition]], None],
-        on_revoked: Callable[[], Awaitable[None]],
+        on_assigned: Callable[["Session", Collection[TopicPartition]], None],
+        on_revoked: Callable[["Session"], Awaitable[None]],
     ) -> None:
         self._on_assigned, self._on_revoked = on_assigned, on_revoked
         self.reader.subscribe(list(topics), listener=self)
@@ -61,7 +62,8 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
             self._end(None)
             for task in tasks:
                 task.cancel()
-            await self._on_revoked()
+            await self._on_revoked(self)
+            self._has_left = True
         if failure := self._ended.result():
             raise failure
 
@@ -78,7 +80,7 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
         if not self._ended.done():
             self._ended.set_result(failure)
 
-    async def check_broker(self) -> None:
+    async def ping(self) -> None:
         """Raise if Kafka is gone or shuts us out. By itself, aiokafka would retry in silence for ever."""
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
@@ -91,11 +93,11 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
             for partition in assigned:
                 self.reader.pause(partition)  # until its sink has given an offset
                 self.reader.seek(partition, 0)  # only so that aiokafka looks up no offset of its own
-            self._on_assigned(assigned)
+            self._on_assigned(self, assigned)
 
     async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
-        if not self._ended.done():
-            await self._on_revoked()
+        if not self._has_left:  # its client may still be stopping when the next session begins
+            await self._on_revoked(self)
 
 
 @contextlib.asynccontextmanager

@@ -60,7 +60,7 @@ class Sink(ABC, Generic[Result]):
         """Called after each `open`, even one that failed."""
 
 
-class Fault(NamedTuple):
+class PauseReason(NamedTuple):
     partition: TopicPartition
     cause: str
     until: int  # the offset after the messages in question
@@ -74,7 +74,7 @@ class BatchQueue(Generic[Result]):
         self.fetched_to = dict(offsets)
         self.batches: deque[Batch[Result]] = deque()
         self.is_open = True
-        self.fault: Fault | None = None
+        self.pause_reason: PauseReason | None = None
         self._changed = asyncio.Event()
 
     def add(
@@ -108,10 +108,10 @@ class BatchQueue(Generic[Result]):
 
     def fail(self, batch: Batch[Result], cause: str) -> None:
         batch.started = False
-        self.pause(Fault(batch.partition, cause, batch.next_offset))
+        self.pause(PauseReason(batch.partition, cause, batch.next_offset))
 
-    def pause(self, fault: Fault) -> None:
-        self.fault = fault
+    def pause(self, reason: PauseReason) -> None:
+        self.pause_reason = reason
         self.close()
 
     def close(self) -> None:
@@ -128,19 +128,19 @@ class BatchQueue(Generic[Result]):
         """
         with suppress(TimeoutError):
             async with asyncio.timeout(self.sink.idle_commit_s):
-                while not (due := self._due()):
+                while not (ready := self._committable()):
                     if not (self.is_open or self.batches):
                         return None
                     self._changed.clear()
                     await self._changed.wait()
-                return due
+                return ready
         return []
 
     def committed(self, batches: Sequence[Batch[Result]]) -> None:
         for _ in batches:
             self.batches.popleft()
 
-    def _due(self) -> list[Batch[Result]]:
+    def _committable(self) -> list[Batch[Result]]:
         """In a backlog the next batch is worth a wait, to share a commit."""
         ready = list(takewhile(lambda batch: batch.finished, self.batches))
         in_backlog = len(ready) < len(self.batches) and self.batches[len(ready)].size > BACKLOG_BYTES

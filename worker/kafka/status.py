@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 
 from prometheus_client import Gauge
 
+from worker import metrics
 from worker.kafka.errors import KAFKA_FAULTS
 from worker.kafka.messages import TopicPartition
 from worker.kafka.reader import TopicReader
@@ -23,15 +24,13 @@ class ConsumerStatus:
         self.joined_at = 0.0
         self.offsets: dict[TopicPartition, int] = {}  # committed, in the assigned partitions
         self.paused: dict[TopicPartition, tuple[int, str]] = {}  # the offset, and what to tell
+        self._reported: set[TopicPartition] = set()  # in the metric of paused partitions
         self._beat_at = time.monotonic()
         self._busy_since: list[float] = []
 
     @property
     def last_progress(self) -> float:
         return min([self._beat_at, *self._busy_since])
-
-    def is_paused(self, partition: TopicPartition) -> bool:
-        return partition in self.paused
 
     def beat(self) -> None:
         self._beat_at = time.monotonic()
@@ -47,6 +46,11 @@ class ConsumerStatus:
 
     def join(self, assigned: Collection[TopicPartition]) -> None:
         self.assigned, self.joined_at = assigned, time.monotonic()
+        for partition in self._reported - set(assigned):
+            metrics.PAUSED.remove(*partition)
+        self._reported = set(assigned)
+        for partition in assigned:
+            metrics.PAUSED.labels(*partition).set(partition in self.paused)
         self.paused = {partition: pause for partition, pause in self.paused.items() if partition in assigned}
         self.offsets = {partition: at for partition, at in self.offsets.items() if partition in assigned}
 
@@ -55,6 +59,7 @@ class ConsumerStatus:
         for partition in offsets.keys() & self.paused.keys():
             if self.paused[partition][0] != offsets[partition]:
                 del self.paused[partition]
+                metrics.PAUSED.labels(*partition).set(0)
                 log.info("%s/%d is moving again", *partition)
 
     def pause(self, partition: TopicPartition, cause: str, advice: str) -> None:
@@ -64,6 +69,7 @@ class ConsumerStatus:
         if partition not in self.paused:
             log.error("%s", notice)
         self.paused[partition] = offset, notice
+        metrics.PAUSED.labels(*partition).set(1)
 
     async def measure_lag(self, reader: TopicReader, gauge: Gauge) -> None:
         """Until cancelled. It asks the broker: what a consumer knows of an end goes stale while it waits."""

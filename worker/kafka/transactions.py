@@ -23,7 +23,11 @@ TRANSACTION_TIMEOUT_MS = 15_000
 OPEN_TIMEOUT_S = 2 * REQUEST_TIMEOUT_MS / 1000
 
 # The broker refuses these very records, so that joining the group anew would not help.
-REFUSALS = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError, errors.CorruptRecordException)
+BROKER_REJECTIONS = (
+    errors.MessageSizeTooLargeError,
+    errors.RecordListTooLargeError,
+    errors.CorruptRecordException,
+)
 
 
 @dataclass
@@ -42,7 +46,7 @@ class Output:
         self.sent_at = self.sent_at or later.sent_at
 
 
-class Transactions:
+class TransactionalWriter:
     """The right to commit for one input partition. After any failure, close it and open another."""
 
     def __init__(

@@ -7,12 +7,12 @@ from unittest.mock import patch
 
 from worker.agents import analyse
 from worker.kafka.progress import Progress
-from worker.kafka.transactions import Transactions
+from worker.kafka.transactions import TransactionalWriter
 from worker.process import run_worker
 from worker.settings import load_settings
 
 
-class NoTransactions(Transactions):
+class NoTransactions(TransactionalWriter):
     def producer_options(self) -> dict[str, Any]:
         return {}
 
@@ -28,5 +28,7 @@ class NoTransactions(Transactions):
 
 if __name__ == "__main__":
     config = Path(sys.argv[1])
-    with patch.object(analyse, "Transactions", NoTransactions):  # so that the worker needs no such switch
+    with patch.object(
+        analyse, "TransactionalWriter", NoTransactions
+    ):  # so that the worker needs no such switch
         run_worker(load_settings(config), config)

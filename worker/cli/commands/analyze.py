@@ -1,5 +1,3 @@
-"""absa analyze"""
-
 import gc
 import sys
 from pathlib import Path

@@ -1,5 +1,3 @@
-"""`absa bench`"""
-
 import json
 from importlib import import_module
 from pathlib import Path

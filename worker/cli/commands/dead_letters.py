@@ -8,7 +8,7 @@ from absa_nn import AbsaError
 from worker.cli import config_option
 
 if TYPE_CHECKING:
-    from worker.kafka.dead_letter import DeadLetter
+    from worker.kafka.dead_letters import DeadLetter
 
 topic_option = click.option("--topic", metavar="NAME", help="Only those from this input.")
 reason_option = click.option(

@@ -1,5 +1,3 @@
-"""`absa demo`"""
-
 import sys
 from pathlib import Path
 from typing import Any

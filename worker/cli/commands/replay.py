@@ -1,5 +1,3 @@
-"""absa replay"""
-
 from pathlib import Path
 from typing import Any
 

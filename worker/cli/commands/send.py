@@ -1,5 +1,3 @@
-"""absa send"""
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 

@@ -1,5 +1,3 @@
-"""`absa serve`"""
-
 from pathlib import Path
 
 import click

@@ -1,5 +1,3 @@
-"""`absa stack`"""
-
 import json
 import time
 
