@@ -1,5 +1,6 @@
 """Opens a model folder, whichever architecture it holds."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -11,7 +12,12 @@ from absa_nn.models.gti.model import Gti
 from absa_nn.models.insight.model import Insight
 from absa_nn.models.languages import Languages
 
-ARCHITECTURES: dict[str, type[Model]] = {"cnn": Cnn, "insight": Insight, "gti": Gti}  # by config.json's name
+# By the name in config.json.
+ARCHITECTURES: dict[str, Callable[[Stored, torch.device], Model]] = {
+    "cnn": Cnn.from_stored,
+    "insight": Insight,
+    "gti": Gti,
+}
 
 
 def load_model(folder: Path | None, device: torch.device) -> Model:
@@ -21,7 +27,7 @@ def load_model(folder: Path | None, device: torch.device) -> Model:
         if (architecture := stored.config["architecture"]) not in ARCHITECTURES:
             raise ValueError(f"this release knows no architecture {architecture!r}: upgrade absa")
         languages = Languages.of(stored)
-        model = ARCHITECTURES[architecture].from_stored(stored, device)
+        model = ARCHITECTURES[architecture](stored, device)
         model.languages = languages
         return model
 

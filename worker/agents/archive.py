@@ -16,7 +16,7 @@ from worker.agents.runtime import BatchApp
 from worker.kafka.admin import Admin
 from worker.kafka.consumer import BatchConsumer
 from worker.kafka.errors import on_stray_error
-from worker.kafka.group import LAST_RETRY_S, Session
+from worker.kafka.group import Session
 from worker.kafka.messages import TopicPartition
 from worker.kafka.queue import Batch, Retry, Sink
 from worker.logs import describe
@@ -188,14 +188,15 @@ class ArchiveSink(Sink[PostBatch]):
 async def archiving(archive: Archive) -> AsyncIterator[ArchiveConsumer]:
     """Keep the archive up to date while the block runs."""
     async with contextlib.aclosing(Store(archive.settings)) as store:
-        consumer, app, stop = ArchiveConsumer(archive, store), BatchApp(), asyncio.Event()
+        stop = asyncio.Event()
+        consumer, app = ArchiveConsumer(archive, store), BatchApp(stop)
         app.batch_agent(consumer, consumer.archive_posts)
-        app.timer(1)(consumer.tidy)
+        app.every(1, consumer.tidy)
         archive.behind = consumer.status.backlog
 
         async def run() -> None:
             try:
-                await app.run(stop)
+                await app.run()
             except Exception as fault:  # what is archived can still be served
                 consumer.report(f"its agent stopped, with {describe(fault)}: restart `absa serve`")
 
@@ -204,8 +205,7 @@ async def archiving(archive: Archive) -> AsyncIterator[ArchiveConsumer]:
             yield consumer
         finally:
             stop.set()
-            await asyncio.wait([running], timeout=LAST_RETRY_S)
-            running.cancel()
+            await running
 
 
 async def catch_up_once(archive: Archive) -> str | None:
