@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from absa_nn.results import Polarity
-from worker.store.archive.words import fold_name
 from worker.store.buckets import BucketRange, Buckets, Cells, StoredHash, Table
 from worker.store.layout import SIGNS, Kind
+from worker.store.words import fold_name
 
 WIDTH = len(SIGNS)
 BYTES_A_NAME = 500  # with its folded form, and its cells in the index

@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from worker.store.archive.selection import Interval
 from worker.store.buckets import BucketRange, Buckets, Table
 from worker.store.cache import BucketCache, Totals
 from worker.store.reader import Reader
 
+Interval = tuple[int, int]  # [start, end) in epoch seconds
 Aspects = dict[str, dict[str, Table]]  # by entity and label: (range, polarity)
 
 

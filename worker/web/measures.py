@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from worker.store.archive.words import fold_name
 from worker.store.buckets import Table
 from worker.store.cache import Totals
+from worker.store.words import fold_name
 from worker.web.parameters import RankingQuery
 from worker.web.schemas import Change, Sentiment
 

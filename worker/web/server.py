@@ -39,9 +39,7 @@ log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 256 * 1024  # the longest text, with every character escaped
 MAX_CONNECTIONS = 1000
-QUERIES_AT_ONCE = (
-    48  # the rest wait: each takes two of Redis's connections, which fail past 100
-)
+QUERIES_AT_ONCE = 48  # the rest wait: each takes two of Redis's connections, which fail past 100
 WARM_EVERY_S = 60
 
 

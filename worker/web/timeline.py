@@ -12,8 +12,8 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 from worker.sections import StoreSettings
-from worker.store.archive.selection import EVER, Interval, join_up
-from worker.store.counts import Parts
+from worker.store.archive.selection import EVER, join_up
+from worker.store.counts import Interval, Parts
 from worker.store.layout import DAY_S, LIFETIME, WIDTHS_S, Bucket, Resolution, oldest_starts
 from worker.web.errors import BadQuery
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from worker.store.archive.reading import ArchiveReader
-from worker.store.archive.selection import EVER, FIELDS, Filter, Interval, Scope, Selection
+from worker.store.archive.selection import EVER, FIELDS, Filter, Scope, Selection
 from worker.store.buckets import Table
 from worker.store.cache import CellIndex, Totals
-from worker.store.counts import Aspects, Parts
+from worker.store.counts import Aspects, Interval, Parts
 from worker.store.layout import SIGNS
 
 OPINIONS = "ARRAY JOIN aspects AS aspect, aspect_polarities AS sign"

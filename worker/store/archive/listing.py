@@ -9,7 +9,8 @@ import msgspec
 
 from worker.store.archive.reading import ArchiveReader
 from worker.store.archive.rows import RECORD_COLUMNS, to_record
-from worker.store.archive.selection import SENIORITY, Filter, Interval, Scope, Selection
+from worker.store.archive.selection import SENIORITY, Filter, Scope, Selection
+from worker.store.counts import Interval
 
 Item = dict[str, Any]
 Order = Literal["newest", "reach"]

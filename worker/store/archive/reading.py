@@ -10,7 +10,8 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from absa_nn import AbsaError
 from worker.store.archive.database import Archive
-from worker.store.archive.selection import Filter, Interval, Scope, Selection
+from worker.store.archive.selection import Filter, Scope, Selection
+from worker.store.counts import Interval
 
 Result = TypeVar("Result")
 Rows = Sequence[Sequence[Any]]

@@ -11,8 +11,8 @@ import msgspec
 
 from worker.masking import mask, mask_field
 from worker.records import DECODE_ERRORS, Opinion, Record, counted_second, encode
-from worker.store.archive.words import fingerprint, fold
 from worker.store.batch import decode_record as decode_counted
+from worker.store.words import fingerprint, fold
 
 WEB_LINK = re.compile(r"https?://[^\s\x00-\x1f]+", re.IGNORECASE)
 LAST_DATE = 4_291_747_200  # 2106, where ClickHouse's DateTime ends

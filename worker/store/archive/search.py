@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from absa_nn import AbsaError
 from worker.store.archive.schema import WORDS
-from worker.store.archive.words import UNSPACED, fold
+from worker.store.words import UNSPACED, fold
 
 MAX_CHARACTERS, MAX_TERMS, MAX_DEPTH = 500, 32, 5
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from worker.store.archive.search import Search
+from worker.store.counts import Interval
 
-Interval = tuple[int, int]  # [start, end) in epoch seconds
 EVER: Interval = (0, 2**32 - 1)  # with the posts that have no date
 MAX_INTERVALS = 8  # past that, reading what lies between them is quicker
 
