@@ -1,9 +1,11 @@
 import os
+from functools import reduce
 
 import pytest
+import tomli_w
 
 from absa_nn import AbsaError
-from worker.settings import Settings, load_settings
+from worker.settings import Settings, is_secret, leaf_fields, load_settings
 
 
 @pytest.fixture
@@ -97,3 +99,44 @@ def test_secrets_come_from_files_or_variables_and_are_never_shown(load, tmp_path
 
 def test_a_path_is_relative_to_the_file(load, tmp_path):
     assert load('model = "models/mine"').model == tmp_path / "models/mine"
+
+
+SECRETS = {
+    "redis_url": "",
+    "redis_password": "",
+    "archive.url": "",
+    "alerts.webhook_url": "",
+    "kafka.key_password": "",
+    "kafka.password": 'sasl = "PLAIN"\nusername = "u"\n',
+    "serve.token": "",
+}
+SOURCES = ("variable", "variable's file", "setting's file", "setting")
+
+
+def test_the_secrets_are_these():
+    assert {".".join(keys) for keys, field in leaf_fields(Settings) if is_secret(field)} == set(SECRETS)
+
+
+@pytest.mark.parametrize("first", range(4), ids=SOURCES)
+@pytest.mark.parametrize("alone", [True, False])
+@pytest.mark.parametrize("setting", SECRETS)
+def test_every_secret_comes_from_the_first_source_that_is_set(load, tmp_path, setting, alone, first):
+    *section, key = keys = setting.split(".")
+    name, values = "_".join(["ABSA", *keys]).upper(), [f"https://hunter2.example/{n}" for n in range(4)]
+    for number in (1, 2):
+        (tmp_path / str(number)).write_text(values[number] + "\r\n", "utf-8-sig")
+    offers = [(name, values[0]), (f"{name}_FILE", tmp_path / "1"), (f"{key}_file", "2"), (key, values[3])]
+    given = dict(offers[first : first + 1 if alone else None])
+    variables = {each: given.pop(each) for each in list(given) if each.isupper()}
+    text = "".join(f"[{each}]\n" for each in section) + SECRETS[setting] + tomli_w.dumps(given)
+    settings = load(text, **variables)
+    secret = reduce(getattr, keys, settings)
+    assert (secret if key == "redis_url" else secret.get_secret_value()) == values[first]
+    assert "hunter2" not in repr(settings)
+
+
+def test_a_secrets_file_is_named_when_wrong_and_unread_when_overridden(load, tmp_path):
+    (tmp_path / "short").write_text("hunter2")
+    with pytest.raises(AbsaError, match=r"^ABSA_SERVE_TOKEN_FILE: serve.token: .*16"):
+        load(ABSA_SERVE_TOKEN_FILE=tmp_path / "short")
+    assert load(ABSA_SERVE_TOKEN_FILE=tmp_path / "absent", ABSA_SERVE_TOKEN="x" * 16).serve.token

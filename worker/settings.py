@@ -10,7 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 from urllib.parse import urlsplit
 
 from platformdirs import user_state_path
@@ -137,15 +138,16 @@ def load_settings(path: Path | None) -> Settings:
                 raise AbsaError(f"{path}: {section} should be a table, as in [{section}]")
         name = "_".join(("ABSA", *keys)).upper()
         known.append(name)
-        if path and has_type(field, Path) and isinstance(table.get(key), str):
+        if path and has_type(field.annotation, Path) and isinstance(table.get(key), str):
             table[key] = path.parent / Path(table[key]).expanduser()
-        if has_type(field, SecretStr) or not field.repr:
+        if is_secret(field):
             known.append(f"{name}_FILE")
             named_in_file = table.pop(f"{key}_file", None)
-            if f"{name}_FILE" in variables:
+            if name not in variables and f"{name}_FILE" in variables:
                 table[key] = read_secret(Path(variables[f"{name}_FILE"]))
-            elif path and named_in_file and name not in variables:
-                table[key] = read_secret(path.parent / str(named_in_file))
+                sources[keys] = f"{name}_FILE"
+            elif name not in variables and path and named_in_file:
+                table[key] = read_secret(path.parent / Path(str(named_in_file)).expanduser())
         if name in variables:
             table[key] = parse_variable(name, variables[name], field)
             sources[keys] = name
@@ -171,7 +173,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def read_secret(path: Path) -> str:
     try:
-        return path.read_text("utf-8").rstrip("\r\n")
+        return path.read_text("utf-8-sig").rstrip("\r\n")
     except OSError as error:
         raise AbsaError(f"cannot read the secret in {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -208,8 +210,15 @@ def is_section(annotation: Any) -> bool:
     return get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Section)
 
 
-def has_type(field: FieldInfo, kind: type) -> bool:
-    return field.annotation is kind or kind in get_args(field.annotation)
+def has_type(annotation: Any, kind: type) -> bool:
+    """Also inside a union, or under constraints."""
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        return any(has_type(inner, kind) for inner in get_args(annotation))
+    return annotation is kind
+
+
+def is_secret(field: FieldInfo) -> bool:
+    return has_type(field.annotation, SecretStr) or not field.repr
 
 
 def explain(error: ValidationError, path: Path | None, sources: Mapping[tuple[str | int, ...], str]) -> str:

@@ -7,15 +7,20 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from fastapi import Request
 
 from tests.services import run_absa
 from tests.web.scene import TOKEN, fetch
 from worker.kafka.topics import ensure_topics
 from worker.local.stack.launch import running_dashboard
 from worker.settings import load_settings
-from worker.web.guard import COOKIE, Sessions
+from worker.web.guard import Sessions
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
+
+
+def sign_in(url):
+    return fetch(url, body=f"token={TOKEN}".encode()).headers["Set-Cookie"].partition(";")[0]
 
 
 def test_it_listens_on_loopback_alone_with_no_model_and_stops_cleanly(make_config):
@@ -68,14 +73,15 @@ def test_only_its_own_names_are_answered(site, guarded, host, without_token, wit
 
 def test_only_the_probes_are_exempt_from_the_token(guarded):
     routes = json.loads(fetch(f"{guarded}api/v1/openapi.json", headers=BEARER).body)["paths"]
+    name = sign_in(guarded).partition("=")[0]
     for path in [*routes, "/", "/api/v1/openapi.json", "/static/main.js", "/healthz/", "/nothing"]:
-        for headers in ({}, {"Authorization": "Bearer wröng"}, {"Cookie": f"{COOKIE}=é.é"}):
+        for headers in ({}, {"Authorization": "Bearer wröng"}, {"Cookie": f"{name}=é.é"}):
             assert fetch(guarded + path[1:], headers=headers).status == 401, path
     assert fetch(f"{guarded}api/v1/analyze", body=b"{}").status == 401
     assert [fetch(guarded + probe).status for probe in ("healthz", "readyz")] == [200, 200]
 
 
-def test_the_cookie_holds_no_token_and_ends_with_its_time_or_its_token(guarded):
+def test_the_cookie_holds_no_token_and_cannot_be_prolonged(guarded):
     def status(cookie):
         return fetch(f"{guarded}api/v1/status", headers={"Cookie": cookie}).status
 
@@ -85,8 +91,30 @@ def test_the_cookie_holds_no_token_and_ends_with_its_time_or_its_token(guarded):
     assert {"HttpOnly", "SameSite=lax", "Secure"} <= set(attributes) and TOKEN not in cookie
     assert status(cookie) == 200
     assert status(cookie.replace("=", "=1")) == 401
-    assert status(f"{COOKIE}={Sessions(TOKEN)._sign(str(int(time.time()) - 1))}") == 401
-    assert status(f"{COOKIE}={Sessions('another')._sign(str(int(time.time()) + 99))}") == 401
+
+
+def test_a_session_ends_with_its_time_and_is_no_other_dashboards():
+    def request(sessions, seconds):
+        cookie = f"{own._cookie}={sessions._sign(str(int(time.time()) + seconds))}"
+        return Request({"type": "http", "headers": [(b"cookie", cookie.encode())]})
+
+    own, *others = Sessions(TOKEN, "one"), Sessions("another", "one"), Sessions(TOKEN, "two")
+    assert own.admits(request(own, 99)) and not own.admits(request(own, -1))
+    for other in others:
+        assert other._cookie != own._cookie and not own.admits(request(other, 99))
+
+
+@pytest.mark.parametrize("header", ["Bearer the-proxys-own", "Basic dXNlcjp3b3Jk"])
+def test_a_proxys_authorization_neither_admits_nor_defeats_the_cookie(guarded, header):
+    url, headers = f"{guarded}api/v1/status", {"Authorization": header}
+    assert fetch(url, headers=headers).status == 401
+    assert fetch(url, headers=headers | {"Cookie": sign_in(guarded)}).status == 200
+
+
+def test_signing_out_needs_no_session(site, guarded):
+    for url in (site.url, guarded):
+        reply = fetch(f"{url}sign-out", body=b"")
+        assert (reply.status, reply.headers["Location"]) == (303, "./")
 
 
 def test_another_sites_page_cannot_post(site):

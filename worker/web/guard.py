@@ -16,7 +16,8 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from worker.sections import ServeSettings, is_loopback
+from worker.sections import is_loopback
+from worker.settings import Settings
 from worker.web.errors import error_response
 
 PROBES = ("/startupz", "/healthz", "/readyz")
@@ -38,7 +39,6 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 
-COOKIE = "absa_session"
 SESSION_S = 7 * 86_400
 CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
@@ -52,10 +52,11 @@ FORM_POLICY = (
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: ServeSettings) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
-        self._names = {*settings.allowed_hosts, settings.host.lower()}
-        self._sessions = Sessions(settings.token.get_secret_value()) if settings.token else None
+        self._names = {*settings.serve.allowed_hosts, settings.serve.host.lower()}
+        token, deployment = settings.serve.token, f"{settings.output_topic} {settings.store.prefix}"
+        self._sessions = Sessions(token.get_secret_value(), deployment) if token else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -75,6 +76,8 @@ class Guard:
             return error_response(400, "this server is not known by that name: add it to serve.allowed_hosts")
         if request.method == "POST" and request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
             return error_response(403, "another site's page may not post here")
+        if path == "/sign-out" and request.method == "POST":  # the session may be over, or the token gone
+            return self._sessions.sign_out() if self._sessions else to_front_page(path)
         if self._sessions is None:
             return None
         if path == "/" and request.method == "POST":
@@ -83,6 +86,8 @@ class Guard:
             return None
         if path == "/":
             return sign_in_form()
+        if is_navigation(request):
+            return to_front_page(path)
         return error_response(401, "send the token, as Authorization: Bearer TOKEN", CHALLENGE)
 
     def _is_known_host(self, host: str) -> bool:
@@ -99,43 +104,65 @@ class Guard:
 class Sessions:
     """The token, and the cookie that a browser gets for it. Replicas share no state to check either."""
 
-    def __init__(self, token: str) -> None:
+    def __init__(self, token: str, deployment: str) -> None:
         self._token = token.encode()
+        # Browsers share cookies between a host's ports, so each dashboard names its own.
+        self._cookie = f"absa_session_{self._digest(f'cookie of {deployment}')[:8]}"
 
     def admits(self, request: Request) -> bool:
-        scheme, _, offered = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            return hmac.compare_digest(offered.strip().encode("latin-1"), self._token)
-        cookie = request.cookies.get(COOKIE, "")
+        """Either will do, since a proxy may send an Authorization header of its own."""
+        for header in request.headers.getlist("authorization"):
+            scheme, _, offered = header.partition(" ")
+            if scheme.lower() == "bearer" and self._is_token(offered.encode("latin-1")):
+                return True
+        cookie = request.cookies.get(self._cookie, "")
         expiry = cookie.partition(".")[0]
         return hmac.compare_digest(cookie.encode(), self._sign(expiry).encode()) and int(expiry) > time.time()
 
     async def sign_in(self, request: Request) -> Response:
         offered = parse_qs((await request.body()).decode("latin-1")).get("token", [""])[0]
-        if not hmac.compare_digest(offered.strip().encode(), self._token):
+        if not self._is_token(offered.encode()):
             return sign_in_form("That is not the token.")
-        response = RedirectResponse("./", 303)  # the browser keeps the part after #, so a link still leads on
+        response = to_front_page("/")  # the browser keeps the part after #, so a link still leads on
+        forwarded = request.headers.get("x-forwarded-proto", "").partition(",")[0].strip().lower()
         response.set_cookie(
-            COOKIE,
+            self._cookie,
             self._sign(str(int(time.time()) + SESSION_S)),
             max_age=SESSION_S,
+            path=None,  # so the browser takes the page's folder: only it knows a proxy's prefix
             httponly=True,
             samesite="lax",
-            secure="https" in (request.url.scheme, request.headers.get("x-forwarded-proto")),
+            secure="https" in (request.url.scheme, forwarded),
         )
         return response
 
+    def sign_out(self) -> Response:
+        response = to_front_page("/sign-out")
+        response.set_cookie(self._cookie, max_age=0, path=None)
+        return response
+
+    def _is_token(self, offered: bytes) -> bool:
+        return hmac.compare_digest(offered.strip(), self._token)
+
     def _sign(self, expiry: str) -> str:
-        return f"{expiry}.{hmac.new(self._token, f'session until {expiry}'.encode(), sha256).hexdigest()}"
+        return f"{expiry}.{self._digest(f'{self._cookie} until {expiry}')}"
+
+    def _digest(self, text: str) -> str:
+        return hmac.new(self._token, text.encode(), sha256).hexdigest()
+
+
+def is_navigation(request: Request) -> bool:
+    """Whether a browser would show the answer as a page."""
+    headers = request.headers
+    return "upgrade-insecure-requests" in headers and "text/html" in headers.get("accept", "")
+
+
+def to_front_page(path: str) -> Response:
+    """By a relative address, since a proxy may have stripped a prefix."""
+    return RedirectResponse("../" * (path.count("/") - 1) or "./", 303)
 
 
 def sign_in_form(message: str = "") -> Response:
     return HTMLResponse(
         FORM.substitute(message=message), 401, {"Content-Security-Policy": FORM_POLICY, **CHALLENGE}
     )
-
-
-def sign_out() -> Response:
-    response = RedirectResponse("./", 303)
-    response.delete_cookie(COOKIE)
-    return response

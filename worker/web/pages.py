@@ -10,8 +10,6 @@ from pathlib import Path
 import plotly
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from worker.web.guard import sign_out
-
 STATIC = Path(__file__).with_name("static")
 FILES = {path.relative_to(STATIC).as_posix(): path for path in STATIC.rglob("*.*")}
 CHART_LIBRARY = {"plotly.min.js": files(plotly) / "package_data" / "plotly.min.js"}
@@ -46,8 +44,3 @@ async def static(name: str, request: Request) -> Response:
     else:
         content = gzip.decompress(content)
     return Response(content, 200, headers, TYPES[name.rpartition(".")[2]])
-
-
-@router.post("/sign-out")
-async def leave() -> Response:
-    return sign_out()

@@ -87,7 +87,7 @@ def make_app(settings: Settings, archive: Archive) -> FastAPI:
     app.include_router(monitoring.probes)
     app.include_router(upkeep.router)
     explain_errors(app)
-    app.add_middleware(Guard, settings.serve)
+    app.add_middleware(Guard, settings)
     app.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)  # around the guard, which reads a form
     app.add_middleware(monitoring.RequestMetrics)
     return app
