@@ -11,13 +11,10 @@ from hypothesis import strategies as st
 
 from absa_nn import AbsaError
 from worker.ingest.files import text
-from worker.ingest.files.options import FileOptions
-from worker.ingest.files.reader import FileReader
-from worker.sections import LimitSettings
 
 POSTS = [
-    {"text": "Good, but; slow", "id": "r1", "created_at": "2024-02-01T00:00:00Z", "rating": 4.5},
-    {"text": 'The "café"\nwas cold', "id": "r2", "created_at": "2024-03-25T00:00:00Z", "rating": 2},
+    {"text": "Good, but; slow", "id": "r1", "created_at": "2024-02-01", "rating": 4.5},
+    {"text": 'The "café"\nwas cold', "id": "r2", "created_at": "2024-03-25", "rating": 2},
 ]
 
 
@@ -28,22 +25,6 @@ def table(
     rows = [header, ("r1", dates[0], half, POSTS[0]["text"]), ("r2", dates[1], "2", POSTS[1]["text"])]
     csv.writer(out, delimiter=separator, lineterminator="\n").writerows(rows)
     return out.getvalue()
-
-
-@pytest.fixture
-def rows(tmp_path):
-    def read(name, content, **options):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        with FileReader(FileOptions(path, **options), LimitSettings(max_message_bytes=200_000)) as reader:
-            return [row for batch in reader.batches() for row in batch]
-
-    return read
-
-
-@pytest.fixture
-def posts(rows):
-    return lambda *arguments, **options: [json.loads(row.value) for row in rows(*arguments, **options)]
 
 
 SAME_POSTS = {
@@ -61,7 +42,8 @@ SAME_POSTS = {
     "month-first.csv": table(dates=("2/1/24", "3/25/24")),
     "dots.csv": table(dates=("01.02.2024", "2024/03/25")),
     "words.csv": table(dates=("Feb 1, 2024", "25-Mar-24")),
-    "serial.csv": table(dates=("45323", "1711324800")),
+    "serial.csv": table(dates=("45323", "45376")),
+    "marked.csv": table().encode("utf-16"),
     "packed.csv.gz": gzip.compress(table().encode()),
     "lines.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, POSTS)),
     "lines.json": "\n".join(map(json.dumps, POSTS)),
@@ -106,7 +88,7 @@ def test_a_bad_row_is_reported_by_line_and_the_rest_go_on(posts, capsys):
     content = (
         b"id,date,text\n"
         b'1,,"two\nlines"\n'
-        b"2,yesterday,bad date\n"
+        b"2,yesterday,undated\n"
         b"3,,an unquoted, comma\n"
         b'4,,"never closed\n'
         b"5,,fine\n"
@@ -114,9 +96,9 @@ def test_a_bad_row_is_reported_by_line_and_the_rest_go_on(posts, capsys):
         b'7,,"fine, too"\n'
         b"stray\n"
     )
-    assert [post["id"] for post in posts("a.csv", content)] == ["1", "5", "7"]
-    reports = [line.split(": ")[1] for line in capsys.readouterr().err.splitlines()[1:]]
-    assert reports == ["line 4", "line 5", "line 6", "line 8", "line 10"]
+    assert [post["id"] for post in posts("a.csv", content, encoding="utf-8-sig")] == ["1", "2", "5", "7"]
+    reports = [line.split(": ")[1] for line in capsys.readouterr().err.splitlines()[1:-1]]
+    assert reports == ["line 5", "line 6", "line 8", "line 10"]
 
 
 def test_a_bad_item_of_an_array_costs_only_itself(rows):
@@ -143,7 +125,9 @@ def test_an_endless_line_is_not_held_in_memory(rows):
 
 
 def test_a_newline_in_a_confluent_schema_id_does_not_end_the_line(rows):
-    assert [row.value for row in rows("a.bin", b"\0\0\0\0\n{}\n\0\0\0\0{{}")] == [
+    assert [
+        row.value for row in rows("a.bin", b"\0\0\0\0\n{}\n\0\0\0\0{{}", format="confluent_json_schema")
+    ] == [
         b"\0\0\0\0\n{}",
         b"\0\0\0\0{{}",
     ]
@@ -154,12 +138,12 @@ def test_a_newline_in_a_confluent_schema_id_does_not_end_the_line(rows):
     [
         ("a.csv", table(dates=("01/02/2024", "03/04/2024")), {}, "line 2: '01/02/2024' .* --day-first"),
         ("a.csv", "a,b\n1,2\n", {}, "among 'a', 'b'; name it with --field text=COLUMN"),
-        ("a.csv", "Reviews\nid,date,Meinung\n1,,gut\n", {}, "among 'id', 'date', 'Meinung'"),
+        ("a.csv", "Reviews\nid,date,Ort\n1,,Bonn\n", {}, "among 'id', 'date', 'Ort'"),
         ("a.csv", table(), {"fields": {"entity": "shop"}}, "no column 'shop'"),
-        ("a.txt", "hello".encode("utf-16"), {}, "--encoding utf-16"),
+        ("a.txt", "hello".encode("utf-16-le"), {}, "--encoding .*utf-16"),
         ("a.json", json.dumps(POSTS)[:-9], {}, "not closed"),
         ("a.jsonl.gz", gzip.compress(b"{}\n" * 99, mtime=0)[:-9], {}, "damaged gzip"),
-        ("a.xlsx", "PK", {}, "save it as CSV"),
+        ("a.xlsx", "PK", {}, "not a workbook"),
     ],
     ids=range(8),
 )
@@ -183,7 +167,7 @@ def test_keys_differ_between_rows_and_files_but_not_between_readings(rows):
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=50)
-@given(st.lists(st.text('ab é😀,;"\\\n[]{}'), min_size=1, max_size=5), st.integers(1, 9))
+@given(st.lists(st.text('ab é😀,;"\\\n[]{}').filter(str.strip), min_size=1, max_size=5), st.integers(1, 9))
 def test_rows_survive_any_chunk_edge(posts, monkeypatch, texts, chunk_bytes):
     monkeypatch.setattr(text, "CHUNK_BYTES", chunk_bytes * 4)
     expected = [{"text": each.strip(), "id": str(number + 1)} for number, each in enumerate(texts)]

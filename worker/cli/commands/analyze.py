@@ -28,8 +28,8 @@ def command(
 ) -> None:
     """Write the opinion records of a file's posts, with no Kafka or Redis.
 
-    FILE is JSON Lines, a JSON array, .csv, .tsv or .txt, gzipped or not; without it, standard input is read
-    as it comes. Records go to standard output as JSON Lines, in input order. The settings give the
+    FILE is JSON, .csv, .tsv or .txt, gzipped or not, a workbook or Parquet; without it, standard input is
+    read as it comes. Records go to standard output as JSON Lines, in input order. The settings give the
     watchlist. A bad row is reported, the rest go on, and the exit status is then 1.
 
     \b
@@ -49,10 +49,11 @@ def command(
     from worker.settings import load_settings
 
     settings, reading = load_settings(config), FileOptions(**options)
-    source = reading.apply_to(InputSettings(topic="file") if topic is None else settings.input_of(topic))
+    stated = InputSettings(topic="file") if topic is None else settings.input_of(topic)
+    source = reading.apply_to(stated)
 
     # On a terminal, the records themselves show the progress.
-    with FileReader(reading, settings.limits, progress=not sys.stdout.isatty()) as reader:
+    with FileReader(reading, settings.limits, stated, progress=not sys.stdout.isatty()) as reader:
         from absa_nn import Analyzer  # last, so that a mistake in the command is reported at once
 
         analyzer = Analyzer.load(model or settings.model, device=settings.device)
@@ -61,7 +62,7 @@ def command(
         pipeline = Pipeline(settings.model_copy(update={"inputs": (source,)}), analyzer)
         gc.freeze()  # or each full collection walks all of torch's objects
         jobs = (jobs or min(usable_cores(), MAX_DEFAULT_JOBS)) if analyzer.device == "cpu" else 1
-        skipped = FileAnalysis(reader, pipeline, source, jobs).run()
+        skipped = FileAnalysis(reader, pipeline, source, jobs).run() + reader.reading.skipped
     if skipped:
         click.echo(
             "No record: " + ", ".join(f"{why} ({count:,})" for why, count in skipped.items()), err=True

@@ -30,9 +30,9 @@ def command(
 ) -> None:
     """Publish a file's posts to a Kafka topic.
 
-    FILE is JSON Lines, a JSON array, .csv, .tsv or .txt, gzipped or not; - is standard input. JSON is taken
-    to be in the format that the settings give for the topic. A bad row is reported and not sent, the rest
-    go on, and the exit status is then 1.
+    FILE is JSON, .csv, .tsv or .txt, gzipped or not, a workbook or Parquet; - is standard input. JSON is
+    taken to be in the format that the settings give for the topic. A bad row is reported and not sent, the
+    rest go on, and the exit status is then 1.
 
     \b
       absa send export.csv --topic reviews --field text=Comment --entity luigis

@@ -19,7 +19,7 @@ MAX_DETAIL_LENGTH = 4096  # of an author or a link
 # "Undetermined", "no words", and X's codes for posts made only of links, handles, tags or media.
 _NO_LANGUAGE = frozenset({"", "und", "zxx", "qam", "qct", "qht", "qme", "qst"})
 _ROW_KEY = re.compile(rb"row-[0-9a-f]{24}")
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": None}
+FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": None}
 
 
 @final
@@ -124,8 +124,8 @@ def read_flag(field: str, value: object) -> bool | None:
     """Databases and spreadsheets spell flags as numbers and words."""
     if type(value) is bool:
         return value
-    if isinstance(value, int | str) and (word := str(value).strip().lower()) in _FLAGS:
-        return _FLAGS[word]
+    if isinstance(value, int | str) and (word := str(value).strip().lower()) in FLAGS:
+        return FLAGS[word]
     raise wrong_type(field, value, "true or false")
 
 

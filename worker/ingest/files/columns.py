@@ -1,4 +1,4 @@
-"""Which column of a table holds which field of a post."""
+"""The usual names of a post's columns. Rows' keys depend on them, so new ones go in names.py."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -29,14 +29,19 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", fold(name)) or name.strip()
 
 
+USUAL_KEYS = {field: [column_key(name) for name in names.split()] for field, names in _USUAL_NAMES.items()}
+
+
 class ColumnNames:
+    needs_text = True  # whether a header must name the text
+
     def __init__(self, chosen: Mapping[str, str]) -> None:
         """A field chosen as "" is left out."""
         self.chosen = {field: name for field, name in chosen.items() if name}
         taken = {column_key(name) for name in self.chosen.values()}
         self._keys = {
-            field: [key for name in names.split() if (key := column_key(name)) not in taken]
-            for field, names in _USUAL_NAMES.items()
+            field: [key for key in keys if key not in taken]
+            for field, keys in USUAL_KEYS.items()
             if field not in chosen
         } | {field: [column_key(name)] for field, name in self.chosen.items()}
 

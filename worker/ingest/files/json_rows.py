@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, repeat
 
 from absa_nn import AbsaError
 from worker.ingest.feeds.wrappers import CONFLUENT_HEADER_BYTES
@@ -14,19 +14,21 @@ _MULTILINE = re.compile(r'\[\s*+(\{|\]?\s*$)|\{([^\n]*[\[{,])?[ \t]*\n\s*("|\{[ 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+["\n]'
 _TO_NEXT_BRACKET = re.compile(rf'(?:[^\[\]{{}}"]++|{_STRING})*+([\[\]{{}}])?')
 _SCALAR = re.compile(rf'(?:{_STRING}|[^\s,\[\]{{}}"]++)(?=[\s\S])')
+_ASSIGNMENT = re.compile(r"(?:window|Grailbird)\.[\w.]+ ?= ?")  # before the JSON in X's archive
 _GAP = re.compile(r"[\s,]*")
 
 
 def json_rows(text: Text) -> Iterator[tuple[int, bytes]]:
+    text.skip(_ASSIGNMENT)
     return _values(text) if _MULTILINE.match(text.start()) else _lines(text)
 
 
 def _lines(text: Text) -> Iterator[tuple[int, bytes]]:
     """Each line's number and bytes."""
-    lines = (line.encode(errors="surrogateescape") for line in text.lines())
+    lines = map(str.encode, text.lines(), repeat("utf-8"), repeat("surrogateescape"))
     for number, line in enumerate(lines, 1):
         # A schema's id may hold a newline.
-        while line.startswith(b"\0") and len(line) < CONFLUENT_HEADER_BYTES:
+        while len(line) < CONFLUENT_HEADER_BYTES and line.startswith(b"\0"):
             line += b"\n" + next(lines, b"")
         yield number, line
 

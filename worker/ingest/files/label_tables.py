@@ -14,11 +14,11 @@ from training.documents import AspectLabel, Document, Passage
 from training.readers import JSON
 from training.readers.labels import aspect_named, locate, polarity_named
 from training.readers.posts import document_of
-from worker.ingest.files.cells import ROUNDED_ID
 from worker.ingest.files.columns import ColumnNames, column_key
 from worker.ingest.files.json_rows import json_rows
 from worker.ingest.files.table import Table
 from worker.ingest.files.text import Text
+from worker.ingest.files.values import ROUNDED_ID
 
 TABLES = (".csv", ".tsv")
 LONGEST_ROW = 1 << 20  # characters
@@ -59,6 +59,7 @@ def posts_of(
 ) -> list[tuple[str | None, Document]]:
     found: list[tuple[str | None, Document]] = []
     posts: dict[tuple[str | None, str], _Post] = {}
+    spellings: dict[str, str] = {}
     for line, row in rows:
         name = str(row["id"]) if row.get("id") not in (None, "") else None
         name = None if name and ROUNDED_ID.fullmatch(name) else name
@@ -70,6 +71,7 @@ def posts_of(
             text = _cell(row, "text")
             if not text:
                 raise AbsaError("it has no text")
+            text = spellings.setdefault(" ".join(text.split()), text)  # whatever its white space
             post = posts.setdefault((name, "" if name else text), _Post(name))
             entry = post.texts.setdefault(text, entry)
             _add(entry, text, row)
@@ -101,7 +103,8 @@ def _add(entry: _Text, text: str, row: Row) -> None:
             continue
         if aspect.count("#") > 1:
             raise AbsaError(f"{aspect[:60]!r} is several aspects: give each a row")
-        target = locate(text, words)
+        spaced = re.search(r"\s+".join(map(re.escape, words.split())), text, re.IGNORECASE)
+        target = locate(text, spaced[0] if spaced and words != "NULL" else words)
         if words and words != "NULL" and not target:
             raise AbsaError(f"the target {words[:40]!r} is not in the text")
         entry.labels.append(AspectLabel(aspect_named(aspect), polarity_named(polarity), target))
@@ -118,7 +121,7 @@ def _cell(row: Row, name: str) -> str:
 def rows_of(path: Path, notices: list[str], *, by_id: bool = False) -> Iterator[tuple[int, Row]]:
     """Each with its line number. A table of labels `by_id` may leave out the texts."""
     with path.open("rb") as stream:
-        text = Text(stream, str(path), "utf-8-sig", LONGEST_ROW)
+        text = Text(stream, str(path), None, LONGEST_ROW)
         for line, row in _json_rows(text) if path.suffix.lower() in JSON else _table_rows(text, by_id):
             if isinstance(row, dict):
                 yield line, row
@@ -145,7 +148,7 @@ def _table_rows(text: Text, by_id: bool) -> Iterator[tuple[int, Row | str]]:
     try:
         table = Table(text, _LabelColumns(by_id))
     except AbsaError as error:  # less its advice, which names options that only `analyze` and `send` have
-        raise AbsaError(str(error).partition(";")[0].partition(": add --")[0]) from None
+        raise AbsaError(str(error).partition(";")[0].partition(": name ")[0]) from None
     if table.columns and "polarity" not in table.columns:
         raise AbsaError(f"{text.name} has no column named polarity")
     columns = {

@@ -15,15 +15,18 @@ if TYPE_CHECKING:
 
 Command = Callable[..., Any]
 
-_TYPES = {".csv": "csv", ".tsv": "csv", ".txt": "text"}
-_UNREADABLE = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".zip", ".pdf", ".docx", ".xml")
+_TYPES = {".csv": "csv", ".tsv": "csv", ".txt": "text", ".parquet": "parquet"} | dict.fromkeys(
+    (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "excel"
+)
+_UNREADABLE = (".numbers", ".zip", ".pdf", ".docx", ".xml")
 
 
 @dataclass(frozen=True)
 class FileOptions:
     file: Path | None  # None for standard input
     type: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
+    sheet: str | None = None
     format: str | None = None
     wrappers: tuple[str, ...] = ()
     fields: dict[str, str] = field(default_factory=dict)
@@ -32,6 +35,7 @@ class FileOptions:
     domain: str | None = None
     html: bool = False
     day_first: bool | None = None
+    tz: str | None = None
 
     @property
     def file_type(self) -> str:
@@ -42,29 +46,35 @@ class FileOptions:
             raise AbsaError(f"{self.file}: {suffix} files are not read; save it as CSV or JSON Lines")
         return _TYPES.get(suffix, "json")
 
-    def apply_to(self, source: "InputSettings") -> "InputSettings":
-        """The input that reads this file's messages: `source`, changed by the options that were given."""
+    def merged(self, source: "InputSettings") -> "InputSettings":
+        """`source`, changed by the options that were given."""
         from pydantic import ValidationError
 
-        given = {
-            name: getattr(self, name) for name in ("format", "wrappers", "fields", "entity", "domain", "html")
-        }
-        values = source.model_dump() | {name: value for name, value in given.items() if value}
+        names = ("format", "wrappers", "fields", "entity", "domain", "html", "tz")
+        values = source.model_dump() | {name: value for name in names if (value := getattr(self, name))}
         values["attributes"] |= self.attributes
         if self.day_first is not None:
             values["day_first"] = self.day_first
-        own_attributes = source.attributes
+        if self.file_type != "json" and ((self.format or "json") != "json" or self.wrappers):
+            raise AbsaError("--format and --wrapper are for JSON files; --type json reads any file as one")
         try:
-            source = type(source).model_validate(values)
+            return type(source).model_validate(values)
         except ValidationError as error:
             raise AbsaError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
-        if self.file_type == "json":
-            return source
-        if (self.format or "json") != "json" or self.wrappers:
-            raise AbsaError("--format and --wrapper are for JSON files; --type json reads any file as one")
-        # The rows of tables and texts arrive as plain posts, with their columns and dates read already.
-        plain = {"format": "json", "wrappers": (), "fields": {}, "day_first": None}
-        return source.model_copy(update=plain | {"attributes": own_attributes})
+
+    def finds_fields(self, source: "InputSettings") -> bool:
+        """Whether the reader finds each row's fields and gives plain posts, as no format is named."""
+        return self.file_type != "json" or (source.is_plain and not (self.format or self.wrappers))
+
+    def apply_to(self, source: "InputSettings") -> "InputSettings":
+        """The input that reads the messages which a FileReader gives for this file and `source`."""
+        merged = self.merged(source)
+        if not self.finds_fields(source):
+            return merged
+        done = {"format": "json", "wrappers": (), "fields": {}, "attributes": source.attributes}
+        if self.file_type != "json":  # a JSON row may pass unchanged, with its time still to be read
+            done |= {"day_first": source.day_first, "tz": source.tz}
+        return merged.model_copy(update=done)
 
 
 def _file(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
@@ -81,7 +91,9 @@ def _attributes(context: click.Context, parameter: click.Parameter, pairs: tuple
     return {name: column if sign else name for name, sign, column in (pair.partition("=") for pair in pairs)}
 
 
-def _encoding(context: click.Context, parameter: click.Parameter, name: str) -> str:
+def _encoding(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+    if name is None:
+        return None
     try:
         "".encode(name)
     except LookupError:
@@ -123,23 +135,23 @@ def reading_options(command: Command) -> Command:
         ),
         click.option("--entity", metavar="NAME", help="The entity of the posts that name none."),
         click.option("--domain", metavar="NAME", help="The domain of the posts that name none."),
-        click.option("--html", is_flag=True, help="The texts hold HTML tags or entities."),
+        click.option("--html", is_flag=True, help="Every text is HTML."),
         click.option(
             "--day-first/--month-first", default=None, help="How to read a date such as 01/02/2024."
         ),
+        click.option("--tz", metavar="ZONE", help="The zone of times that name none. [default: UTC]"),
         click.option(
             "--type",
-            type=click.Choice(["json", "csv", "text"]),
+            type=click.Choice(["json", "csv", "text", "excel", "parquet"]),
             help="The kind of file. [default: by its extension, else json]",
         ),
         click.option(
             "--encoding",
             metavar="NAME",
-            default="utf-8",
-            show_default=True,
             callback=_encoding,
-            help="Of the file.",
+            help="Of the file. [default: utf-8, or what its byte-order mark says]",
         ),
+        click.option("--sheet", metavar="NAME", help="The workbook's sheet to read."),
     ]
     for option in reversed(options):
         command = option(command)

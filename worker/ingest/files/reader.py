@@ -5,9 +5,8 @@ import os
 import select
 import stat
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from hashlib import blake2b
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from msgspec import Struct
@@ -15,14 +14,17 @@ from tqdm import tqdm
 
 from absa_nn import AbsaError
 from worker.ingest.feeds.errors import InvalidMessage
-from worker.ingest.feeds.times import shows_day_first
-from worker.ingest.files.cells import CellReader, encode_post
-from worker.ingest.files.columns import ColumnNames
+from worker.ingest.files.header import PostColumnNames
+from worker.ingest.files.json_posts import JsonPosts
 from worker.ingest.files.json_rows import json_rows
 from worker.ingest.files.options import FileOptions
+from worker.ingest.files.reading import Message, Reading
+from worker.ingest.files.sheets import parquet_sheet, workbook_sheets
 from worker.ingest.files.table import Table
-from worker.ingest.files.text import Text
-from worker.sections import LimitSettings
+from worker.ingest.files.table_posts import Grid, table_posts
+from worker.ingest.files.text import DamagedGzip, Text, undecodable
+from worker.ingest.files.values import encode_post
+from worker.sections import InputSettings, LimitSettings
 
 BATCH_ROWS = 2000
 BATCH_BYTES = 4 << 20
@@ -49,11 +51,20 @@ class _NotifyingFile(io.FileIO):
 
 
 class FileReader:
-    def __init__(self, options: FileOptions, limits: LimitSettings, *, progress: bool = True) -> None:
+    def __init__(
+        self,
+        options: FileOptions,
+        limits: LimitSettings,
+        source: InputSettings | None = None,
+        *,
+        progress: bool = True,
+    ) -> None:
+        """`source` is the input whose settings apply. The rows are for `options.apply_to(source)` to read."""
+        self._input = source or InputSettings(topic="file")
+        merged = options.merged(self._input)
+        self._names = PostColumnNames(options.fields)
         self.name = str(options.file or "stdin")
-        self.bad_rows = 0
         self._options = options
-        self._extra = b""  # the current row's attributes, which are no part of its key
         self._max_line_length = limits.max_message_bytes
         self._exits = ExitStack()
         self._source = (
@@ -63,6 +74,7 @@ class FileReader:
         self._exits.enter_context(self._stream)
         status = os.fstat(self._stream.fileno())
         self._is_pipe = not stat.S_ISREG(status.st_mode)
+        self.reading = Reading(options, merged, is_pipe=self._is_pipe)
         self._bar = self._exits.enter_context(
             tqdm(
                 total=None if self._is_pipe else status.st_size,
@@ -80,30 +92,26 @@ class FileReader:
     def __exit__(self, *exception: object) -> None:
         self._exits.close()
 
+    @property
+    def bad_rows(self) -> int:
+        return self.reading.bad_rows
+
     def report(self, line: int, reason: object) -> None:
-        self.bad_rows += 1
-        tqdm.write(f"{self.name}: line {line}: {reason}", sys.stderr)
+        self.reading.report(line, reason)
 
     def batches(self, before_waiting: Callable[[], None] | None = None) -> Iterator[list[Row]]:
-        """A pipe's rows are yielded as they come, and `before_waiting` is called before a read blocks.
-
-        A row's key is a hash of the rows up to it. So identical rows differ, the rows of different files
-        differ, and a file that is read again, or has grown, gives the same keys.
-        """
+        """A pipe's rows are yielded as they come, and `before_waiting` is called before a read blocks."""
         self._source.before_waiting = before_waiting
-        text = self._text(self._stream)
-        running_hash = blake2b(digest_size=12)
+        messages = self._messages()
+        pipe = self.reading.text if self._is_pipe else None
         batch: list[Row] = []
         size = 0
         try:
-            for line, value in self._messages(text):
-                if value and not value.isspace():
-                    running_hash.update(value)
-                    value, self._extra = (value[:-1] + b"," + self._extra[1:] if self._extra else value), b""
-                    batch.append(Row(b"row-" + running_hash.hexdigest().encode(), value, line))
+            for line, key, value in messages:
+                if value:
+                    batch.append(Row(key, value, line))
                     size += len(value)
-                waiting = self._is_pipe and text.is_drained
-                if len(batch) >= BATCH_ROWS or size >= BATCH_BYTES or (waiting and batch):
+                if len(batch) >= BATCH_ROWS or size >= BATCH_BYTES or (pipe and pipe.is_drained and batch):
                     yield batch
                     self._bar.update(len(batch) if self._is_pipe else self._stream.tell() - self._bar.n)
                     batch, size = [], 0
@@ -111,14 +119,42 @@ class FileReader:
             yield batch  # what came before the damage is good
             raise
         yield batch
+        self.reading.tell_unread()
+
+    def _messages(self) -> Iterator[Message]:
+        reading, kind = self.reading, self._options.file_type
+        if kind in ("excel", "parquet"):
+            if self._is_pipe:
+                raise AbsaError(f"{self.name}: {kind} is read from a file, not from a pipe")
+            return table_posts(reading, self._grids(self._stream), self._grids_again)
+        self._check_encoding()
+        reading.text = text = self._text(self._stream)
+        if kind == "csv":
+            return table_posts(reading, [Table(text, self._names)], self._grids_again)
+        if kind == "text":
+            return self._keyed(self._text_rows(text))
+        if self._options.finds_fields(self._input):
+            return JsonPosts(reading, self._json_again).messages(json_rows(text))
+        return self._keyed(json_rows(text))
+
+    def _check_encoding(self) -> None:
+        """Before any post is sent. Confluent's headers are not text."""
+        source, encoding = self.reading.source, self._options.encoding
+        if encoding == "utf-8-sig" or "confluent_json_schema" in (source.format, *source.wrappers):
+            return
+        for stream in self._reopened():
+            with suppress(DamagedGzip):
+                for chunk in Text(stream, self.name, encoding, 0, "strict").chunks():
+                    if "\0" in chunk and chunk.count("\0") * 3 > len(chunk) > 8:  # UTF-16 with no mark
+                        raise undecodable(self.name, encoding)
 
     def _text(self, stream: io.BufferedReader) -> Text:
         return Text(stream, self.name, self._options.encoding, self._max_line_length)
 
-    def _messages(self, text: Text) -> Iterator[tuple[int, bytes]]:
-        """A blank or bad row is empty, so that a pipe's pending batch is still flushed."""
-        readers = {"json": json_rows, "csv": self._table_rows, "text": self._text_rows}
-        return readers[self._options.file_type](text)
+    def _keyed(self, rows: Iterator[tuple[int, bytes]]) -> Iterator[Message]:
+        next_key = self.reading.keys.next
+        for line, value in rows:
+            yield (line, next_key(value), value) if value and not value.isspace() else (line, b"", b"")
 
     def _text_rows(self, text: Text) -> Iterator[tuple[int, bytes]]:
         for number, line in enumerate(text.lines(), 1):
@@ -130,31 +166,21 @@ class FileReader:
                 self.report(number, error)
                 yield number, b""
 
-    def _table_rows(self, text: Text) -> Iterator[tuple[int, bytes]]:
-        names = ColumnNames(self._options.fields)
-        table = Table(text, names)
-        columns = {field: table.header[index] for field, index in table.columns.items()}
-        if any(field != name and field not in names.chosen for field, name in columns.items()):
-            chosen = ", ".join(f"{field}={name!r}" for field, name in columns.items())
-            tqdm.write(f"{self.name}: reading {chosen} (--field changes that)", sys.stderr)
-        reader = CellReader(table.columns, self._options.day_first, lambda: self._find_date_order(names))
-        kept = {name: table.index_of(column) for name, column in self._options.attributes.items() if column}
-        for number, cells in table.rows():
-            try:
-                if isinstance(cells, InvalidMessage):
-                    raise cells
-                if kept and cells:
-                    self._extra = encode_post({"attributes": reader.attributes(cells, kept)})
-                yield number, reader.post(cells, f"{self.name}: line {number}") if cells else b""
-            except InvalidMessage as error:
-                self.report(number, error)
-                yield number, b""
+    def _grids(self, stream: io.BufferedReader) -> Sequence[Grid]:
+        if self._options.file_type == "excel":
+            return workbook_sheets(stream, self.name, self._names, self._options.sheet)
+        if self._options.file_type == "parquet":
+            return [parquet_sheet(stream, self.name)]
+        return [Table(self._text(stream), self._names)]
 
-    def _find_date_order(self, names: ColumnNames) -> bool | None:
-        if self._is_pipe or not self._options.file:
-            return None
-        with self._options.file.open("rb") as stream:
-            table = Table(self._text(stream), names)
-            column = table.columns["created_at"]
-            rows = (cells for _, cells in table.rows() if cells and isinstance(cells, list))
-            return next((order for row in rows if (order := shows_day_first(row[column])) is not None), None)
+    def _reopened(self) -> Iterator[io.BufferedReader]:
+        """The file, for a second pass, or nothing for a pipe."""
+        if self._options.file and not self._is_pipe:
+            with self._options.file.open("rb") as stream:
+                yield stream
+
+    def _grids_again(self) -> Iterator[Grid]:
+        return (grid for stream in self._reopened() for grid in self._grids(stream))
+
+    def _json_again(self) -> Iterator[tuple[int, bytes]]:
+        return (row for stream in self._reopened() for row in json_rows(self._text(stream)))

@@ -9,9 +9,10 @@ from worker.ingest.feeds.documents import parse
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.feed import Feed, Item
 from worker.ingest.feeds.post import Deletion, Post, Skip, id_of_row
-from worker.ingest.files.cells import encode_post
 from worker.ingest.files.options import FileOptions
 from worker.ingest.files.reader import BATCH_ROWS, FileReader, Row
+from worker.ingest.files.reading import Reading
+from worker.ingest.files.values import encode_post
 from worker.kafka.messages import FRAMING_BYTES, KeyValue
 from worker.kafka.producer import open_producer
 from worker.kafka.topics import ensure_topics, message_limit
@@ -29,8 +30,10 @@ async def send_file(
 ) -> tuple[int, int]:
     """Returns the number of messages sent, and of bad rows."""
     maker = _MessageMaker(settings, options, topic, lang)
-    with FileReader(options, settings.limits) as reader:
-        sent = await _send(settings, topic, reader.batches(), maker, reader.report)
+    with FileReader(options, settings.limits, maker.target) as reader:
+        sent = await _send(settings, topic, reader.batches(), maker, reader.report, reader.reading)
+    for reason, count in reader.reading.skipped.items():
+        reader.reading.tell(f"not sent: {reason} ({count:,})")
     return sent, reader.bad_rows
 
 
@@ -53,7 +56,12 @@ async def send_posts(
 
 
 async def _send(
-    settings: Settings, topic: str, batches: Iterable[list[Row]], maker: "_MessageMaker", report: Report
+    settings: Settings,
+    topic: str,
+    batches: Iterable[list[Row]],
+    maker: "_MessageMaker",
+    report: Report,
+    reading: Reading | None = None,
 ) -> int:
     if topic in (settings.output_topic, settings.dead_letter_topic):
         raise AbsaError(f"{topic} is where the worker writes: send posts to an input")
@@ -69,11 +77,17 @@ async def _send(
                     if any(len(key or b"") + len(value or b"") > limit for key, value in messages):
                         raise InvalidMessage(f"it is over the {limit:,} bytes that the topic takes")
                     records += messages
+                    sent += len(messages)
+                    if reading and reading.ids_replace_keys and row.key and messages[0][0] != row.key:
+                        records.append(_deletion(row.key.decode()))
                 except InvalidMessage as error:
                     report(row.offset, error)
             await producer.publish(topic, records)
-            sent += len(records)
     return sent
+
+
+def _deletion(post_id: str) -> KeyValue:
+    return post_id.encode(), encode_post({"id": post_id, "deleted": True})
 
 
 class _MessageMaker:
@@ -84,6 +98,7 @@ class _MessageMaker:
         if target is None:  # not an input in these settings, so the options give its format
             stated = FileOptions(options.file, options.type, format=options.format, wrappers=options.wrappers)
             target = stated.apply_to(InputSettings(topic="file"))
+        self.target = target
         self._source = options.apply_to(target)
         self._converts = (
             self._source != target or bool(lang) or (options.domain is not None and target.is_plain)
@@ -109,7 +124,7 @@ class _MessageMaker:
         if isinstance(item, Skip):
             return
         if isinstance(item, Deletion):
-            yield item.id.encode(), encode_post({"id": item.id, "deleted": True})
+            yield _deletion(item.id)
             return
         for earlier_id in item.replaces:
             yield from self._converted(Deletion(earlier_id), row, index)
