@@ -119,3 +119,21 @@ def test_a_backup_from_a_running_serve_restores_and_goes_on_from_its_offsets(mak
         assert archive.query("SELECT * FROM posts FINAL ORDER BY key, entity") == rows
         asyncio.run(catch_up_once(archive))
         assert counted(archive) == recount(records + later)
+
+
+def test_forgetting_an_author_reaches_the_archive_and_the_topic_with_or_without_serve(make_site):
+    site = make_site()
+    by = {"t/old": "ann", "t/bob": "bob", "t/annie": "annie", "u/cat": "cat"}
+    publish(site.settings, [post(key, "I, ann", author=author) for key, author in by.items()])
+    with running_dashboard(site.config) as (server, url):
+        server.wait_until(lambda: status(url)["posts"] == 4)
+        dropped = {TopicPartition(site.settings.output_topic, 0): RecordsToDelete(4)}
+        site.admin(lambda admin: admin.delete_records(dropped))
+        publish(site.settings, [post("u/new", author="ann")])
+        assert "of 2 post(s)" in site.absa("forget", "--author", "ann").stdout
+        assert status(url)["posts"] == 3  # by the time that it returns
+    site.absa("forget", "--author", "cat")
+    nobody = site.absa("forget", "--author", "cat", check=False)
+    assert nobody.returncode == 1 and "no post has the author 'cat'" in nobody.stderr
+    with Archive(site.settings) as archive:
+        assert sorted(texts(archive)) == ["t/annie", "t/bob"]

@@ -7,9 +7,10 @@ from worker.cli import config_option
 
 
 @click.command()
-@click.argument("post_ids", metavar="ID...", nargs=-1, required=True)
+@click.argument("post_ids", metavar="[ID...]", nargs=-1)
+@click.option("--author", metavar="NAME", help="In place of ids: every post with exactly this `author`.")
 @click.option(
-    "--topic", metavar="NAME", help="The input that the posts came by. Needed if there are several."
+    "--topic", metavar="NAME", help="The input that the posts came by. Needed for ids, if there are several."
 )
 @click.option(
     "--wait",
@@ -20,25 +21,23 @@ from worker.cli import config_option
     help="How long to wait for the workers to get through the input's backlog.",
 )
 @config_option
-def command(post_ids: tuple[str, ...], topic: str | None, wait: float, config: Path | None) -> None:
-    """Delete posts, by the `id` in their records, from the opinions topic and the counts.
+def command(
+    post_ids: tuple[str, ...], author: str | None, topic: str | None, wait: float, config: Path | None
+) -> None:
+    """Delete posts, by the `id` in their records or by author, from the opinions topic, archive and counts.
 
-    No rebuild brings them back. The input topic is left as it is.
+    No rebuild brings them back. The input topic is left as it is. With --author, run it where the archive is.
     """
-    import asyncio
-
-    from worker.kafka.forget import forget
+    from worker.cli.forgetting import forget_author, forget_ids
     from worker.settings import load_settings
 
+    if bool(post_ids) == bool(author):
+        raise click.UsageError("give either the ids of posts, or --author")
     settings = load_settings(config)
-    inputs = [source.topic for source in settings.inputs]
-    if topic is None and len(inputs) > 1:
-        raise AbsaError(f"two inputs may use the same id, so name one with --topic: {', '.join(inputs)}")
-
-    source = settings.inputs[0] if topic is None else settings.input_of(topic)
-
-    def on_wait(messages: int) -> None:
-        click.echo(f"Waiting for the workers to analyse {messages} earlier messages...", err=True)
-
-    asyncio.run(forget(settings, source.topic, post_ids, wait, on_wait))
-    click.echo(f"Published the deletion of {len(post_ids)} post(s).")
+    topics = [settings.input_of(topic).topic] if topic else [source.topic for source in settings.inputs]
+    if author:
+        forget_author(settings, author, topic, wait)
+    elif len(topics) > 1:
+        raise AbsaError(f"two inputs may use the same id, so name one with --topic: {', '.join(topics)}")
+    else:
+        forget_ids(settings, topics[0], post_ids, wait)
