@@ -183,9 +183,9 @@ class StoreSettings(Section):
     window_posts: int = Field(default=2_000_000, ge=1)
     window_days: float = Field(default=30, gt=0, le=CENTURY_DAYS)
 
-    # The post store, whose bounds are for each shard. The age runs from a post's analysis.
-    max_posts: int = Field(default=100_000, ge=0)  # 0 switches it off
-    max_post_days: float = Field(default=30, gt=0, le=CENTURY_DAYS)
+    # From before the archive. Whoever set these chose to keep less text, so they still bound text_days.
+    max_posts: int | None = Field(default=None, ge=0)  # only 0 has any effect
+    max_post_days: float = Field(default=CENTURY_DAYS, gt=0, le=CENTURY_DAYS)
 
     # For a rediss:// URL.
     ca_file: Path | None = None  # trusted besides the system's authorities

@@ -20,7 +20,6 @@ from pydantic.fields import FieldInfo
 
 from absa_nn import AbsaError
 from worker.sections import (
-    CENTURY_DAYS,
     TOPIC_PATTERN,
     AlertSettings,
     ArchiveSettings,
@@ -111,10 +110,7 @@ class Settings(Section):
     @property
     def text_days(self) -> float:
         """The shortest of the limits that were set."""
-        if self.store.max_posts == 0:
-            return 0
-        chosen = self.store.max_post_days if "max_post_days" in self.store.model_fields_set else CENTURY_DAYS
-        return min(self.archive.text_days, chosen)
+        return 0 if self.store.max_posts == 0 else min(self.archive.text_days, self.store.max_post_days)
 
     def input_of(self, topic: str) -> InputSettings:
         inputs = {source.topic: source for source in self.inputs}

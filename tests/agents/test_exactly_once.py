@@ -103,7 +103,7 @@ def test_analysis_goes_on_while_redis_is_down(make_site, private_redis):
 
 
 def test_a_backlog_that_shares_transactions_gives_each_post_once(make_site):
-    site = make_site(store={"max_posts": 0})
+    site = make_site()
     site.send(posts(0, 15_000))
     site.start_worker()
     site.wait_for_mentions(15_000)

@@ -1,32 +1,41 @@
 """Counts in real Redis, alerters that look at them, and a webhook on loopback."""
 
+import asyncio
 import itertools
 import json
 import threading
 import time
 import uuid
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from aiokafka import AIOKafkaProducer
 
 from tests.store.opinions import Record, opinion_record
 from worker.agents.alerts import Alerter
 from worker.alerts.store import AlertStore
+from worker.kafka.topics import ensure_topics
 from worker.settings import Settings
 from worker.store.batch import CountBatch
 from worker.store.generations import Store
 
 
 class Scene:
-    def __init__(self, settings, store):
-        self.settings, self.store = settings, store
+    def __init__(self, settings, store, producer):
+        self.settings, self.store, self.producer = settings, store, producer
         self.now = time.time() // 60 * 60
         self.alerter = Alerter(settings, store)
         self._numbers = itertools.count()
 
     async def apply(self, records):
-        for number in range(shards := self.settings.store.shards):
+        """Into Redis, and onto the opinions topic if examples are wanted from it."""
+        now, shards = int(time.time() * 1000), self.settings.store.shards
+        for number in range(shards):
+            if self.producer:
+                topic, share = self.settings.output_topic, records[number::shards]
+                await asyncio.gather(*[await self.producer.send(topic, v, k, number, now) for k, v in share])
             batch = CountBatch(self.settings.store, time.time())
-            batch.add(number, [Record(*each, int(time.time() * 1000)) for each in records[number::shards]])
+            batch.add(number, [Record(*each, now) for each in records[number::shards]])
             await (await self.store.live(number)).apply(batch, {}, {"x": "1"})
 
     async def post(self, entity, minutes_ago, each, aspect="SERVICE", polarity="negative", **fields):
@@ -54,10 +63,17 @@ class Scene:
 
 
 @asynccontextmanager
-async def scene_at(url, store=None, **values):
-    settings = Settings(redis_url=url, store={"prefix": f"test-{uuid.uuid4().hex}"} | (store or {}), **values)
-    async with aclosing(Store(settings)) as opened:
-        yield Scene(settings, opened)
+async def scene_at(url, store=None, quoting=None, **values):
+    """`quoting` is a broker. Without one, alerts have no examples."""
+    name = f"test-{uuid.uuid4().hex}"
+    values |= {"broker": quoting} if quoting else {"alerts": values.get("alerts", {}) | {"examples": 0}}
+    settings = Settings(redis_url=url, output_topic=name, store={"prefix": name} | (store or {}), **values)
+    async with AsyncExitStack() as on_exit:
+        producer = None
+        if quoting:
+            await ensure_topics(settings, [name])
+            producer = await on_exit.enter_async_context(AIOKafkaProducer(bootstrap_servers=quoting))
+        yield Scene(settings, await on_exit.enter_async_context(aclosing(Store(settings))), producer)
 
 
 @contextmanager

@@ -19,8 +19,8 @@ from worker.sections import AlertSettings
 
 
 @on_a_loop
-async def test_jump_is_raised_once_by_many_replicas_and_a_steady_rival_is_not(any_redis):  # noqa: F811
-    async with scene_at(any_redis, store={"shards": 2}) as scene:
+async def test_jump_is_raised_once_by_many_replicas_and_a_steady_rival_is_not(any_redis, broker):  # noqa: F811
+    async with scene_at(any_redis, {"shards": 2}, broker) as scene:
         await scene.calm("acme")
         await scene.calm("busy", each=12)
         assert await scene.check() == []
@@ -38,7 +38,7 @@ async def test_jump_is_raised_once_by_many_replicas_and_a_steady_rival_is_not(an
         )
         assert alert["expected"] == pytest.approx(10, abs=0.3)
         assert [each["aspect"] for each in alert["aspects"]] == ["SERVICE"]
-        assert len({post["text"] for post in alert["examples"]}) == 3
+        assert len(set(alert["examples"])) == 3
         assert alert["delivery"] == {"kafka": "pending"}
 
 
@@ -108,22 +108,24 @@ async def test_rush_that_comes_every_day_is_no_jump_but_one_past_crisis_hides_no
 
 
 @on_a_loop
-async def test_forgotten_post_leaves_its_alert_and_redis(private_redis):
-    async with scene_at(private_redis.url) as scene:
+async def test_examples_are_current_complaints_that_differ_and_redis_holds_no_text(private_redis, broker):
+    async with scene_at(private_redis.url, quoting=broker) as scene:
         await scene.calm("acme")
-        await scene.spike("acme")
-        [before] = await scene.check()
-        forgotten, *others = before["examples"]
-        await scene.apply([(forgotten["key"].encode(), None)])
-        assert [alert["examples"] for alert in await scene.alerts()] == [others]
-    with redis.from_url(private_redis.url, decode_responses=True) as server:
-        [records] = server.keys("*{alerts}:records")
-        assert "No. " not in str(server.hgetall(records))
+        *earlier, praised, deleted = await scene.spike("acme")
+        *_, repost = await scene.post("acme", [1], 20, text="The same again")
+        await scene.post("acme", [1], 5, polarity="positive")
+        await scene.post("acme", [60], 1)
+        await scene.post("globex", [1], 3)
+        await scene.apply([(praised, opinion_record([("acme", "positive")], at=scene.now)), (deleted, None)])
+        [alert] = await scene.check()
+        assert alert["examples"] == [key.decode() for key in (repost, earlier[-1], earlier[-2])]
+    with redis.from_url(private_redis.url) as server:
+        assert not any(b"same again" in server.dump(key) for key in server.scan_iter())
 
 
 @on_a_loop
-async def test_alerts_need_no_post_store(redis_url):
-    async with scene_at(redis_url, store={"max_posts": 0}) as scene:
+async def test_with_no_text_kept_alerts_quote_none(redis_url, broker):
+    async with scene_at(redis_url, {"max_posts": 0}, broker) as scene:
         await scene.calm("acme")
         await scene.spike("acme")
         assert [alert["examples"] for alert in await scene.check()] == [[]]
@@ -164,7 +166,7 @@ async def test_check_of_10000_entities_takes_few_commands_and_next_to_none_with_
             await scene.alerter.check(scene.now)
             return server.info("stats")["total_commands_processed"] - before
 
-        async with scene_at(private_redis.url, store={"max_posts": 0}, alerts={"min_negative": 1}) as scene:
+        async with scene_at(private_redis.url, alerts={"min_negative": 1}) as scene:
             said = [opinion_record([(name, "negative")], at=scene.now - 60) for name in names]
             await scene.apply([(name.encode(), record) for name, record in zip(names, said, strict=True)])
             assert await commands(scene) < 40
@@ -183,7 +185,7 @@ async def test_alerts_of_format_v1_still_open(redis_url):
         await call("HSET", f"{base}:records", alert_id, json.dumps(stored))
         await call("ZADD", f"{base}:listing", 0, f"*{alert_id}", 0, whose + alert_id)
         await call("HSET", f"{base}:delivery", f"{alert_id}:webhook", "sent")
-        expected = [stored | {"examples": [], "delivery": {"webhook": "sent"}}]
+        expected = [stored | {"delivery": {"webhook": "sent"}}]
         assert await scene.alerts() == (await AlertStore(scene.store).find("acme")).items == expected
 
 
@@ -219,7 +221,7 @@ async def test_rights_in_the_docs_are_enough(private_redis):
     with redis.from_url(private_redis.url) as server:
         server.execute_command(*re.search(r"ACL SETUSER[^`]+", docs)[0].split())
     url = private_redis.url.replace("//", "//absa:PASSWORD@")
-    async with scene_at(url, store={"prefix": "absa", "max_posts": 100}) as scene:
+    async with scene_at(url, store={"prefix": "absa"}) as scene:
         await (await scene.store.live(0)).check_server()
         await scene.calm("acme")
         await scene.spike("acme")

@@ -59,7 +59,7 @@ async def until(condition):
 async def test_three_replicas_send_one_alert_to_kafka_and_one_to_the_webhook(redis_url, broker, name):
     with webhook(503) as (url, received):
         rule = {"topic": name, "webhook_url": url, "webhook_format": "json", "check_every_s": 0.1}
-        async with scene_at(redis_url, broker=broker, alerts=rule) as scene:
+        async with scene_at(redis_url, quoting=broker, alerts=rule) as scene:
             await scene.calm("acme")
             await scene.post("acme", [1], 60, author="someone", url="https://example.com/1")
             stop = asyncio.Event()
@@ -86,10 +86,10 @@ async def test_three_replicas_send_one_alert_to_kafka_and_one_to_the_webhook(red
 
 
 @on_a_loop
-async def test_strangers_words_stay_text_in_slacks_form(redis_url):
+async def test_strangers_words_stay_text_in_slacks_form(redis_url, broker):
     with webhook() as (url, received):
         rule = {"webhook_url": url, "dashboard_url": "https://absa.example/"}
-        async with scene_at(redis_url, alerts=rule) as scene:
+        async with scene_at(redis_url, quoting=broker, alerts=rule) as scene:
             link = "https://example.com/?a=1&b=|x><!here>"
             await raise_one(scene, "<!channel> & co", text="<!everyone> *bad* " + "&" * 900, url=link)
             assert await deliver(scene) == "sent"
@@ -105,14 +105,16 @@ async def test_strangers_words_stay_text_in_slacks_form(redis_url):
 
 
 @on_a_loop
-async def test_retry_waits_as_told_and_leaves_out_a_post_forgotten_meanwhile(redis_url, monkeypatch):
+async def test_retry_waits_as_told_and_leaves_out_a_post_forgotten_meanwhile(redis_url, broker, monkeypatch):
     monkeypatch.setattr(delivery, "LONGEST_WAIT_S", 1)
     with webhook(429) as (url, received):
-        async with scene_at(redis_url, alerts={"webhook_url": url, "webhook_format": "json"}) as scene:
-            key = (await raise_one(scene))["examples"][0]["key"]
+        rule = {"webhook_url": url, "webhook_format": "json"}
+        async with scene_at(redis_url, quoting=broker, alerts=rule) as scene:
+            [key] = (await raise_one(scene, text="Ring 020 7946 0958, ann@example.com"))["examples"]
             assert await deliver(scene) == "pending"
             await scene.apply([(key.encode(), None)])
             assert await deliver(scene) == "sent"
+    assert received[0]["body"]["examples"][0]["text"] == "Ring *************, ***************"
     assert received[1]["at"] - received[0]["at"] >= 1
     assert [key in [post["key"] for post in each["body"]["examples"]] for each in received] == [True, False]
 

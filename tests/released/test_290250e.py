@@ -17,6 +17,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from absa_nn import Analyzer
+from tests.archive.helpers import put, texts
 from tests.services import run_absa
 from tests.store.opinions import Record as Message
 from tests.store.opinions import by_entity, opinion_record, recount
@@ -24,11 +25,14 @@ from tests.store.test_counts import on_a_loop
 from worker.alerts.message import outgoing, slack_form
 from worker.alerts.store import AlertStore
 from worker.records import Record, encode
-from worker.sections import CENTURY_DAYS
+from worker.sections import CENTURY_DAYS, ArchiveSettings
 from worker.settings import load_settings
+from worker.store.archive.database import Archive
+from worker.store.archive.lookup import by_keys
+from worker.store.archive.migration import migrate
+from worker.store.archive.writer import Writer
 from worker.store.batch import CountBatch
 from worker.store.layout import offset_field
-from worker.store.posts import PostReader
 from worker.store.reader import Reader
 
 FOLDER = Path(__file__).with_name("290250e")
@@ -57,7 +61,9 @@ RECORDS = [(message["key"], message["value"]) for message in OPINIONS]
 
 @pytest.fixture
 def config(make_config):
-    return make_config(store={"shards": 2} | dict.fromkeys(RETENTIONS, CENTURY_DAYS))
+    return make_config(
+        store={"shards": 2} | dict.fromkeys(RETENTIONS, CENTURY_DAYS), archive={"text_days": CENTURY_DAYS}
+    )
 
 
 @pytest.fixture
@@ -68,7 +74,17 @@ def restored(config):
         for command, key, *arguments in load("redis.jsonl"):
             own_key = settings.store.prefix + key.removeprefix("released")
             server.execute_command(command, own_key, *map(as_bytes, arguments))
-    return settings
+    return settings.model_copy(update={"output_topic": "released-opinions"})
+
+
+async def migrated(archive, reader):
+    """Gives the records, as the release showed them."""
+    await migrate(reader.store, Writer(archive))
+    posts = by_keys(archive, list(texts(archive)))
+    for post in posts.values():
+        for opinion in post["opinions"]:
+            assert opinion.pop("target") is None  # a key added since
+    return posts
 
 
 async def fill_topic(broker, topic, messages):
@@ -91,8 +107,34 @@ async def test_counts_and_posts_read_as_they_did(restored):
         for entity, resolutions in EXPECTED["series"].items():
             for resolution, series in resolutions.items():
                 assert series and as_json(await reader.series(entity, resolution, 0, 1e11)) == series
-        for entity, posts in EXPECTED["posts"].items():
-            assert posts and (await PostReader(reader.store).find(entity, limit=100)).items == posts
+
+
+@on_a_loop
+async def test_posts_move_whole_to_the_archive_and_leave_redis(restored):
+    expected = {post["key"]: post for posts in EXPECTED["posts"].values() for post in posts}
+    with Archive(restored) as archive, redis.from_url(restored.redis_url) as server:
+        async with aclosing(Reader(restored)) as reader:
+            kept = {key: server.dump(key) for key in server.scan_iter(f"{restored.store.prefix}:*:kept:*")}
+            assert len(kept) == 10 and await migrated(archive, reader) == expected
+            assert not server.exists(*kept)
+            assert asdict(await reader.report()) == EXPECTED["report"]
+
+            put(archive, [(b"released-posts/old", None)], timestamp=(EXPECTED["written_at"] + 3600) * 1000)
+            for key, dump in kept.items():  # as if the first try had died before it removed them
+                server.restore(key, 0, dump)
+            del expected["released-posts/old"]
+            assert await migrated(archive, reader) == expected
+
+
+@on_a_loop
+async def test_posts_that_no_archive_takes_still_expire(restored):
+    async with aclosing(
+        Reader(restored.model_copy(update={"archive": ArchiveSettings(text_days=1)}))
+    ) as reader:
+        for shard in range(2):
+            await reader.store.sweep(shard, EXPECTED["written_at"] + 2 * 86_400)
+    with redis.from_url(restored.redis_url) as server:
+        assert not list(server.scan_iter(f"{restored.store.prefix}:*:kept:*"))
 
 
 @on_a_loop
@@ -100,7 +142,11 @@ async def test_alert_reads_and_is_sent_as_it_was_and_still_cools_its_entity_down
     async with aclosing(Reader(restored)) as reader:
         alerts = AlertStore(reader.store)
         [alert] = (await alerts.find()).items
-        assert [alert] == (await alerts.find("Acme")).items == EXPECTED["alerts"]
+        assert [alert] == (await alerts.find("Acme")).items
+        with Archive(restored) as archive:
+            posts = await migrated(archive, reader)
+        alert["examples"] = [posts[key] for key in alert["examples"]]
+        assert [alert] == EXPECTED["alerts"]
         assert await alerts.cooling(EXPECTED["written_at"]) == {"Acme"}
     assert [outgoing(alert)] == [json.loads(message["value"]) for message in load("alerts.jsonl")]
     assert slack_form(outgoing(alert), None) == load("slack.json")
@@ -124,8 +170,9 @@ async def test_edit_and_deletion_take_back_what_old_posts_added(restored):
             assert not await reader.series("Café Ñu", resolution, then - 2 * 86_400, 1e11)
         [day] = (await reader.series("Acme", "day", then - 21 * 86_400, then - 19 * 86_400)).values()
         assert day == recount(changes)["Acme"]
-        posts = await PostReader(reader.store).get([key for key, _ in changes])
-        assert posts == {"released-posts/old": json.loads(edit) | {"key": "released-posts/old"}}
+        with Archive(restored) as archive:  # the changes are for the topic to bring
+            posts = await migrated(archive, reader)
+        assert posts and posts.keys().isdisjoint(key for key, _ in changes)
 
 
 def test_opinion_records_fit_the_schema_byte_for_byte():

@@ -84,11 +84,6 @@ class AggregateConsumer(BatchConsumer[CountBatch]):
 
     async def on_outage(self, error: Exception, delay_s: float) -> None:
         self._log_outage(error)
-        # With Kafka away no worker has a shard to sweep, and text must still go when its time is up.
-        with contextlib.suppress(Unavailable):
-            for number in range(self.settings.store.shards):
-                if shard := await self.store.find(number):
-                    await shard.expire_posts(time.time())
 
     def on_shard_down(self, number: int, error: Unavailable) -> None:
         self._shards_down.add(number)

@@ -11,17 +11,16 @@ from absa_nn import AbsaError
 from worker import metrics
 from worker.alerts.delivery import Courier
 from worker.alerts.detector import Detector, Jump, window_start
+from worker.alerts.examples import Examples
 from worker.alerts.message import make_alert
 from worker.alerts.store import CHANNELS, AlertStore, Channel
 from worker.settings import Settings
 from worker.store.generations import Store
-from worker.store.posts import Item, PostReader
 
 log = logging.getLogger(__name__)
 
 LEASE_CHECKS = 3  # another replica takes over after this many checks were missed
 FINISH_WITHIN_S = 2
-CANDIDATES_AN_EXAMPLE = 5
 
 
 class Alerter:
@@ -30,7 +29,7 @@ class Alerter:
         self._name = secrets.token_hex(8)
         self._alerts = AlertStore(store)
         self._detector = Detector(store, settings.alerts)
-        self._posts = PostReader(store)
+        self._examples = Examples(settings, store)
         channels = CHANNELS if settings.alerts.webhook_url else CHANNELS[:1]
         self._couriers = {channel: Courier(settings, store, channel) for channel in channels}
         self._sending: dict[Channel, asyncio.Task[None]] = {}
@@ -53,21 +52,13 @@ class Alerter:
         by_entity: defaultdict[str, list[Jump]] = defaultdict(list)
         for jump in await self._detector.find(now, ignored=await self._alerts.cooling(now)):
             by_entity[jump.entity].append(jump)
-        for jumps in by_entity.values():
-            alert = make_alert(jumps, start, now)
-            alert["examples"] = await self._examples(alert, start, now)
+        alerts = [make_alert(jumps, start, now) for jumps in by_entity.values()]
+        await self._examples.choose(alerts, start, now + 60)
+        for alert in alerts:
             if await self._alerts.add(alert, now + rule.cooldown_minutes * 60, list(self._couriers)):
                 metrics.ALERTS_RAISED.inc()
                 log.info("Raised alert %s, for %r", alert["id"], alert["entity"])
         await self._alerts.prune(now)
-
-    async def _examples(self, alert: Item, start: float, now: float) -> list[str]:
-        """The keys of the newest posts that differ: a jump is often one post, reposted."""
-        if not (wanted := self._rule.examples):
-            return []
-        subject = alert["entity"], alert["aspect"]
-        page = await self._posts.find(*subject, "negative", start, now + 60, wanted * CANDIDATES_AN_EXAMPLE)
-        return list({str(post.get("text")): post["key"] for post in page.items}.values())[:wanted]
 
     async def _check_if_leader(self) -> None:
         if await self._alerts.lease(self._name, LEASE_CHECKS * self._rule.check_every_s):

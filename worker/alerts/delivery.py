@@ -10,15 +10,15 @@ import orjson
 
 from absa_nn import AbsaError
 from worker import metrics
+from worker.alerts.examples import Examples
 from worker.alerts.message import outgoing, slack_form
-from worker.alerts.store import AlertStore, Channel, raised_at
+from worker.alerts.store import AlertStore, Channel, Item, raised_at
 from worker.kafka.producer import open_producer
 from worker.kafka.topics import ensure_topics
 from worker.sections import AlertSettings
 from worker.settings import Settings
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
-from worker.store.posts import Item
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,7 @@ class Courier:
         self._settings = settings
         self._channel = channel
         self._alerts = AlertStore(store)
+        self._examples = Examples(settings, store)
         self._failures = metrics.ALERT_FAILURES.labels(channel)
 
     async def deliver_due(self) -> None:
@@ -73,8 +74,9 @@ class Courier:
     async def _attempt(self, alert_id: str, age: float) -> None:
         if age > GIVE_UP_AFTER_S:
             raise NotSent("it has waited for a day", final=True)
-        # Read for each attempt, so that a post forgotten meanwhile is not quoted.
-        for alert in map(outgoing, await self._alerts.get([alert_id])):
+        for stored in await self._alerts.get([alert_id]):
+            # Read for each attempt, so that a post forgotten meanwhile is not quoted.
+            alert = outgoing(stored | {"examples": await self._examples.read(stored["examples"])})
             try:
                 async with asyncio.timeout(ATTEMPT_S):
                     if self._channel == "kafka":

@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 
 from worker.alerts.detector import Jump
-from worker.alerts.store import make_id
-from worker.store.posts import Item
+from worker.alerts.store import Item, make_id
 
 ALERT_VERSION = 1
 MOST_ASPECTS = 10

@@ -3,16 +3,19 @@
 The keys stand outside the counts' generations, so a rebuild keeps them. They hold no post's text.
 """
 
+import base64
+import math
+import re
 from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
 from worker.store.generations import Store
 from worker.store.layout import DAY_S, FORMAT
-from worker.store.posts import DATE_DIGITS, Item, Page, PostReader, bounds, date_of, make_cursor
 
+Item = dict[str, Any]
 Channel = Literal["kafka", "webhook"]
 CHANNELS: tuple[Channel, ...] = ("kafka", "webhook")
 
@@ -20,6 +23,7 @@ KEPT_DAYS = 90
 KEPT_ALERTS = 10_000
 DROPPED_A_CALL = 200
 CLAIM_S = 60  # longer than any one attempt to send
+DATE_DIGITS = 10  # that start an id
 ALL_ENTITIES = "*"  # stands where an entity's digest does
 
 # Redis's own clock, since the replicas' may differ.
@@ -65,6 +69,11 @@ if redis.call("ZREM", KEYS[1], ARGV[1]) == 1 then redis.call("HSET", KEYS[2], AR
 """
 
 
+class Page(NamedTuple):
+    items: list[Item]  # newest first
+    next: str | None  # the cursor for the following page
+
+
 class AlertKeys(NamedTuple):
     records: str
     listing: str
@@ -101,11 +110,30 @@ def delivery_field(alert_id: str, channel: Channel) -> str:
     return f"{alert_id}:{channel}"
 
 
+def date_of(moment: float) -> str:
+    """The start of a position, which sorts as the time does."""
+    return f"{math.ceil(min(max(moment, 0), 10**DATE_DIGITS - 1)):0{DATE_DIGITS}d}"
+
+
+def make_cursor(position: str) -> str:
+    return base64.urlsafe_b64encode(position.encode()).decode()
+
+
+def bounds(start: float | None, end: float | None, cursor: str | None) -> tuple[str, str]:
+    """The first position of a page, and the one past its last."""
+    past = date_of(math.inf if end is None else end)
+    if cursor is not None:
+        position = base64.urlsafe_b64decode(cursor).decode()
+        if not re.match(rf"[0-9]{{{DATE_DIGITS}}}", position):
+            raise ValueError("not a cursor of this list")
+        past = min(past, position)
+    return date_of(start or 0), past
+
+
 class AlertStore:
     def __init__(self, store: Store) -> None:
         self._redis = store.redis
         self._keys = alert_keys(store.settings.prefix)
-        self._posts = PostReader(store)
 
     async def lease(self, holder: str, seconds: float) -> bool:
         """Take or renew the lease to look for jumps. It only spares work: `add` raises an alert once."""
@@ -183,16 +211,14 @@ class AlertStore:
         return Page(await self.get(ids), make_cursor(ids[-1]) if len(members) > limit else None)
 
     async def get(self, ids: Sequence[str]) -> list[Item]:
-        """Their examples are read from the post store, so a forgotten post is gone from them."""
+        """Their examples are posts' keys, to be looked up for each use, so that a forgotten post is gone."""
         if not ids:
             return []
         stored = await self._redis.call("HMGET", self._keys.records, *ids)
         alerts: list[Item] = [orjson.loads(record) for record in stored if record]
         fields = [delivery_field(alert_id, channel) for alert_id in ids for channel in CHANNELS]
         states = dict(zip(fields, await self._redis.call("HMGET", self._keys.delivery, *fields), strict=True))
-        posts = await self._posts.get([key for alert in alerts for key in alert["examples"]])
         for alert in alerts:
-            alert["examples"] = [posts[key] for key in alert["examples"] if key in posts]
             alert["delivery"] = {
                 channel: state
                 for channel in CHANNELS

@@ -3,9 +3,16 @@
 -- Redis has no rollback, so every check comes before the first write. With no "#!lua" line, a full Redis
 -- refuses a script's first write or none of them: running out of memory cannot stop this one halfway.
 
-local root, state, newer, older, buckets, cells = unpack(KEYS, 6, 11) -- after those of posts.lua
-local COUNTS = 11 -- then two hashes a period: mentions, aspects
+local root, state, newer, older, buckets, cells, old_records = unpack(KEYS, 1, 7)
+local COUNTS = 7 -- then two hashes a period: mentions, aspects
+local CHUNK = 1000 -- unpack() fails short of 8,000 values
 local step, keys = cmsgpack.unpack(ARGV[1]), cmsgpack.unpack(ARGV[2])
+
+-- Redis prints a number argument slowly, and the same few come again and again.
+local printed = setmetatable({}, { __index = function(known, number)
+    known[number] = string.format("%.0f", number)
+    return known[number]
+end })
 
 local function offsets_match()
     for field, value in pairs(step.expected) do
@@ -48,7 +55,7 @@ local since, held = redis.call("HGET", state, "window_since"), redis.call("HLEN"
 local rotate = not since or held >= step.window_posts or now - since > step.window_s
 if next(step.changes) == nil and not rotate then return "applied" end
 
-local entries, sums, kept = cmsgpack.unpack(ARGV[3]), cmsgpack.unpack(ARGV[4]), cmsgpack.unpack(ARGV[5])
+local entries, sums = cmsgpack.unpack(ARGV[3]), cmsgpack.unpack(ARGV[4])
 
 -- 5. Write. The mark stays only if a command fails, as when a right was taken from our ACL user.
 redis.call("HSET", state, "problem:torn", "a batch was applied only in part", "updated", now)
@@ -88,18 +95,12 @@ for i, period in ipairs(step.periods) do
     add(KEYS[COUNTS + 2 * i], sums[i][2], lifetime and cells)
 end
 
--- 6. The post store. A new version always drops the one that is held, whether or not the window knows it.
-local replaced, new_keys, new_posts = {}, {}, {}
-for i, post in ipairs(kept) do
-    if post ~= true then -- true: a later version was counted before this one
-        replaced[#replaced + 1] = keys[i]
-        if post then new_keys[#new_keys + 1], new_posts[#new_posts + 1] = keys[i], post end
+-- 6. Until the posts that 0.2.0 kept have moved to the archive, a new version still drops the old text.
+if redis.call("HLEN", old_records) > 0 then
+    for first = 1, #keys, CHUNK do
+        redis.call("HDEL", old_records, unpack(keys, first, math.min(first + CHUNK - 1, #keys)))
     end
 end
-local most = math.max(step.max_posts, redis.call("ZCARD", ages)) -- tidy.lua meets a lowered limit, in steps
-drop_posts(replaced)
-add_posts(new_keys, new_posts, ARGV[6])
-trim_posts(most)
 
 redis.call("HDEL", state, "problem:torn")
 return "applied"

@@ -1,6 +1,5 @@
 """From opinion records to the sums that Redis adds. Nothing here talks to a service."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -19,7 +18,6 @@ from worker.store.layout import (
     WIDTHS_S,
     Bucket,
     aspect_cell,
-    latest_expired,
     mention_cell,
     oldest_starts,
 )
@@ -49,17 +47,6 @@ class WindowEntry(msgspec.Struct, array_like=True, gc=False):
         return is_later_version(self.timestamp, self.partition, seen.timestamp, seen.partition)
 
 
-class StoredPost(msgspec.Struct, array_like=True, gc=False):
-    """A post on its way to the post store."""
-
-    mentions: tuple[str, ...]
-    aspects: tuple[str, ...]
-    date: int  # epoch seconds; 0 if it has none, or one that cannot be right
-    timestamp: int
-    start: int  # of its record, in the batch's `records` joined
-    end: int
-
-
 decode_record = partial_decoder(
     "version", "entities", "opinions.entity", "opinions.aspect", "opinions.polarity", "date_only",
     optional=["created_at"],
@@ -77,24 +64,13 @@ class CountBatch:
 
     def __init__(self, settings: StoreSettings, now: float) -> None:
         self.posts: dict[str, WindowEntry] = {}
-        self.kept: dict[str, StoredPost | bool] = {}  # in the same order; False if nothing is to be kept
-        self.records: list[bytes] = []  # of those kept, as they came, since encoding them anew is slow
         self.unreadable = 0
-        self._items = 0  # posts and cells
-        self._bytes = 0  # in `records`
+        self.size = 0  # posts and cells: what applying the batch costs
         self._oldest = oldest_starts(settings, now)
-        self._dated = (min(self._oldest.values()), now + CLOCK_SKEW_S)
-        self._now_ms = int(now * 1000)
-        self._expired = latest_expired(settings, now) if settings.max_posts else math.inf
-
-    @property
-    def size(self) -> int:
-        """Posts, cells and kB of kept records: what applying the batch costs."""
-        return self._items + self._bytes // 1024
+        self._dated = (max(min(self._oldest.values()), 0), now + CLOCK_SKEW_S)
 
     def add(self, partition: int, records: Sequence[Message]) -> None:
-        posts, (earliest, latest), items, end = self.posts, self._dated, len(records), self._bytes
-        kept, keep, expired, now_ms = self.kept, self.records.append, self._expired, self._now_ms
+        posts, (earliest, latest), items = self.posts, self._dated, len(records)
         for record in records:
             value, timestamp = record.value, record.timestamp
             try:
@@ -111,45 +87,24 @@ class CountBatch:
             for opinion in counted.opinions:
                 if opinion.entity is not None:
                     aspect_cells.append(aspect_cell(opinion.entity, opinion.aspect, SIGNS[opinion.polarity]))
-            mentions, aspects = tuple(mention_cells), tuple(aspect_cells)
-            cells = len(mentions) + len(aspects)
-            items += cells
-            minute, date = None, 0
+            items += len(mention_cells) + len(aspect_cells)
             seconds = (counted.created_at - EPOCH).total_seconds() if counted.created_at else -1
             if counted.date_only and seconds >= 0:
                 seconds = counted_second(seconds, timestamp)
-            if 0 <= seconds <= latest:
-                date = int(seconds)
-                if date >= earliest:
-                    minute = date // 60
-            post = WindowEntry(timestamp, partition, minute, mentions, aspects)
+            minute = int(seconds) // 60 if earliest <= seconds <= latest else None
+            post = WindowEntry(timestamp, partition, minute, tuple(mention_cells), tuple(aspect_cells))
             if key not in posts or post.replaces(posts[key]):
                 posts[key] = post
-                if value and cells and timestamp > expired:
-                    since = timestamp if timestamp < now_ms else now_ms  # min() would cost a call
-                    start, end = end, end + len(value)
-                    kept[key] = StoredPost(mentions, aspects, date, since, start, end)
-                    keep(value)
-                else:
-                    kept[key] = False
-        self._items += items
-        self._bytes = end
+        self.size += items
 
     def extend(self, later: "CountBatch") -> None:
         """Take in a batch of later records, which is used up."""
         for key in self.posts.keys() & later.posts.keys():
             if not later.posts[key].replaces(self.posts[key]):
-                del later.posts[key], later.kept[key]
-        for kept in later.kept.values() if self._bytes else ():
-            if type(kept) is StoredPost:
-                kept.start += self._bytes
-                kept.end += self._bytes
+                del later.posts[key]
         self.posts |= later.posts
-        self.kept |= later.kept
-        self.records += later.records
         self.unreadable += later.unreadable
-        self._items += later._items
-        self._bytes += later._bytes
+        self.size += later.size
 
     def entries(self) -> list[str]:
         """The window's entry for each post."""

@@ -1,12 +1,15 @@
 """Which generation of a shard is live. A rebuild fills another beside it, and then moves one pointer."""
 
 import secrets
+from collections import ChainMap
+from collections.abc import Sequence
 from typing import Literal
 
 from absa_nn import AbsaError
 from worker.settings import Settings
+from worker.store.batch import WindowEntry
 from worker.store.connection import Connection
-from worker.store.layout import Keys, root_key
+from worker.store.layout import DAY_S, Keys, root_key
 from worker.store.shard import Shard
 
 RETIRED = "retired:"
@@ -38,6 +41,7 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.redis = Connection(settings)
         self.settings = settings.store
+        self._text_days = settings.text_days
 
     async def aclose(self) -> None:
         await self.redis.close()
@@ -48,12 +52,19 @@ class Store:
 
     async def live_keys(self) -> list[Keys]:
         """Of each shard that exists."""
-        return [shard.keys for number in range(self.settings.shards) if (shard := await self.find(number))]
+        return [shard.keys for shard in await self._live_shards()]
 
     async def states(self) -> dict[str, str]:
         """Those of all shards, in one."""
-        shards = [await self.find(number) for number in range(self.settings.shards)]
-        return {name: value for shard in shards if shard for name, value in (await shard.state()).items()}
+        return dict(ChainMap(*[await shard.state() for shard in await self._live_shards()]))
+
+    async def window(self, post_keys: Sequence[str]) -> dict[str, WindowEntry]:
+        found: dict[str, WindowEntry] = {}
+        for shard in await self._live_shards() if post_keys else ():
+            for key, entry in (await shard.window(post_keys)).items():
+                if key not in found or entry.replaces(found[key]):
+                    found[key] = entry
+        return {key: found[key] for key in post_keys if key in found}
 
     async def live(self, number: int) -> Shard:
         """The live generation, made if there is none."""
@@ -79,7 +90,7 @@ class Store:
     async def sweep(self, number: int, now: float) -> None:
         """Free what is no longer needed: old posts and buckets, and generations that are out of use."""
         if live := await self.find(number):
-            await live.expire_posts(now)
+            await live.expire_old_posts(now - self._text_days * DAY_S)
             await live.expire(now)
         building = await self.find(number, "building")
         if building and now - float((await building.state()).get("updated", now)) > ABANDONED_AFTER_S:
@@ -88,6 +99,9 @@ class Store:
             if field.startswith(RETIRED):
                 await self._shard(number, field.removeprefix(RETIRED)).delete()
                 await self.redis.call("HDEL", self._root_key(number), field)
+
+    async def _live_shards(self) -> list[Shard]:
+        return [shard for number in range(self.settings.shards) if (shard := await self.find(number))]
 
     async def _root(self, number: int) -> dict[str, str]:
         root: dict[str, str] = await self.redis.call("HGETALL", self._root_key(number))

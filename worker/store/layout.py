@@ -42,13 +42,8 @@ def oldest_starts(settings: StoreSettings, now: float) -> dict[Resolution, int]:
     }
 
 
-def latest_expired(settings: StoreSettings, now: float) -> int:
-    """The post store keeps only records with a later Kafka timestamp (epoch milliseconds)."""
-    return int((now - settings.max_post_days * DAY_S) * 1000)
-
-
 class PostKeys(NamedTuple):
-    """In the order that posts.lua takes them."""
+    """Where 0.2.0 kept posts. They move to the archive."""
 
     records: str
     places: str
@@ -90,12 +85,8 @@ class Keys:
         return self._key("posts:newer"), self._key("posts:older")
 
     @property
-    def posts(self) -> PostKeys:
-        return PostKeys(*(self._key(f"kept:{name}") for name in PostKeys._fields))
-
-    @property
     def old_posts(self) -> PostKeys:
-        return self.posts
+        return PostKeys(*(self._key(f"kept:{name}") for name in PostKeys._fields))
 
     def counts(self, period: str) -> tuple[str, str]:
         """The hashes of mentions and of aspects, for LIFETIME or a bucket's name."""
@@ -129,11 +120,6 @@ def mention_cells(entities: Iterable[str]) -> list[str]:
 def aspect_cell(entity: str, aspect: str, sign: str) -> str:
     """The length says where the entity ends, so names need no escaping and cannot collide."""
     return f"{len(entity)}:{entity}{aspect}{sign}"
-
-
-def shelf_name(kind: Literal["m", "a"], cell: str) -> str:
-    """For a mention's cell or an aspect's. No name starts another, so a shelf's slots sort together."""
-    return f"{kind}{len(cell.encode())}:{cell}"
 
 
 def parse_mention_cell(cell: str) -> tuple[str, Polarity]:

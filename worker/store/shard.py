@@ -1,6 +1,6 @@
 """Writing to one generation of one shard: batches with their offsets, and retention."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 from importlib.resources import files
 from typing import Any
@@ -8,13 +8,11 @@ from typing import Any
 import msgspec
 
 from worker.sections import StoreSettings
-from worker.store.batch import CountBatch, decode_entry, subtract
+from worker.store.batch import CountBatch, WindowEntry, decode_entry, subtract
 from worker.store.connection import Connection
-from worker.store.layout import DAY_S, LIFETIME, Bucket, Keys, latest_expired, oldest_starts
+from worker.store.layout import DAY_S, LIFETIME, Bucket, Keys, oldest_starts
 
-POSTS, APPLY, TIDY = (
-    files(__package__).joinpath(f"{name}.lua").read_text("utf-8") for name in ("posts", "apply", "tidy")
-)
+APPLY = files(__package__).joinpath("apply.lua").read_text("utf-8")
 
 DROP_BUCKETS = """
 redis.call("UNLINK", unpack(KEYS, 2))
@@ -30,9 +28,6 @@ redis.call("RENAME", KEYS[1], KEYS[1])
 redis.call("HDEL", KEYS[1], "x")
 redis.call("ZREM", KEYS[2], "x")
 redis.call("ZADD", KEYS[2], "XX", "0", "x")
-redis.call("ZINCRBY", KEYS[2], "1", "x")
-redis.call("ZRANGE", KEYS[2], "0", redis.call("ZCARD", KEYS[2]))
-redis.call("ZREMRANGEBYLEX", KEYS[2], "-", "+")
 redis.call("UNLINK", KEYS[1])
 """
 
@@ -62,11 +57,11 @@ class Shard:
         Raises Stale, having changed nothing, unless the state holds `expected` ("" for a missing field).
         """
         keys, posts = self.keys, list(batch.posts.values())
-        fixed = [*keys.posts, keys.root, keys.state, *keys.window, keys.buckets, keys.cells]
-        post_keys, records = pack(list(batch.posts)), b"".join(batch.records)
+        fixed = [keys.root, keys.state, *keys.window, keys.buckets, keys.cells, keys.old_posts.records]
+        post_keys = pack(list(batch.posts))
         # First suppose that every post is new. Where some are not, Redis answers with their earlier versions.
         new_entries, new_sums = batch.entries(), batch.sum(posts)
-        entries, sums, kept = new_entries, new_sums, list(batch.kept.values())
+        entries, sums = new_entries, new_sums
         seen: list[Any] = []
         while True:
             step = {
@@ -78,22 +73,21 @@ class Shard:
                 "unreadable": batch.unreadable,
                 "window_posts": self._settings.window_posts,
                 "window_s": self._settings.window_days * DAY_S,
-                "max_posts": self._settings.max_posts,
             }
             counts = [key for period in sums for key in keys.counts(period)]
-            arguments = pack(step), post_keys, pack(entries), pack(list(sums.values())), pack(kept), records
-            reply = await self._redis.run(POSTS + APPLY, fixed + counts, *arguments)
+            arguments = pack(step), post_keys, pack(entries), pack(list(sums.values()))
+            reply = await self._redis.run(APPLY, fixed + counts, *arguments)
             if reply == "applied":
                 return
             if reply == "stale":
                 raise Stale
-            seen, entries, kept, replaced = reply, new_entries.copy(), list(batch.kept.values()), []
+            seen, entries, replaced = reply, new_entries.copy(), []
             for index, entry in zip(seen[::2], seen[1::2], strict=True):
                 if posts[index].replaces(earlier := decode_entry(entry)):
                     replaced.append(earlier)
                 else:
                     replaced.append(posts[index])
-                    entries[index], kept[index] = entry, True
+                    entries[index] = entry
             sums = subtract(new_sums, batch.sum(replaced))
 
     async def check_server(self) -> None:
@@ -107,15 +101,23 @@ class Shard:
         buckets = map(Bucket.parse, await self._redis.call("HKEYS", self.keys.buckets))
         await self._drop([str(bucket) for bucket in buckets if bucket.start < oldest[bucket.resolution]])
 
-    async def expire_posts(self, now: float) -> None:
-        """Bring the post store within its limits, which may have been lowered."""
-        limits = str(self._settings.max_posts), str(latest_expired(self._settings, now))
-        while await self._redis.run(POSTS + TIDY, self.keys.posts, *limits):
-            pass
+    async def expire_old_posts(self, text_since: float) -> None:
+        """Of those that 0.2.0 kept, while no archive has taken them. A full Redis allows all of this."""
+        old, call = self.keys.old_posts, self._redis.call
+        await call("UNLINK", old.places, old.shelves, old.sizes)
+        while keys := await call("ZRANGE", old.ages, "-inf", text_since * 1000, "BYSCORE", "LIMIT", 0, 2000):
+            await call("HDEL", old.records, *keys)
+            await call("ZREM", old.ages, *keys)
+
+    async def window(self, post_keys: Sequence[str]) -> dict[str, WindowEntry]:
+        """The latest version of those of these posts that the window holds."""
+        newer, older = [await self._redis.call("HMGET", name, *post_keys) for name in self.keys.window]
+        found = zip(post_keys, newer, older, strict=True)
+        return {key: decode_entry(new or old) for key, new, old in found if new or old}
 
     async def delete(self) -> None:
         keys = self.keys
-        await self._redis.call("UNLINK", *keys.posts)
+        await self._redis.call("UNLINK", *keys.old_posts)
         await self._drop(await self._redis.call("HKEYS", keys.buckets))
         await self._redis.call("UNLINK", *keys.counts(LIFETIME), *keys.window, keys.cells, keys.state)
 

@@ -5,7 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar
 from zoneinfo import ZoneInfo
@@ -19,10 +19,12 @@ from worker.settings import Settings
 from worker.store.archive.counts import ArchiveCounts, Complaints
 from worker.store.archive.database import Archive
 from worker.store.archive.listing import Position
+from worker.store.archive.lookup import by_keys
 from worker.store.archive.progress import Coverage, coverage
 from worker.store.archive.reading import ArchiveReader
 from worker.store.archive.selection import EVER, Filter, Scope
 from worker.store.buckets import Table
+from worker.store.connection import Unavailable
 from worker.store.counts import Counts, Parts, RedisCounts, Sum, group_of
 from worker.store.layout import SIGNS, Resolution
 from worker.store.reader import Reader
@@ -297,6 +299,12 @@ class Queries:
         start, end = query.exact_span("all").interval
         with cursor_checked():
             page = await self._alerts.find(query.entity, start, end, query.limit, query.cursor)
+        posts = {}
+        if keys := [key for alert in page.items for key in alert["examples"]]:
+            with suppress(Unavailable):  # the alerts are worth showing without them
+                posts = await self.archive.run(by_keys, self.archive.archive, keys)
+        for alert in page.items:
+            alert["examples"] = [posts[key] for key in alert["examples"] if posts.get(key, {}).get("text")]
         return schemas.Page(enabled=self.settings.alerts.enabled, items=page.items, next=page.next)
 
     async def _view(self, wanted: Filter, zone: str, by_redis: bool = True, as_one: bool = False) -> View:

@@ -11,7 +11,7 @@ COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as a JSON list.")
 @config_option
 def command(as_json: bool, config: Path | None) -> None:
-    """Check the settings, Redis, the model, Kafka and the inputs' messages, and say what to fix.
+    """Check the settings, Redis, the archive, the model, Kafka and the inputs' messages, and say what to fix.
 
     It is safe beside running workers. The exit status is 1 if it finds a fault; a warning leaves it 0.
     """

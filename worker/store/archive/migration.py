@@ -19,7 +19,7 @@ async def migrate(store: Store, writer: Writer) -> int:
     archive, moved = writer.archive, 0
     for keys in await store.live_keys():
         old = keys.old_posts
-        if not await store.redis.call("ZCARD", old.ages):
+        if not await store.redis.call("ZRANGE", old.ages, 0, 0):
             continue
         counts, state = await store.states(), await asyncio.to_thread(archive.state)
         if counts.get("topic") != archive.settings.output_topic:
