@@ -5,16 +5,19 @@ punctuation or a conjunction. Entities with no other word between them share one
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from absa_nn.columns import Places
-from absa_nn.ragged import Indices, bounds, covered, numbered, rows_of, where
+from absa_nn.ragged import Floats, Indices, bounds, covered, numbered, rows_of, where
 from absa_nn.results import NEUTRAL, POLARITIES
+from absa_nn.text.clauses import Clauses
 from absa_nn.text.entities import Entities
 from absa_nn.text.normalise import fold
+from absa_nn.text.rivals import NOBODY, RivalPost, Verdict, find_rivals
 from absa_nn.text.segment import Segments
 
 _MOST_JOINING = 2  # words, as in "A, and B"
@@ -46,7 +49,22 @@ def clause_length(between: Sequence[str]) -> int:
 class Scopes:
     """How the M mentions of a batch divide its sentences into C clauses, and fall into G groups."""
 
-    def __init__(self, segments: Segments, mentions: Places) -> None:
+    def __init__(self, segments: Segments, mentions: Places, entities: Entities | None = None) -> None:
+        """Rivals are told from a post's subject only if `entities` are given."""
+        self._segments = segments
+        self._cut_between(segments, mentions)
+        self._rivals: dict[int, RivalPost] = {}  # by text
+        if entities and mentions.names:
+            self._rivals, cuts = find_rivals(self.clauses, entities, mentions.texts)
+            if cuts:
+                self.clause_words = np.union1d(self.clause_words, cuts)
+
+    @cached_property
+    def clauses(self) -> Clauses:
+        """The finer clauses of grammar, whoever they name."""
+        return Clauses(self._segments)
+
+    def _cut_between(self, segments: Segments, mentions: Places) -> None:
         self._words, self._texts = words, texts = segments.mention_words, mentions.texts
         self._begins_group = np.ones(len(words), np.bool_)  # (M) not joined to the one before
         self.clause_words = segments.sentence_words  # (C + 1)
@@ -70,14 +88,66 @@ class Scopes:
         self.clause_words = np.sort(np.concatenate([self.clause_words, cuts]), kind="stable")
 
     def owners(
+        self, entities: Entities, entity_polarity: Indices, texts: Indices, clauses: Indices, labels: Indices,
+        anchors: Indices,
+    ) -> tuple[Indices, Indices]:  # fmt: skip
+        """Each of Q opinions once for each of its entities, and that entity's row, or else NOBODY.
+
+        `entity_polarity` (E) and `labels` (Q) are the polarities of the entities and the opinions, and
+        `anchors` (Q) the words that most decide the latter.
+        """
+        rows, owners = self._by_names(entities, entity_polarity, texts, clauses, labels)
+        if not self._rivals:
+            return rows, owners
+        kept, edges = np.ones(len(rows), np.bool_), rows.searchsorted(np.arange(len(texts) + 1))
+        verdicts = np.array(
+            [self.clause_words[clauses], self.clause_words[clauses + 1], anchors, labels - NEUTRAL]
+        ).T
+        for text, post in self._rivals.items():
+            first, end = texts.searchsorted((text, text + 1)).tolist()
+            for row, owner in enumerate(
+                post.owners(list(map(Verdict._make, verdicts[first:end].tolist()))), first
+            ):
+                if owner is not None:
+                    owners[edges[row]], kept[edges[row] + 1 : edges[row + 1]] = owner, False
+        return rows[kept], owners[kept]
+
+    def settle(self, entities: Entities, scores: Floats, owners: Indices, probabilities: Floats) -> Floats:
+        """The entities' (E, 3) scores, where those of a subject and its rivals follow their (Q, 3) opinions.
+
+        The network reads a post's mood, and the words around a name, whoever they are about.
+        """
+        if not self._rivals:
+            return scores
+        scores, signs = scores.copy(), (scores.argmax(1) - NEUTRAL).tolist()
+        weights = (probabilities.argmax(1) - NEUTRAL) * probabilities.max(1)
+        said = np.sign(np.bincount(owners + 1, weights, len(scores) + 1)[1:]).astype(np.int64).tolist()  # (E)
+        for text, post in self._rivals.items():
+            rows = range(entities.bounds[text], entities.bounds[text + 1])
+            of_others = {said[row] for row in rows} | {-1 if post.subject == NOBODY else 0}
+            for row in rows:
+                sign, direction = signs[row], post.direction(row)
+                is_borrowed = sign * direction < 0 or (
+                    sign in of_others and not (row == post.subject and self._has_own_clause(text, post, sign))
+                )
+                if (settled := said[row] or min(direction, 0) or sign * (not is_borrowed)) != sign:
+                    scores[row] = np.eye(len(POLARITIES))[settled + NEUTRAL]
+        return scores
+
+    def _has_own_clause(self, text: int, post: RivalPost, sign: int) -> bool:
+        """Whether any clause of a post would be about its subject, if it had an opinion of this sign."""
+        words = self._segments.starts.searchsorted(self._segments.text_starts[text : text + 2])
+        first, last = self.clause_words.searchsorted(words)
+        edges = self.clause_words[first : last + 1].tolist()
+        return post.subject in post.owners(
+            [Verdict(start, end, start, sign) for start, end in pairwise(edges)]
+        )
+
+    def _by_names(
         self, entities: Entities, entity_polarity: Indices, texts: Indices, clauses: Indices, labels: Indices
     ) -> tuple[Indices, Indices]:
-        """Each of Q opinions once for each of its entities, and that entity's row, or else -1.
-
-        `entity_polarity` (E) and `labels` (Q) are the polarities of the entities and the opinions.
-        """
         counts = entities.counts[texts]
-        sole = np.where(counts > 0, entities.bounds[texts], -1)  # the subject, where there is one
+        sole = np.where(counts > 0, entities.bounds[texts], NOBODY)  # the subject, where there is one
         if not len(shared := where(counts > 1)):
             return np.arange(len(texts)), sole
         group_bounds, members = self._groups(entities)

@@ -57,9 +57,9 @@ class Segments:
     def texts_of(self, words: Indices) -> Indices:
         return rows_of(self.text_starts, self.starts[words])
 
-    def spans(self, first: Indices, last: Indices, texts: Indices) -> Indices:
-        """(Q, 2): from one word to another, as spans of their own text."""
-        return np.array([self.starts[first], self.ends[last]]).T - self.text_starts[texts, None]
+    def spans(self, first: Indices, last: Indices) -> Indices:
+        """(Q, 2): from one word to another, as spans of the joined text."""
+        return np.array([self.starts[first], self.ends[last]]).T
 
 
 def joined_spans(mentions: Places, text_starts: Indices) -> Indices:

@@ -9,6 +9,7 @@ from absa_nn import AbsaError, Mention
 from absa_nn.analyzer import BATCH_BYTES
 from absa_nn.columns import NOWHERE, Findings, Places
 from absa_nn.models.cnn import network
+from absa_nn.text.quotations import LONGEST_QUOTATION
 
 PHRASES = [
     "the pasta was wonderful", "rude staff", "Acme", "Bolt", "but", ",", ".", "!", "\n", "😡",
@@ -72,7 +73,7 @@ def test_the_end_of_a_very_long_sentence_is_analysed(analyzer):
     text = "and then we sat at the " * 5000 + "table where the waiter was horribly rude"
     found = {opinion.aspect: opinion for opinion in analyzer.analyze([text], "restaurants")[0].opinions}
     assert found["SERVICE#GENERAL"].polarity == "negative"
-    assert found["SERVICE#GENERAL"].evidence[0] > len(text) - 50
+    assert found["SERVICE#GENERAL"].evidence[0] >= len(text) - LONGEST_QUOTATION
 
 
 @pytest.mark.parametrize(

@@ -207,4 +207,6 @@ def test_trained_model_gives_the_same_results():
         assert not result["unread"]
         assert (result["polarity"], result["entities"]) == (before["polarity"], before["entities"])
         for opinion, earlier in zip(result["opinions"], before["opinions"], strict=True):
+            (start, end), (first, last) = earlier.pop("evidence"), opinion["evidence"]
+            assert first <= start < end <= last  # it has grown to a whole clause
             assert {key: opinion[key] for key in earlier} == earlier

@@ -9,6 +9,7 @@ from absa_nn.columns import Places
 from absa_nn.models.cnn.network import KEYWORD_QUERY, SPAN_REACH, Packed
 from absa_nn.ragged import Indices, rows_of, where
 from absa_nn.results import Mention
+from absa_nn.text.entities import Entities
 from absa_nn.text.scope import Scopes
 from absa_nn.text.segment import segment
 from absa_nn.text.tokenise import Tokenizer
@@ -16,12 +17,13 @@ from absa_nn.text.tokenise import Tokenizer
 
 class Batch:
     def __init__(
-        self, texts: Sequence[str], mentions: Places | Sequence[Sequence[Mention]], tokenizer: Tokenizer
-    ) -> None:
+        self, texts: Sequence[str], mentions: Places | Sequence[Sequence[Mention]], tokenizer: Tokenizer,
+        entities: Entities | None = None,
+    ) -> None:  # fmt: skip
         mentions = Places.of(mentions)
         self.segments = segments = segment(texts, mentions)
         self.tokens = tokenizer.encode(segments.words)
-        self.scopes = Scopes(segments, mentions)
+        self.scopes = Scopes(segments, mentions, entities)
         # The network's sentences are cut further where they turn from one entity to another.
         self.sentence_words = self.scopes.clause_words  # (S + 1)
         self.sentence_tokens = self.tokens.word_starts[self.sentence_words]  # (S + 1)

@@ -14,15 +14,16 @@ from absa_nn.models.cnn.network import ENTITY_QUERY, KEYWORD_QUERY, ModelInput, 
 from absa_nn.models.cnn.transfer import HostArray, upload
 from absa_nn.models.folder import Domain
 from absa_nn.models.gold import SURELY_NEUTRAL, GoldAspects, GoldInputs, GoldOutputs
-from absa_nn.models.opinions import Opinions, to_findings
+from absa_nn.models.opinions import NO_TARGET, Opinions, to_findings
 from absa_nn.ragged import Floats, Indices, numbered, rows_of, where
 from absa_nn.results import NEUTRAL, POLARITIES
-from absa_nn.text.characters import WORDLIKE, Kind, any_of
+from absa_nn.text.characters import ALPHABETIC, WORDLIKE, Kind, any_of
 from absa_nn.text.entities import Entities, strongest_scores
 from absa_nn.text.segment import joined_spans
 from absa_nn.text.tokenise import Tokenizer
 
-EVIDENCE_REACH = 8  # an opinion word further than this from the aspect's is left out of the evidence
+EVIDENCE_REACH = 16  # an opinion word further than this from the aspect's is left out of the evidence
+OVERALL = "OVERALL#GENERAL"  # its attention finds the target only one time in three
 ALWAYS_KEPT = np.inf  # the certainty of an opinion that `_is_factual` never drops
 _EVIDENCE_KINDS = WORDLIKE | any_of(Kind.EMOJI)
 
@@ -36,8 +37,8 @@ class Inference:
     ) -> None:  # fmt: skip
         """`rows` are the domain's in the network."""
         self._gold, self._domain, self._rows, self._is_general = gold, domain, rows, is_general
-        self.batch = batch = Batch(posts.texts, posts.mentions, tokenizer)
         self._entities = Entities(posts.subjects, posts.mentions)
+        self.batch = batch = Batch(posts.texts, posts.mentions, tokenizer, self._entities)
         segments, word_starts = batch.segments, batch.tokens.word_starts
         self._token_words = np.arange(len(segments.words)).repeat(word_starts[1:] - word_starts[:-1])  # (T)
 
@@ -100,12 +101,14 @@ class Inference:
         labels = opinions.probabilities.argmax(1)
         kept = where(~_is_factual(opinions.texts, labels, certainty, post_polarity, post_scores[:, NEUTRAL]))
         rows, owners = batch.scopes.owners(
-            entities, entity_polarity, opinions.texts[kept], opinions.clauses[kept], labels[kept]
-        )
-        findings = to_findings(
-            batch.segments, batch.scopes, post_polarity, entities, entity_polarity, opinions.take(kept[rows]),
-            owners,
+            entities, entity_polarity, opinions.texts[kept], opinions.clauses[kept], labels[kept],
+            opinions.anchors[kept],
         )  # fmt: skip
+        opinions = opinions.take(kept[rows])
+        entity_scores = batch.scopes.settle(entities, entity_scores, owners, opinions.probabilities)
+        findings = to_findings(
+            batch.segments, batch.scopes, post_polarity, entities, entity_scores.argmax(1), opinions, owners
+        )
         if not self._gold:
             return Prediction(findings)
         assert output.all_presence is not None
@@ -119,20 +122,44 @@ class Inference:
         """With the certainty of each, that there is an opinion at all."""
         clauses, aspect_words = output.sentences[rows], self._token_words[output.aspect_tokens[rows]]
         names = np.array(self._domain.aspects, object)[output.aspects[rows]]
-        evidence = _evidence(aspect_words, aspect_words, self._token_words[output.opinion_tokens[rows]])
+        anchors = self._token_words[output.opinion_tokens[rows]]
+        evidence = self._evidence(clauses, aspect_words, aspect_words, anchors)
+        targets = np.where(
+            self._names_a_thing(aspect_words, anchors) & (names != OVERALL), aspect_words, NO_TARGET
+        )
         # In a review "neutral" is a mild opinion. Among posts of any kind it is news, or a question.
         certainty = np.maximum(output.presence[rows], 0 if self._is_general else ALWAYS_KEPT)
         texts = self.batch.sentence_texts[clauses]
-        return Opinions(texts, clauses, names, output.polarity[rows], *evidence), certainty
+        return Opinions(
+            texts, clauses, names, output.polarity[rows], *evidence, anchors, targets, targets
+        ), certainty
+
+    def _names_a_thing(self, words: Indices, anchors: Indices) -> NDArray[np.bool_]:
+        """With nothing named, attention falls on the opinion word ("pricey"), a tag or a small word."""
+        segments = self.batch.segments
+        kinds, lengths = segments.kinds[words], segments.ends[words] - segments.starts[words]
+        is_word = (kinds == Kind.IDEOGRAPH.value) | (ALPHABETIC.take(kinds) & (lengths > 2))
+        names: NDArray[np.bool_] = is_word & (words != anchors) & (segments.words.replacements[words] == 0)
+        return names
 
     def _keyword_opinions(self, probabilities: Floats, opinion_tokens: Indices) -> Opinions:
         (first, end), clause_words = self._keywords, self.batch.sentence_words
         clauses = rows_of(clause_words, first)
-        first, last = _evidence(first, end - 1, self._token_words[opinion_tokens])
-        first = np.maximum(first, clause_words[clauses])
-        last = np.minimum(last, clause_words[clauses + 1] - 1)
+        last, anchors = np.minimum(end, clause_words[clauses + 1]) - 1, self._token_words[opinion_tokens]
+        evidence = self._evidence(clauses, first, last, anchors)
         texts = self.batch.sentence_texts[clauses]
-        return Opinions(texts, clauses, self._keyword_names, probabilities, first, last)
+        return Opinions(texts, clauses, self._keyword_names, probabilities, *evidence, anchors, first, last)
+
+    def _evidence(
+        self, sentences: Indices, first: Indices, last: Indices, anchors: Indices
+    ) -> tuple[Indices, Indices]:
+        """The clauses that hold an opinion word, and those from `first` to `last` that name its aspect."""
+        floor, ceiling = self.batch.sentence_words[[sentences, sentences + 1]]
+        near = (anchors >= first - EVIDENCE_REACH) & (anchors <= last + EVIDENCE_REACH)
+        anchors = np.where(near, anchors, first).clip(floor, ceiling - 1)
+        return self.batch.scopes.clauses.around(
+            np.minimum(first, anchors), np.maximum(last, anchors), floor, ceiling
+        )
 
     def _target_scores(self, gold: GoldInputs, posts: Floats, entities: Floats, terms: Floats) -> Floats:
         """(Z, 3). An entity has the scores that are served. A target that is not named has its post's."""
@@ -160,13 +187,6 @@ def _terms(gold: GoldInputs) -> Places:
     ]
     posts, starts, ends, names = np.array(rows, np.int64).reshape(-1, 4).T
     return Places(posts, starts, ends, list(map(str, names)))
-
-
-def _evidence(first: Indices, last: Indices, opinion_words: Indices) -> tuple[Indices, Indices]:
-    """Widen the words from `first` to `last`, which name an aspect, to take in its opinion word."""
-    near = (opinion_words >= first - EVIDENCE_REACH) & (opinion_words <= last + EVIDENCE_REACH)
-    opinion_words = np.where(near, opinion_words, first)
-    return np.minimum(first, opinion_words), np.maximum(last, opinion_words)
 
 
 def _is_factual(

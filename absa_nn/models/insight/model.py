@@ -16,7 +16,7 @@ from absa_nn.models.gold import GoldAspects, GoldInputs
 from absa_nn.models.insight.folder import InsightFolder
 from absa_nn.models.insight.packed import Predictor
 from absa_nn.models.insight.words import Sentences, tokenise
-from absa_nn.models.opinions import Opinions, to_findings
+from absa_nn.models.opinions import NO_TARGET, Opinions, to_findings
 from absa_nn.ragged import Floats, Indices, covered, rows_of
 from absa_nn.results import NEUTRAL
 from absa_nn.text.entities import Entities
@@ -39,7 +39,8 @@ class Insight(Model):
         segments = segment(posts.texts, posts.mentions)  # a watched name is an unknown word
         if gold:  # the contest gives the sentences
             segments = replace(segments, sentence_words=np.unique(gold.passage_words(segments)))
-        scopes = Scopes(segments, posts.mentions)
+        entities = Entities(posts.subjects, posts.mentions)
+        scopes = Scopes(segments, posts.mentions, entities)
 
         # The networks read S parts: clauses, split evenly where they are longer than the paper's limit.
         tokens, token_words = tokenise(segments, self._chinese)
@@ -53,10 +54,12 @@ class Insight(Model):
         opinions = Opinions(
             segments.texts_of(part_words[found]), part_clauses[found], np.array(aspects, object),
             self._classify_polarity(parts, found, aspects), part_words[found], part_words[found + 1] - 1,
+            part_words[found], *np.full((2, len(found)), NO_TARGET),
         )  # fmt: skip
-        entities = Entities(posts.subjects, posts.mentions)
         labels, undecided = opinions.probabilities.argmax(1), np.full(len(entities.names), NEUTRAL)
-        rows, owners = scopes.owners(entities, undecided, opinions.texts, opinions.clauses, labels)
+        rows, owners = scopes.owners(
+            entities, undecided, opinions.texts, opinions.clauses, labels, opinions.anchors
+        )
         post_polarity = _majority(opinions.texts[rows], labels[rows], len(posts.texts))
         entity_polarity = _majority(owners + 1, labels[rows], len(entities.names) + 1)[1:]
         findings = to_findings(

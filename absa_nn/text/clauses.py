@@ -1,0 +1,144 @@
+"""Cuts sentences into clauses, at punctuation and conjunctions.
+
+Shapes: W words, C clauses, Q opinions.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from absa_nn.ragged import Indices, bounds, rows_of, where
+from absa_nn.text.characters import Kind, any_of, kind_of
+from absa_nn.text.normalise import ENTITY, LONGEST_WORD, URL, fold
+from absa_nn.text.segment import Segments
+from absa_nn.text.word_values import WordValues
+
+
+class Role(IntEnum):
+    WORD = 0
+    CHARACTER = 1  # of Chinese or Japanese
+    MOVE = 2  # a word, which may say that the writer is changing brands
+    EMOJI = 3
+    CONTRAST = 4
+    JOINING = 5
+    PAUSE = 6
+    OTHER = 7  # links, handles and symbols, which a quotation neither begins nor ends with
+
+
+def _folded(words: str) -> list[str]:
+    return list(map(fold, words.split()))
+
+
+# Those that are as common in another language stay out: "want", "car", "en", "ma".
+CONTRASTS = _folded(
+    "but whereas although however pero aunque sino mais tandis pourtant cependant maar terwijl hoewel aber "
+    "sondern obwohl jedoch ama fakat ancak но зато однако хотя لكن ولكن بينما però porém tapi tetapi "
+    "namun lekin 但 却"
+)
+JOININGS = _folded(
+    "and so because cuz y porque et parce donc alors omdat dus und weil denn deshalb ve çünkü "
+    "и а потому поэтому لأن لذلك e perché quindi pois então dan karena aur"
+)
+_ROLES = dict.fromkeys(CONTRASTS, Role.CONTRAST) | dict.fromkeys(JOININGS, Role.JOINING)
+_PAUSES = frozenset(",;:()|-–—~，、；：（）،؛.!?…。")
+_MOVES = tuple(
+    _folded(
+        "switch moving moved cambi pasar paso chang passe overst wechsl wechsel gewechselt mud переш перех "
+        "ухож geç pindah انتقل سأنتقل 换 改 转 換"
+    )
+)
+
+# A word counts 2, and a character of Chinese or Japanese 1.
+_SIZES = np.array([2, 1, 2, 1, 0, 0, 0, 0])  # by role
+ONE_WORD = 2
+LEAST_QUOTED = 6  # a shorter clause is quoted with its neighbour
+LEAST_JOINED = 8  # on each side of "and", which otherwise joins two things rather than two clauses
+_OPENS = any_of(Kind.LETTER, Kind.CAPITAL, Kind.IDEOGRAPH, Kind.TAG, Kind.OPENER)
+
+
+def _role(word: str) -> Role:
+    if word == ENTITY:
+        return Role.WORD
+    if word == URL or word[0] in "@＠":
+        return Role.OTHER
+    if not word[0].isalnum() and not (word[0] == "#" and len(word) > 1):
+        if kind_of(word[0]) in (Kind.EMOJI, Kind.FLAG):
+            return Role.EMOJI
+        return Role.PAUSE if word[0] in _PAUSES else Role.OTHER
+    if (plain := fold(word[:LONGEST_WORD])).startswith(_MOVES):
+        return Role.MOVE
+    return _ROLES.get(plain, Role.CHARACTER if len(word) == 1 and word >= "\u3000" else Role.WORD)
+
+
+_roles_of = WordValues(lambda words: np.fromiter(map(_role, words), np.int64, len(words)))
+
+
+class Clauses:
+    def __init__(self, segments: Segments) -> None:
+        self.segments, count = segments, len(segments.words)
+        self.roles = roles = _roles_of(segments.words, np.arange(count))  # (W)
+        self._sizes = sizes = bounds(_SIZES.take(roles))  # (W + 1) of all the words before
+        begins = np.append(segments.begins_sentence, True)  # (W + 1)
+        begins[_after_pauses(segments, roles)] = True
+        begins[where(roles == Role.CONTRAST.value)] = True
+        edges, joining = where(begins), where(roles == Role.JOINING.value)
+        after = edges.searchsorted(joining, "right")
+        shorter = np.minimum(sizes[joining] - sizes[edges[after - 1]], sizes[edges[after]] - sizes[joining])
+        begins[joining[shorter >= LEAST_JOINED]] = True
+        self.words = where(begins)  # (C + 1) each clause's first word
+
+    def size(self, first: Indices, end: Indices) -> Indices:
+        sizes: Indices = self._sizes[end] - self._sizes[first]
+        return sizes
+
+    def around(
+        self, first: Indices, last: Indices, floor: Indices, ceiling: Indices
+    ) -> tuple[Indices, Indices]:
+        """Widen (Q) ranges of words to whole clauses, within the words from `floor` to before `ceiling`."""
+        edges, roles = self.words, self.roles
+        floor, ceiling = self._with_neighbour(floor, ceiling)
+        start = np.maximum(edges[rows_of(edges, first)], floor)
+        end = np.minimum(edges[edges.searchsorted(last, "right")], ceiling)
+        # "Great pasta, but..." is not quoted with what goes against it, unless it is a lone word.
+        for least, crosses in [(LEAST_QUOTED, False)] * 2 + [(ONE_WORD + 1, True)] * 2:
+            if not len(short := where((self.size(start, end) < least) & (end - start < ceiling - floor))):
+                continue
+            own_start, own_end = start[short], end[short]
+            contrasts = (roles.take(at, mode="clip") == Role.CONTRAST.value for at in (own_start, own_end))
+            is_contrast, is_contrasted = (each & (not crosses) for each in contrasts)
+            on = (own_end < ceiling[short]) & ~is_contrasted
+            back = ~on & (own_start > floor[short]) & ~is_contrast
+            end[short[on]] = np.minimum(edges[edges.searchsorted(own_end[on], "right")], ceiling[short[on]])
+            start[short[back]] = np.maximum(edges[rows_of(edges, own_start[back] - 1)], floor[short[back]])
+        quotable = where(np.concatenate([[True], roles <= Role.EMOJI.value, [True]])) - 1
+        start, end = quotable[quotable.searchsorted(start)], quotable[quotable.searchsorted(end) - 1]
+        return np.where(start <= end, start, first), np.where(start <= end, end, last)
+
+    def _with_neighbour(self, floor: Indices, ceiling: Indices) -> tuple[Indices, Indices]:
+        """A one-word sentence ("Ridiculous.") takes in the clause before it, or else after, on its line."""
+        if not len(lone := where(self.size(floor, ceiling) <= ONE_WORD)):
+            return floor, ceiling
+        segments, edges, floor, ceiling = self.segments, self.words, floor.copy(), ceiling.copy()
+        begins_line = np.zeros(len(self.roles) + 1, np.bool_)
+        begins_line[segments.starts.searchsorted(where(segments.words.codes == ord("\n")))] = True
+        earlier = edges[rows_of(edges, np.maximum(floor[lone] - 1, 0))]
+        back = ~begins_line[floor[lone]] & (self.size(earlier, floor[lone]) > 0)
+        on = lone[~back & ~begins_line[ceiling[lone]]]
+        floor[lone[back]], ceiling[on] = earlier[back], edges[edges.searchsorted(ceiling[on], "right")]
+        return floor, ceiling
+
+
+def _after_pauses(segments: Segments, roles: Indices) -> Indices:
+    """The first real word after each. The marks in "1,200", "5:30" and "check-in" are no pauses."""
+    starts, ends, codes = segments.starts, segments.ends, segments.words.codes
+    marks = where(roles == Role.PAUSE.value)
+    before, mark, after = (codes.take(at) for at in (starts[marks] - 1, starts[marks], ends[marks]))
+    is_tight = (before > ord(" ")) & (after > ord(" ")) & (ends[marks] - starts[marks] == 1)
+    pauses = marks[~(is_tight & (mark < 128) & ((mark == ord("-")) | (after <= ord("9"))))]
+    # Chinese and Japanese writers often put a space for a comma.
+    characters = where(roles[:-1] == Role.CHARACTER.value)
+    spaced = characters[
+        (starts[characters + 1] > ends[characters]) & (roles[characters + 1] == roles[characters])
+    ]
+    openers = where(np.append(_OPENS.take(segments.kinds) | segments.begins_sentence, True))
+    return np.concatenate([openers[openers.searchsorted(pauses, "right")], spaced + 1])
