@@ -1,4 +1,4 @@
-"""Builds the table that `absa_nn.text.language` reads: `python -m training.language_table CORPORA`.
+"""Builds the table that `absa_nn.text.language_table` reads: `python -m training.language_table CORPORA`.
 
 The frequencies are those of `wordfreq` (Robyn Speer; its data is CC BY-SA 4.0, and so is the table). It has
 no romanised Hindi, which is counted in XLM-T's training tweets.
@@ -16,7 +16,7 @@ import wordfreq
 from numpy.typing import NDArray
 
 from absa_nn.text.characters import Kind, kind_of
-from absa_nn.text.language import TABLE, UNNAMED, ending_key, hashed, letter_key, spelling
+from absa_nn.text.language_table import TABLE, UNNAMED, ending_key, hashed, letter_key, spelling
 from absa_nn.text.normalise import fold
 from absa_nn.text.segment import segment
 

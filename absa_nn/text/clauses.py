@@ -3,50 +3,12 @@
 Shapes: W words, C clauses, Q opinions.
 """
 
-from enum import IntEnum
-
 import numpy as np
 
 from absa_nn.ragged import Indices, bounds, rows_of, where
-from absa_nn.text.characters import Kind, any_of, kind_of
-from absa_nn.text.normalise import ENTITY, LONGEST_WORD, URL, fold
+from absa_nn.text.characters import Kind, any_of
+from absa_nn.text.roles import Role, Roles
 from absa_nn.text.segment import Segments
-from absa_nn.text.word_values import WordValues
-
-
-class Role(IntEnum):
-    WORD = 0
-    CHARACTER = 1  # of Chinese or Japanese
-    MOVE = 2  # a word, which may say that the writer is changing brands
-    EMOJI = 3
-    CONTRAST = 4
-    JOINING = 5
-    PAUSE = 6
-    OTHER = 7  # links, handles and symbols, which a quotation neither begins nor ends with
-
-
-def _folded(words: str) -> list[str]:
-    return list(map(fold, words.split()))
-
-
-# Those that are as common in another language stay out: "want", "car", "en", "ma".
-CONTRASTS = _folded(
-    "but whereas although however pero aunque sino mais tandis pourtant cependant maar terwijl hoewel aber "
-    "sondern obwohl jedoch ama fakat ancak но зато однако хотя لكن ولكن بينما però porém tapi tetapi "
-    "namun lekin 但 却"
-)
-JOININGS = _folded(
-    "and so because cuz y porque et parce donc alors omdat dus und weil denn deshalb ve çünkü "
-    "и а потому поэтому لأن لذلك e perché quindi pois então dan karena aur"
-)
-_ROLES = dict.fromkeys(CONTRASTS, Role.CONTRAST) | dict.fromkeys(JOININGS, Role.JOINING)
-_PAUSES = frozenset(",;:()|-–—~，、；：（）،؛.!?…。")
-_MOVES = tuple(
-    _folded(
-        "switch moving moved cambi pasar paso chang passe overst wechsl wechsel gewechselt mud переш перех "
-        "ухож geç pindah انتقل سأنتقل 换 改 转 換"
-    )
-)
 
 # A word counts 2, and a character of Chinese or Japanese 1.
 _SIZES = np.array([2, 1, 2, 1, 0, 0, 0, 0])  # by role
@@ -56,27 +18,10 @@ LEAST_JOINED = 8  # on each side of "and", which otherwise joins two things rath
 _OPENS = any_of(Kind.LETTER, Kind.CAPITAL, Kind.IDEOGRAPH, Kind.TAG, Kind.OPENER)
 
 
-def _role(word: str) -> Role:
-    if word == ENTITY:
-        return Role.WORD
-    if word == URL or word[0] in "@＠":
-        return Role.OTHER
-    if not word[0].isalnum() and not (word[0] == "#" and len(word) > 1):
-        if kind_of(word[0]) in (Kind.EMOJI, Kind.FLAG):
-            return Role.EMOJI
-        return Role.PAUSE if word[0] in _PAUSES else Role.OTHER
-    if (plain := fold(word[:LONGEST_WORD])).startswith(_MOVES):
-        return Role.MOVE
-    return _ROLES.get(plain, Role.CHARACTER if len(word) == 1 and word >= "\u3000" else Role.WORD)
-
-
-_roles_of = WordValues(lambda words: np.fromiter(map(_role, words), np.int64, len(words)))
-
-
 class Clauses:
     def __init__(self, segments: Segments) -> None:
-        self.segments, count = segments, len(segments.words)
-        self.roles = roles = _roles_of(segments.words, np.arange(count))  # (W)
+        self.segments = segments
+        self.roles = roles = segments.words.traits.roles  # (W)
         self._sizes = sizes = bounds(_SIZES.take(roles))  # (W + 1) of all the words before
         begins = np.append(segments.begins_sentence, True)  # (W + 1)
         begins[_after_pauses(segments, roles)] = True
@@ -100,9 +45,9 @@ class Clauses:
         start = np.maximum(edges[rows_of(edges, first)], floor)
         end = np.minimum(edges[edges.searchsorted(last, "right")], ceiling)
         # "Great pasta, but..." is not quoted with what goes against it, unless it is a lone word.
-        for least, crosses in [(LEAST_QUOTED, False)] * 2 + [(ONE_WORD + 1, True)] * 2:
+        for least, crosses in (LEAST_QUOTED, False), (LEAST_QUOTED, False), (ONE_WORD + 1, True):
             if not len(short := where((self.size(start, end) < least) & (end - start < ceiling - floor))):
-                continue
+                break
             own_start, own_end = start[short], end[short]
             contrasts = (roles.take(at, mode="clip") == Role.CONTRAST.value for at in (own_start, own_end))
             is_contrast, is_contrasted = (each & (not crosses) for each in contrasts)
@@ -128,7 +73,7 @@ class Clauses:
         return floor, ceiling
 
 
-def _after_pauses(segments: Segments, roles: Indices) -> Indices:
+def _after_pauses(segments: Segments, roles: Roles) -> Indices:
     """The first real word after each. The marks in "1,200", "5:30" and "check-in" are no pauses."""
     starts, ends, codes = segments.starts, segments.ends, segments.words.codes
     marks = where(roles == Role.PAUSE.value)

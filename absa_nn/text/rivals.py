@@ -15,16 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from absa_nn.ragged import Indices, rows_of, where
-from absa_nn.text.clauses import CONTRASTS, ONE_WORD, Clauses, Role
+from absa_nn.text.clauses import ONE_WORD, Clauses
 from absa_nn.text.entities import Entities
 from absa_nn.text.normalise import fold
+from absa_nn.text.roles import CONTRASTS, Role
 from absa_nn.text.segment import Segments
 
 NOBODY = -1
 TOWARDS, AWAY = 1, -1  # the signs of what is then likely to be said of the rival
 _THIS_AND_NEXT = np.array([[0], [1]])
 _MOVE_REACH = 5  # words between a name and the verb, in a post with no subject
-_REACH = 80  # code points that are read on each side of a name, and of a clause
+_REACH = 80  # code points that are read of a clause, or around a name
 
 
 def _any(spaced: str, unspaced: str) -> str:
@@ -263,8 +264,8 @@ def _read(segments: Segments, word: int, entity: int, first: int, end: int) -> N
     """A mention, in the clause from the word `first` to before `end`."""
     words = segments.words
     start, stop = words.starts[word], words.ends[word]
-    before = fold(words.text[max(words.starts[first], start - _REACH) : start])
-    after = fold(words.text[stop : min(words.ends[end - 1], stop + _REACH)])
+    before = fold(words.text[max(words.starts[first], start - _REACH // 2) : start])
+    after = fold(words.text[stop : min(words.ends[end - 1], stop + _REACH // 2)])
     if _COMPARED.search(before) or _COMPARED_AFTER.match(after):
         return Named(word, entity, is_compared=True)
     for direction, leading, trailing in ((AWAY, _FROM, _FROM_AFTER), (TOWARDS, _TO, _TO_AFTER)):

@@ -20,6 +20,7 @@ from absa_nn.text.normalise import fold
 from absa_nn.text.rivals import NOBODY, RivalPost, Verdict, find_rivals
 from absa_nn.text.segment import Segments
 
+_SURELY = np.eye(len(POLARITIES))
 _MOST_JOINING = 2  # words, as in "A, and B"
 _JOINING = frozenset(", ， 、 & / + and or nor y e o ni et ou en of und ve и или و 和 与 跟 及".split())
 # Where a clause ends, the surest signs first.
@@ -103,8 +104,10 @@ class Scopes:
         verdicts = np.array(
             [self.clause_words[clauses], self.clause_words[clauses + 1], anchors, labels - NEUTRAL]
         ).T
-        for text, post in self._rivals.items():
-            first, end = texts.searchsorted((text, text + 1)).tolist()
+        ranges = texts.searchsorted(np.add.outer(list(self._rivals), (0, 1))).tolist()
+        for post, (first, end) in zip(self._rivals.values(), ranges, strict=True):
+            if first == end:
+                continue
             for row, owner in enumerate(
                 post.owners(list(map(Verdict._make, verdicts[first:end].tolist()))), first
             ):
@@ -127,11 +130,14 @@ class Scopes:
             of_others = {said[row] for row in rows} | {-1 if post.subject == NOBODY else 0}
             for row in rows:
                 sign, direction = signs[row], post.direction(row)
-                is_borrowed = sign * direction < 0 or (
-                    sign in of_others and not (row == post.subject and self._has_own_clause(text, post, sign))
-                )
-                if (settled := said[row] or min(direction, 0) or sign * (not is_borrowed)) != sign:
-                    scores[row] = np.eye(len(POLARITIES))[settled + NEUTRAL]
+                if said[row] or direction < 0:
+                    settled = said[row] or -1
+                elif sign * direction < 0 or (sign and sign in of_others):  # it may only be borrowed
+                    settled = sign * (row == post.subject and self._has_own_clause(text, post, sign))
+                else:
+                    continue
+                if settled != sign:
+                    scores[row] = _SURELY[settled + NEUTRAL]
         return scores
 
     def _has_own_clause(self, text: int, post: RivalPost, sign: int) -> bool:

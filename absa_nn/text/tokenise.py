@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from absa_nn.ragged import Indices, bounds, covered, where
-from absa_nn.text.normalise import LONGEST_WORD, PLACEHOLDERS, USER, is_plain, normalise
+from absa_nn.text.normalise import PLACEHOLDERS, is_plain, normalise
 from absa_nn.text.subwords import UNKNOWN, WORD_START, Subwords
 from absa_nn.text.words import Words
 
@@ -59,11 +59,7 @@ class Tokenizer:
         return msgspec.json.encode(_NO_OTHER_STAGES | {"model": model})
 
     def encode(self, words: Words) -> Tokens:
-        hashes, lengths = words.hashes.copy(), words.ends - words.starts
-        # All handles read alike, and most are met only once, so they share one entry.
-        tagged = where((words.codes.take(words.starts) == ord("@")) & (words.replacements == 0))
-        hashes[tagged[(lengths[tagged] > 1) & (lengths[tagged] <= LONGEST_WORD)]] = hash(USER)
-        return self._cache.tokens(hashes, lambda new: self._spell_all(words[new]))
+        return self._cache.tokens(words.hashes, lambda new: self._spell_all(words[new]))
 
     def _spell_all(self, words: list[str]) -> list[Sequence[int]]:
         plain = map(self._plain_ids.get, map(str.lower, words))  # most new words are

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from absa_nn.ragged import Indices, where
-from absa_nn.text.normalise import ENTITY, LONGEST_WORD, URL
+from absa_nn.text.normalise import ENTITY, LONGEST_WORD, URL, USER
+from absa_nn.text.traits import Traits, traits_of
 
 REPLACEMENTS = ("", URL, ENTITY)
 
@@ -67,4 +68,11 @@ class Words(Sequence[str]):
             hashes[overlong] = list(map(hash, self[overlong]))
         replaced = where(self.replacements > 0)
         hashes[replaced] = _REPLACEMENT_HASHES.take(self.replacements[replaced])
+        # All handles read alike, and most are met only once.
+        tagged = where((self.codes.take(self.starts) == ord("@")) & (self.replacements == 0))
+        hashes[tagged[(lengths[tagged] > 1) & (lengths[tagged] <= LONGEST_WORD)]] = hash(USER)
         return hashes
+
+    @cached_property
+    def traits(self) -> Traits:
+        return traits_of(self.hashes, self.__getitem__)

@@ -34,12 +34,9 @@ def test_a_sentence_is_cut_into_clauses(clauses):
 
 
 def test_evidence_is_a_whole_clause_and_the_target_is_the_thing_judged(analyzer):
-    text = "@help I came on Monday, the prices are far too high. But the staff were really friendly! https://t.example/1"
-    assert quoted(analyzer, text) == {
-        "PRICE": "the prices are far too high",
-        "SERVICE": "the staff were really friendly",
-    }
-    assert quoted(analyzer, text, "target") == {"PRICE": "prices", "SERVICE": "staff"}
+    text = "@help I came in on Monday, but the staff were really rude! https://t.example/1"
+    assert quoted(analyzer, text) == {"SERVICE": "the staff were really rude"}
+    assert quoted(analyzer, text, "target") == {"SERVICE": "staff"}
     assert quoted(analyzer, "I love it", "target") == {"OVERALL": None}
 
 

@@ -42,8 +42,13 @@ def analyzer(folder):
 
 
 @pytest.fixture
-def posts_file(tmp_path):
-    post = {"id": "1", "text": "Today the seat felt awful, es horrible", "entity": "acme"}
+def posts_file(tmp_path, folder):
+    is_spanish = orjson.loads((folder / CONFIG).read_bytes())["architecture"] == "gti"
+    post = {
+        "id": "1",
+        "text": "Hoy es horrible" if is_spanish else "Today the seat felt awful",
+        "entity": "acme",
+    }
     (tmp_path / "posts.jsonl").write_bytes(orjson.dumps(post))
     return tmp_path / "posts.jsonl"
 

@@ -1,0 +1,58 @@
+"""The part that a word plays in cutting a sentence into clauses."""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from absa_nn.text.characters import Kind, kind_of
+from absa_nn.text.normalise import ENTITY, LONGEST_WORD, fold
+
+Roles = NDArray[np.uint8]
+
+
+class Role(IntEnum):
+    WORD = 0
+    CHARACTER = 1  # of Chinese or Japanese
+    MOVE = 2  # a word, which may say that the writer is changing brands
+    EMOJI = 3
+    CONTRAST = 4
+    JOINING = 5
+    PAUSE = 6
+    OTHER = 7  # links, handles and symbols, which a quotation neither begins nor ends with
+
+
+def _folded(words: str) -> list[str]:
+    return list(map(fold, words.split()))
+
+
+# Those that are as common in another language stay out: "want", "car", "en", "ma".
+CONTRASTS = _folded(
+    "but whereas although however pero aunque sino mais tandis pourtant cependant maar terwijl hoewel aber "
+    "sondern obwohl jedoch ama fakat ancak но зато однако хотя لكن ولكن بينما però porém tapi tetapi "
+    "namun lekin 但 却"
+)
+JOININGS = _folded(
+    "and so because cuz y porque et parce donc alors omdat dus und weil denn deshalb ve çünkü "
+    "и а потому поэтому لأن لذلك e perché quindi pois então dan karena aur"
+)
+_ROLES = dict.fromkeys(CONTRASTS, Role.CONTRAST) | dict.fromkeys(JOININGS, Role.JOINING)
+_PAUSES = frozenset(",;:()|-–—~，、；：（）،؛.!?…。")
+_MOVES = tuple(
+    _folded(
+        "switch moving moved cambi pasar paso chang passe overst wechsl wechsel gewechselt mud переш перех "
+        "ухож geç pindah انتقل سأنتقل 换 改 转 換"
+    )
+)
+
+
+def role_of(word: str) -> Role:
+    if word[0].isalnum() or (word[0] == "#" and len(word) > 1):
+        if (plain := fold(word[:LONGEST_WORD])).startswith(_MOVES):
+            return Role.MOVE
+        return _ROLES.get(plain) or (Role.CHARACTER if len(word) == 1 and word >= "\u3000" else Role.WORD)
+    if word == ENTITY:
+        return Role.WORD
+    if kind_of(word[0]) in (Kind.EMOJI, Kind.FLAG):
+        return Role.EMOJI
+    return Role.PAUSE if word[0] in _PAUSES else Role.OTHER
