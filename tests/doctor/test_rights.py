@@ -18,10 +18,13 @@ from confluent_kafka.admin import (
 
 from tests.agents.site import Site, posts, wait_for_log
 from tests.services import PASSWORD, PERSISTENT, USERNAME
+from tests.web.scene import status_when
 from worker.cli.doctor.redis import check_redis
+from worker.kafka.topics import ensure_topics
 from worker.local.stack import Kafka, Redis
-from worker.local.stack.launch import isolated_settings, write_config
+from worker.local.stack.launch import isolated_settings, running_dashboard, write_config
 from worker.local.stack.process import LOOPBACK
+from worker.sections import KafkaSettings
 from worker.settings import load_settings
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -122,6 +125,21 @@ def test_following_its_advice_leads_to_a_worker_that_it_does_not_disturb(doctor,
     site.send(posts(5, 10))
     site.wait_for_mentions(10)
     assert "Out of the group" not in worker.log.read_text()
+
+
+def test_the_dashboard_says_what_its_rights_let_it_know(site, guarded_kafka, name):
+    open_door = {"broker": guarded_kafka.broker, "kafka": KafkaSettings()}
+    asyncio.run(ensure_topics(site.settings.model_copy(update=open_door)))
+    site.send(posts(0, 5))
+    grant(guarded_kafka, ("TOPIC", f"{name}-opinions", "READ"))
+    with running_dashboard(site.config) as (server, url):
+        archive = {"behind": 0, "problem": None, "complete_since": None}
+        [warning] = status_when(server, url, state="unknown", is_new=True, archive=archive)["warnings"]
+        assert "grant it Describe" in warning
+        grant(guarded_kafka, ("GROUP", name, "DESCRIBE"))
+        status_when(server, url, state="no_worker", waiting={"analysis": None, "counting": 0})
+        grant(guarded_kafka, ("TOPIC", site.input, "DESCRIBE"))
+        status_when(server, url, state="no_worker", behind=5)
 
 
 def test_each_missing_right_in_redis_is_noticed(make_config, guarded_redis):

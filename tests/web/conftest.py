@@ -99,14 +99,16 @@ def doubt(site):
 
 
 @pytest.fixture(scope="package")
-def guarded(redis_url, tmp_path_factory):
+def guarded(broker, redis_url, tmp_path_factory):
     """The address of a server with a token, no post store, no alerts, and nothing counted."""
-    values = {
-        "redis_url": redis_url,
-        "store": {"prefix": f"test-{uuid.uuid4().hex[:12]}", "max_posts": 0},
-        "alerts": {"enabled": False},
-        "serve": {"token": scene.TOKEN, "allowed_hosts": ["Brands.Example"]},
-    }
+    values = isolated_settings(
+        f"test-{uuid.uuid4().hex[:12]}",
+        broker,
+        redis_url,
+        store={"max_posts": 0},
+        alerts={"enabled": False},
+        serve={"token": scene.TOKEN, "allowed_hosts": ["Brands.Example"]},
+    )
     with running_dashboard(write_config(tmp_path_factory.mktemp("guarded") / "absa.toml", values)) as (
         _,
         url,

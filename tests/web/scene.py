@@ -163,3 +163,18 @@ class Site:
 
 def net(counts):
     return 100 * (counts["positive"] - counts["negative"]) / sum(counts.values())
+
+
+def status_when(server, url, **expected):
+    seen = {}
+
+    def holds():
+        seen.clear()
+        seen.update(json.loads(fetch(f"{url}api/v1/status").body))
+        return expected.items() <= seen.items()
+
+    try:
+        server.wait_until(holds, 60)
+    finally:
+        print(seen)  # shown on a failure
+    return seen

@@ -175,7 +175,8 @@ def test_doubtful_totals_are_marked_or_withheld(site, doubt):
 @pytest.mark.parametrize(
     ("address", "status", "says"),
     [
-        ("summary", 422, "entity"),
+        ("summary", 422, "entity: none was given"),
+        ("summary?entity=", 422, "entity: is empty"),
         ("summary?entity=Nobody", 404, "no post has mentioned"),
         ("overview?rnage=7d", 422, "unknown parameter 'rnage'"),
         ("overview?range=8d", 422, "'7d'"),
@@ -228,10 +229,27 @@ def test_analyze_gives_the_workers_opinions_and_uses_the_watchlist(site):
     assert [each["name"] for each in analyze(text="I love ACME")["entities"]] == ["Acme"]
     assert analyze(text="")["opinions"] == []
     assert "restaurants" in analyze(text="x", domain="zoos")["error"]
-    assert "10000" in analyze(text="x" * 10_001)["error"]
+    assert analyze(text="😀" * 10_001)["error"] == "text: has 10,001 characters, and the limit is 10,000"
+    longest = (
+        "We sat down. ".ljust(site.get("model")["max_text_length"], ".")[:-25] + " The waiter was so rude."
+    )
+    assert ("SERVICE#GENERAL", "negative") in [each[1:] for each in labels(analyze(text=longest))]
     assert "text" in analyze(text="\ud800")["error"]
     for body, headers in ((b"{", JSON), (b"[]", JSON), (b"\xff", JSON), (b'{"text": "x"}', {})):
         assert fetch(f"{site.url}api/v1/analyze", body=body, headers=headers).status in (400, 422)
+
+
+def test_analyze_takes_up_an_edited_watchlist(site):
+    def names():
+        reply = fetch(f"{site.url}api/v1/analyze", body=b'{"text": "I love Hooli"}', headers=JSON)
+        return [each["name"] for each in json.loads(reply.body)["entities"]]
+
+    before = site.config.read_text()
+    assert names() == []
+    site.config.write_text(f"{before}\n[entities.Hooli]\n")
+    site.worker.wait_until(lambda: names() == ["Hooli"])
+    site.config.write_text(before)
+    site.worker.wait_until(lambda: names() == [])
 
 
 def test_the_description_is_valid_and_has_every_route(site):
@@ -270,9 +288,8 @@ def test_the_rights_in_the_docs_are_enough_and_an_outage_passes(serve, private_r
     assert statuses() == {503}
     for address in ("healthz", "api/v1/posts?entity=a", "api/v1/overview?text=a"):  # need only the archive
         assert fetch(url + address).status == 200
-    assert (
-        "secret" not in (said := fetch(f"{url}api/v1/status").body.decode()) and "cannot reach Redis" in said
-    )
+    said = fetch(f"{url}api/v1/status").body.decode()
+    assert "Redis" in said and "secret" not in said and str(private_redis.port) not in said
     private_redis.start()
     add_user()
     assert statuses() == {200}

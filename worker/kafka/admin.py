@@ -78,6 +78,14 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
         response = await send_request(self, HeartbeatRequest(group, -1, "doctor"))
         return bool(response.error_code != errors.GroupAuthorizationFailedError.errno)
 
+    async def count_members(self, group: str) -> int:
+        """One that has died counts until its session times out."""
+        [response] = await self.describe_consumer_groups([group])
+        [(code, _, _, _, _, members, *_)] = response.groups
+        if code:
+            raise errors.for_code(code)(group)
+        return len(members)
+
     async def progress(
         self, group: str, partitions: Collection[TopicPartition]
     ) -> dict[TopicPartition, Progress]:

@@ -56,6 +56,7 @@ class Health:
     unreadable: int
     updated: int | None  # when a batch was last counted, in epoch seconds
     version: str  # differs once any count does
+    offsets: dict[str, int]  # how far each partition is counted, by its `offset_field`
 
 
 def read_report(settings: Settings) -> Report:
@@ -170,6 +171,7 @@ async def read_health(buckets: Buckets) -> Health:
         unreadable=sum(int(state.get("unreadable", 0)) for state in states),
         updated=max((int(state["updated"]) for state in states if "updated" in state), default=None),
         version="-".join(map(version_of, states)),
+        offsets={name: int(state[name]) for state in states for name in state if name.startswith("offset:")},
     )
 
 

@@ -1,7 +1,6 @@
 """The routes under /api/v1. Their docstrings go into the OpenAPI description."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable
 from typing import Annotated, Any
 
@@ -13,7 +12,7 @@ from worker.web import exports, parameters, schemas
 from worker.web.exports import CsvResponse, Stream
 from worker.web.inference import Inference
 from worker.web.queries import Queries
-from worker.web.timeline import moment
+from worker.web.status import StatusMonitor
 
 PREFIX = "/api/v1"
 
@@ -136,23 +135,10 @@ async def alerts(query: Annotated[parameters.AlertsQuery, Query()], queries: Que
 
 
 @router.get("/status")
-async def status(queries: QueriesDep) -> schemas.Status:
-    """How fresh the counts are, and whether they can be trusted."""
-    health, held = await asyncio.gather(queries.reader.health(), queries.coverage())
-    return schemas.Status(
-        now=moment(int(time.time())),
-        updated=moment(health.updated) if health.updated else None,
-        version=f"{health.version}-{held.version}",
-        behind=health.behind,
-        unreadable=health.unreadable,
-        problems=health.problems,
-        archive=schemas.ArchiveStatus(
-            behind=held.behind,
-            problem=held.problem,
-            complete_since=moment(held.complete_since) if held.complete_since else None,
-        ),
-        signed_in=queries.settings.serve.token is not None,
-    )
+async def status(request: Request) -> schemas.Status:
+    """Whether the counts are live, how far behind they are, and whether they can be trusted."""
+    monitor: StatusMonitor = request.state.status
+    return await monitor.status()
 
 
 @router.get("/model")

@@ -6,19 +6,23 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from fastapi import HTTPException
 
+from absa_nn import AbsaError
+from worker.agents.reload import RELOAD_EVERY_S, WatchlistReloader
+from worker.analysis.pipeline import Pipeline
+from worker.analysis.watchlist.watchlist import Watchlist
 from worker.sections import InputSettings
 from worker.settings import Settings
 from worker.web.errors import BadQuery
-from worker.web.parameters import Text
+from worker.web.parameters import MAX_TEXT, Text
 from worker.web.schemas import Model
 
 if TYPE_CHECKING:
     from absa_nn import Analyzer
-    from worker.analysis.pipeline import Pipeline
 
 Result = TypeVar("Result")
 
@@ -36,7 +40,8 @@ class _Message:
 
 class Inference:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings.model_copy(update={"inputs": ()})
+        self._settings = settings
+        self._built: tuple[Settings, Pipeline] | None = None
         self._thread = ThreadPoolExecutor(1, "model")
         self._waiting = 0
 
@@ -44,13 +49,27 @@ class Inference:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     async def model(self) -> Model:
-        return await self._run(lambda: Model(name=self._analyzer.name, domains=list(self._analyzer.domains)))
+        analyzer = await self._run(lambda: self._analyzer)
+        longest = min(MAX_TEXT, self._settings.limits.max_text_length)
+        return Model(name=analyzer.name, domains=list(analyzer.domains), max_text_length=longest)
+
+    async def follow_watchlist(self, path: Path, loaded: Settings) -> None:
+        """As the workers do, until cancelled."""
+
+        def take_up(edited: Settings) -> None:
+            Watchlist(edited.entities, edited.aspects, edited.limits.max_entity_length)  # or it is refused
+            self._settings = edited
+
+        reloader = WatchlistReloader(path, loaded, take_up)
+        while True:
+            await reloader.tick()
+            await asyncio.sleep(RELOAD_EVERY_S)
 
     async def analyze(self, text: Text) -> bytes:
         """The record that a worker would publish, as JSON, with the watchlist applied."""
 
         def analyze() -> bytes:
-            outcome = self._pipeline.process(SOURCE, None, [_Message(text.model_dump_json().encode())])
+            outcome = self._pipeline().process(SOURCE, None, [_Message(text.model_dump_json().encode())])
             if outcome.refused:
                 raise BadQuery(outcome.refused[0][1])
             return outcome.records[0][2] or b""
@@ -70,12 +89,15 @@ class Inference:
     def _analyzer(self) -> "Analyzer":
         from absa_nn import Analyzer
 
-        analyzer = Analyzer.load(self._settings.model, device="cpu")  # any GPU is for the workers
+        try:
+            analyzer = Analyzer.load(self._settings.model, device="cpu")  # any GPU is for the workers
+        except AbsaError as error:
+            raise AbsaError(f"cannot load the model: {error}") from None
         gc.freeze()  # or each full collection walks all of torch's objects, while requests wait
         return analyzer
 
-    @cached_property
-    def _pipeline(self) -> "Pipeline":
-        from worker.analysis.pipeline import Pipeline
-
-        return Pipeline(self._settings, self._analyzer)
+    def _pipeline(self) -> Pipeline:
+        settings = self._settings
+        if not self._built or self._built[0] is not settings:
+            self._built = settings, Pipeline(settings.model_copy(update={"inputs": ()}), self._analyzer)
+        return self._built[1]

@@ -21,7 +21,7 @@ from worker.store.archive.database import Archive
 from worker.store.archive.listing import Position
 from worker.store.archive.lookup import by_keys
 from worker.store.archive.progress import Coverage, coverage
-from worker.store.archive.reading import ArchiveReader
+from worker.store.archive.reading import ArchiveReader, Stopped
 from worker.store.archive.selection import EVER, Filter, Scope
 from worker.store.buckets import Table
 from worker.store.connection import Unavailable
@@ -29,7 +29,7 @@ from worker.store.counts import Counts, Parts, RedisCounts, Sum, group_of
 from worker.store.layout import SIGNS, Resolution
 from worker.store.reader import Reader
 from worker.web import parameters, schemas
-from worker.web.errors import BadQuery
+from worker.web.errors import BadQuery, for_viewers
 from worker.web.measures import compare, contribution, figures, rank, rank_lifetime, sentiment
 from worker.web.timeline import Span, Timeline, coarsest, moment
 
@@ -87,7 +87,8 @@ class View:
         try:
             return await figure
         except AbsaError as error:
-            self.notes.append(f"Some figures are missing: {error}")
+            reason = error if isinstance(error, Stopped) else for_viewers(error)
+            self.notes.append(f"Some figures are missing: {reason}")
             return None
 
 
@@ -105,9 +106,10 @@ class Queries:
 
     async def coverage(self) -> Coverage:
         try:
-            return await asyncio.wait_for(self.archive.run(coverage, self.archive.archive), COVERAGE_WAIT_S)
+            held = await asyncio.wait_for(self.archive.run(coverage, self.archive.archive), COVERAGE_WAIT_S)
         except TimeoutError:
             return Coverage(None, "it does not answer", None, "")
+        return held._replace(problem=held.problem and for_viewers(held.problem))
 
     async def entities(self, query: parameters.EntitiesQuery) -> tuple[list[Any], int, dict[str, Any]]:
         """A page of the lifetime totals, how many entities there are, and any doubts."""

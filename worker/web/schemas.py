@@ -1,7 +1,7 @@
 """The API's responses. The OpenAPI description is made from these, and from the opinion record's schema."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -184,11 +184,24 @@ class ArchiveStatus(BaseModel):
     complete_since: datetime | None = Field(description="Set if it may lack earlier posts")
 
 
+State = Literal["lost", "no_worker", "stalled", "catching_up", "unknown", "new", "ok"]
+
+
+class Waiting(BaseModel):
+    analysis: int | None = Field(description="Messages in the inputs, if Kafka says")
+    counting: int = Field(description="Records in the opinions topic")
+
+
 class Status(BaseModel):
     now: datetime
+    state: State = Field(description="The first of these that holds. `lost`: Redis had more, as by a restart")
+    warnings: list[str] = Field(description="A sentence for each that holds, but for `new` and `ok`")
+    workers: int | None = Field(description="How many run, if Kafka says")
+    waiting: Waiting = Field(description="In offsets, so roughly. 0 while the workers keep up")
+    is_new: bool = Field(description="Whether no post was ever analysed")
     updated: datetime | None = Field(description="When the counts last took in a batch")
     version: str = Field(description="Differs once any count does")
-    behind: int = Field(description="Records that the workers have yet to catch up on")
+    behind: int = Field(description="All that is `waiting`")
     unreadable: int = Field(description="Records that were skipped as foreign")
     problems: list[str]
     archive: ArchiveStatus
@@ -198,3 +211,4 @@ class Status(BaseModel):
 class Model(BaseModel):
     name: str
     domains: list[str]
+    max_text_length: int = Field(description="Of `/analyze`, in code points")

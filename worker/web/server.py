@@ -8,7 +8,8 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, closing, suppress
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import click
 import uvicorn
@@ -33,6 +34,7 @@ from worker.web.guard import Guard
 from worker.web.inference import Inference
 from worker.web.parameters import OverviewQuery
 from worker.web.queries import Queries
+from worker.web.status import StatusMonitor
 from worker.web.timeline import PRESETS_S
 
 log = logging.getLogger(__name__)
@@ -51,14 +53,24 @@ class App(FastAPI):
         return document
 
 
-def make_app(settings: Settings, archive: Archive) -> FastAPI:
+class SettingsFile(NamedTuple):
+    path: Path
+    settings: Settings  # as read from it, without the command's options
+
+
+def make_app(settings: Settings, archive: Archive, file: SettingsFile | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
         asyncio.get_running_loop().set_exception_handler(on_stray_error)
         async with archiving(archive), aclosing(Queries(settings, archive)) as queries:
-            tasks = {asyncio.create_task(loop(queries)) for loop in (keep_warm, monitoring.watch_redis)}
             with closing(Inference(settings)) as inference:
+                status = StatusMonitor(queries)
+                loops = [keep_warm(queries), monitoring.watch_redis(queries)]
+                loops += [status.watch_kafka(), status.watch_counts()]
+                loops += [inference.follow_watchlist(*file)] if file else []
+                tasks = set(map(asyncio.create_task, loops))
                 yield {
+                    "status": status,
                     "archive": archive,
                     "queries": queries,
                     "inference": inference,
@@ -104,7 +116,7 @@ async def keep_warm(queries: Queries) -> None:
         await asyncio.sleep(WARM_EVERY_S)
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: Settings, file: SettingsFile | None = None) -> None:
     start_log(settings.log_format, settings.log_level)
     with (
         listen(settings.serve) as listener,
@@ -113,7 +125,7 @@ def serve(settings: Settings) -> None:
     ):
         asyncio.run(check_redis(settings))
         config = uvicorn.Config(
-            make_app(settings, archive),
+            make_app(settings, archive, file),
             log_config=None,
             access_log=False,
             server_header=False,

@@ -69,7 +69,7 @@ def read(settings: Settings, kind: Any, options: dict[str, Any]) -> Generator[by
     try:
         query = OpinionsExport(**options)
     except ValidationError as error:
-        raise click.UsageError(explain(error.errors()[0]["msg"], error.errors()[0]["loc"])) from None
+        raise click.UsageError(explain(error.errors()[0], error.errors()[0]["loc"])) from None
     query.filter  # noqa: B018  # a bad search is refused before anything opens
     with archive_or_serve(settings) as source:
         if isinstance(source, Serve):

@@ -19,9 +19,10 @@ def command(config: Path | None, port: int | None, host: str | None) -> None:
 
     from worker.logs import service_log
     from worker.settings import load_settings
-    from worker.web.server import serve
+    from worker.web.server import SettingsFile, serve
 
     given = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
     with service_log():
         settings = load_settings(config)
-        serve(settings.model_copy(update={"serve": settings.serve.model_copy(update=given)}))
+        with_options = settings.model_copy(update={"serve": settings.serve.model_copy(update=given)})
+        serve(with_options, SettingsFile(config, settings) if config else None)

@@ -1,0 +1,59 @@
+"""What Kafka knows of the workers, seen from outside: how many run, and what waits for them."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+
+from worker.kafka.admin import Admin, open_admin
+from worker.kafka.errors import DENIALS, Unreachable
+from worker.kafka.messages import OffsetRanges, TopicPartition
+from worker.kafka.reader import TopicReader, open_reader
+from worker.settings import Settings
+
+POLL_EVERY_S = 1
+
+
+@dataclass(frozen=True)
+class Workload:
+    """None stands for what we have no right to ask."""
+
+    at: float  # monotonic
+    workers: int | None
+    unanalysed: OffsetRanges | None  # of the inputs
+    opinions_id: str
+    opinions: OffsetRanges
+
+
+async def watch_workload(settings: Settings) -> AsyncGenerator[Workload, None]:
+    """Until Kafka fails, which is an AbsaError."""
+    async with open_admin(settings) as admin, open_reader(settings) as reader:
+        while True:
+            workers = unanalysed = None
+            with contextlib.suppress(*DENIALS):
+                workers = await admin.count_members(settings.group)
+                unanalysed = await input_backlog(settings, admin, reader)
+            topic_id, opinions = await topic_offsets(admin, reader, settings.output_topic)
+            yield Workload(time.monotonic(), workers, unanalysed, topic_id, opinions)
+            await asyncio.sleep(POLL_EVERY_S)
+
+
+async def input_backlog(settings: Settings, admin: Admin, reader: TopicReader) -> OffsetRanges:
+    held: OffsetRanges = {}
+    for source in settings.inputs:
+        held |= (await topic_offsets(admin, reader, source.topic))[1]
+    progress = await admin.progress(settings.group, held) if held else {}
+    return {
+        partition: range(offsets.stop - progress[partition].lag(offsets), offsets.stop)
+        for partition, offsets in held.items()
+    }
+
+
+async def topic_offsets(admin: Admin, reader: TopicReader, name: str) -> tuple[str, OffsetRanges]:
+    """With its id. Both are empty until a worker has created the topic."""
+    try:
+        topic = await admin.topic(name)
+    except Unreachable:
+        return "", {}
+    return topic.id, await reader.bounds(TopicPartition(name, number) for number in range(topic.partitions))
