@@ -3,27 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worker.web.measures import compare, contribution, sentiment
+from worker.web.chance import z_score
+from worker.web.measures import SCORES, compare, sentiment
 
-counts = st.lists(st.integers(0, 500), min_size=3, max_size=3)
-
-
-@given(st.lists(st.tuples(counts, counts), min_size=1, max_size=8))
-def test_contributions_add_up_to_the_change(aspects):
-    tables = np.array(aspects)
-    whole = tables.sum(axis=0)
-    parts = [contribution(table, whole)[0] for table in tables]
-    if whole.sum(axis=1).all():
-        assert sum(parts) == pytest.approx(sentiment(whole[0]).net - sentiment(whole[1]).net, abs=0.06)
-    else:
-        assert set(parts) == {None}
-
-
-def test_a_sore_point_that_comes_up_more_often_explains_the_fall():
-    steady, sore = np.array([[800, 0, 200], [800, 0, 200]]), np.array([[40, 0, 360], [5, 0, 45]])
-    points, explains = contribution(sore, steady + sore)
-    assert explains and points < -30
-    assert not contribution(steady, steady + sore)[1]
+counts = st.lists(st.integers(0, 5) | st.integers(0, 10**8), min_size=3, max_size=3)
 
 
 @pytest.mark.parametrize("size", [10, 30, 1000])
@@ -32,9 +15,21 @@ def test_the_margin_holds_the_truth_about_95_times_in_100(size):
     assert 0.92 < np.mean([abs(each.net - 50) <= each.margin for each in samples]) < 0.985
 
 
-def test_chance_is_seldom_called_a_change():
-    pairs = np.random.default_rng(1).multinomial(200, [0.5, 0.2, 0.3], (1000, 2))
-    assert np.mean([not compare(*pair, 1)["change"].uncertain for pair in pairs]) < 0.07
+@pytest.mark.parametrize("sizes", [(1, 300), (3, 3), (5, 100), (12, 12), (28, 28), (200, 200), (30, 5000)])
+@pytest.mark.parametrize("shares", [(0.5, 0.2, 0.3), (0.9, 0, 0.1), (0.03, 0.95, 0.02)])
+def test_chance_is_seldom_called_a_change(sizes, shares):
+    pairs = np.random.default_rng(1).multinomial(sizes, shares, (1000, 2))
+    assert np.mean([not compare(*pair, 1)["change"].uncertain for pair in pairs]) < 0.06
+
+
+@pytest.mark.parametrize(("size", "is_uncertain"), [(1, True), (2, True), (5, False), (28, False)])
+def test_praise_that_turns_to_blame_is_a_change_in_all_but_the_least_samples(size, is_uncertain):
+    assert compare(np.array([0, 0, size]), np.array([size, 0, 0]), 1)["change"].uncertain == is_uncertain
+
+
+@given(counts, counts)
+def test_swapping_the_periods_turns_the_z_score_round(now, before):
+    assert z_score(now, before, SCORES) == pytest.approx(-z_score(before, now, SCORES), abs=1e-3)
 
 
 def test_a_longer_period_is_no_rise_in_volume():

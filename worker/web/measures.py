@@ -1,6 +1,6 @@
-"""Net sentiment, its margin, what moved it, and rankings. Net is 100 times the mean of +1, 0 and -1."""
+"""Net sentiment, its margin, its change, and rankings. Net is 100 times the mean of +1, 0 and -1."""
 
-from math import hypot, sqrt
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from worker.store.buckets import Table
 from worker.store.cache import Totals
 from worker.store.words import fold_name
+from worker.web.chance import z_score
 from worker.web.parameters import RankingQuery
 from worker.web.schemas import Change, Sentiment
 
@@ -51,30 +52,9 @@ def compare(now: Table, before: Table, length_ratio: float | None) -> dict[str, 
     net, uncertain = None, True
     if current.net is not None and previous.net is not None:
         net = round(current.net - previous.net, 2)
-        chance = hypot(current.margin or 0, previous.margin or 0)
-        uncertain = current.uncertain or previous.uncertain or abs(net) <= chance
+        uncertain = abs(z_score(now.tolist(), before.tolist(), SCORES)) <= Z_95
     change = Change(volume=volume, net=net, uncertain=uncertain)
     return {"mentions": current, "previous": previous, "change": change}
-
-
-def contribution(aspect: Table, whole: Table) -> tuple[float | None, bool]:
-    """An aspect's part of the change in net, and whether it is beyond chance. Tables are (now, before).
-
-    Each opinion pulls by how far its score lies from the earlier net. So the parts add up to the change,
-    and an aspect counts both when it turns worse and when, being a sore point, it comes up more often.
-    """
-    totals = whole.sum(axis=1).tolist()
-    if not all(totals):
-        return None, False
-    before = int(whole[1] @ SCORES) / totals[1]
-    pulls, variance = [], 0.0
-    for counts, total in zip(aspect.tolist(), totals, strict=True):
-        mean = sum(n * (score - before) for n, score in zip(counts, SCORES, strict=True)) / total
-        square = sum(n * (score - before) ** 2 for n, score in zip(counts, SCORES, strict=True)) / total
-        pulls.append(mean)
-        variance += max(square - mean**2, 0) / total
-    part = pulls[0] - pulls[1]
-    return round(100 * part, 2), min(totals) >= SMALL_SAMPLE and abs(part) > Z_95 * sqrt(variance)
 
 
 def rank(totals: Totals, query: RankingQuery) -> Table:

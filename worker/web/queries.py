@@ -16,7 +16,7 @@ from fastapi import HTTPException
 from absa_nn import AbsaError
 from worker.alerts.store import AlertStore
 from worker.settings import Settings
-from worker.store.archive.counts import ArchiveCounts, Complaints
+from worker.store.archive.counts import ArchiveCounts, Complaints, Voices
 from worker.store.archive.database import Archive
 from worker.store.archive.listing import Position
 from worker.store.archive.lookup import by_keys
@@ -29,8 +29,9 @@ from worker.store.counts import Counts, Parts, RedisCounts, Sum, group_of
 from worker.store.layout import SIGNS, Resolution
 from worker.store.reader import Reader
 from worker.web import parameters, schemas
+from worker.web.causes import Causes
 from worker.web.errors import BadQuery, for_viewers
-from worker.web.measures import compare, contribution, figures, rank, rank_lifetime, sentiment
+from worker.web.measures import compare, figures, rank, rank_lifetime, sentiment
 from worker.web.timeline import Span, Timeline, coarsest, moment
 
 Result = TypeVar("Result")
@@ -90,6 +91,14 @@ class View:
             reason = error if isinstance(error, Stopped) else for_viewers(error)
             self.notes.append(f"Some figures are missing: {reason}")
             return None
+
+    async def voices(self, entity: str, periods: Periods) -> Voices | None:
+        """None unless the archive has both periods."""
+        now, before = periods
+        if before and not self.coverage.notes(before.start):
+            with suppress(AbsaError):
+                return await self.archive.voices(entity, now.interval, before.interval)
+        return None
 
 
 class Queries:
@@ -159,29 +168,32 @@ class Queries:
 
     async def summary(self, query: parameters.SummaryQuery) -> schemas.Summary:
         (view, periods), entity = await self._periods(query), query.entity
-        counted, aspects, unread = await asyncio.gather(
+        counted, aspects, unread, voices = await asyncio.gather(
             view.counts.mentions([entity], periods.ranges),
             view.counts.aspects([entity], periods.ranges, None),
             view.extra(view.archive.unread([entity], periods.now.interval)),
+            view.voices(entity, periods),
         )
         mentions, labels = counted[:, 0], in_use(aspects[entity])
         if not mentions.any() and not await self._is_known(view, entity):
             raise HTTPException(404, "no post has mentioned this entity")
         whole = sum(labels.values(), np.zeros_like(mentions))
+        causes = Causes(labels, mentions, voices)
 
-        def describe(aspect: str, counts: Table) -> dict[str, Any]:
-            points, explains = contribution(counts, whole)
+        def describe(aspect: str, own: frozenset[str]) -> dict[str, Any]:
+            counts = sum((labels[label] for label in own), np.zeros_like(whole))
             return {
                 "aspect": aspect,
                 "opinions": sentiment(counts[0]),
                 "previous": periods.earlier(counts),
-                "contribution": points,
-                "explains": explains,
+                "contribution": causes.contribution(own),
+                "explains": causes.explains(own),
             }
 
-        def parts(group: str) -> list[schemas.AspectSummary]:
-            own = [(label, counts) for label, counts in labels.items() if group_of(label) == group]
-            return [schemas.AspectSummary(**describe(*each)) for each in own]
+        def with_parts(group: str) -> schemas.AspectGroup:
+            own = [label for label in labels if group_of(label) == group]
+            parts = [schemas.AspectSummary(**describe(label, frozenset([label]))) for label in own]
+            return schemas.AspectGroup(**describe(group, frozenset(own)), parts=parts)
 
         return schemas.Summary(
             **await self._range_fields(view, periods),
@@ -190,10 +202,8 @@ class Queries:
             unread=unread,
             opinions=sentiment(whole[0]),
             previous_opinions=periods.earlier(whole),
-            aspects=[
-                schemas.AspectGroup(**describe(group, counts), parts=parts(group))
-                for group, counts in roll_up(labels).items()
-            ],
+            aspects=list(map(with_parts, roll_up(labels))),
+            cause=causes.leading(),
         )
 
     async def comparison(self, query: parameters.CompareQuery) -> schemas.Comparison:

@@ -82,13 +82,20 @@ class AspectSummary(BaseModel):
     opinions: Sentiment
     previous: Sentiment | None
     contribution: float | None = Field(description="Its part of the change in all opinions' `net`, in points")
-    explains: bool = Field(description="Whether the contribution is more than chance would give")
+    explains: bool = Field(description="Whether the contribution is beyond chance, for so many aspects")
 
 
 class AspectGroup(AspectSummary):
     """The aspects that share the part before #."""
 
     parts: list[AspectSummary]
+
+
+class Cause(BaseModel):
+    name: str = Field(description="A label, a group, or an attribute across groups such as #PRICES")
+    aspect: str = Field(description="What to ask `/posts` for: of an attribute, its label that moved most")
+    contribution: float
+    is_overall: bool = Field(description="Whether only remarks on the whole moved, such as HOTEL#GENERAL")
 
 
 class Found(Ranged, Compared):
@@ -101,6 +108,7 @@ class Summary(Found):
     opinions: Sentiment = Field(description="Of all its aspects together")
     previous_opinions: Sentiment | None
     aspects: list[AspectGroup]
+    cause: Cause | None = Field(description="What moved that `net` most, if anything did beyond chance")
 
 
 class Share(BaseModel):

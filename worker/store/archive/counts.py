@@ -16,12 +16,20 @@ from worker.store.counts import Aspects, Interval, Parts
 from worker.store.layout import SIGNS
 
 OPINIONS = "ARRAY JOIN aspects AS aspect, aspect_polarities AS sign"
+GROUP = "if(position(label, '#') > 1, substringIndex(label, '#', 1), label)"
 
 
 class Complaints(NamedTuple):
     posts: int
     labels: Counter[str]  # the posts with a negative opinion on each
     groups: Counter[str]
+
+
+class Voices(NamedTuple):
+    """Posts with opinions, in two periods."""
+
+    posts: Table  # (period,)
+    topics: dict[str, Table]  # by LABEL, GROUP# and #ATTRIBUTE: (period, the post's balance on it)
 
 
 class Field(NamedTuple):
@@ -90,16 +98,34 @@ class ArchiveCounts:
         selection = self._select(entities, interval)
         # Posts with the same opinions are counted first, since the work on labels is slow.
         faulted = "arrayFilter((_, sign) -> sign = 'negative', aspects, aspect_polarities)"
-        group = "if(position(label, '#') > 1, substringIndex(label, '#', 1), label)"
         sql = f"""SELECT entity, item, sum(posts)
             FROM (SELECT entity, {faulted} AS labels, count() AS posts {selection.rows()} GROUP BY ALL)
             ARRAY JOIN arrayDistinct(arrayConcat(
-                [(0, '')], arrayMap(label -> (1, label), labels), arrayMap(label -> (2, {group}), labels)
+                [(0, '')], arrayMap(label -> (1, label), labels), arrayMap(label -> (2, {GROUP}), labels)
             )) AS item GROUP BY entity, item"""
         found: dict[str, list[Counter[str]]] = {name: [Counter(), Counter(), Counter()] for name in entities}
         for entity, (kind, label), posts in await self._reader.query(sql, selection):
             found[entity][kind][label] = posts
         return {name: Complaints(posts[""], *rest) for name, (posts, *rest) in found.items()}
+
+    async def voices(self, entity: str, now: Interval, before: Interval) -> Voices:
+        selection = self._reader.select([entity], [now, before], self._wanted)
+        period = f"created_at < {selection.time(now[0])}"
+        alike = f"""SELECT {period} AS period, aspects, aspect_polarities, count() AS posts
+            {selection.rows(apart=period)} GROUP BY ALL"""
+        attribute = "substring(label, greatest(position(label, '#'), 1))"
+        sql = f"""SELECT period, topic, sumIf(n, balance > 0), sumIf(n, balance = 0), sumIf(n, balance < 0)
+            FROM (
+                SELECT period, kind, topic, any(posts) AS n,
+                    sum((sign = 'positive') - (sign = 'negative')) AS balance
+                FROM (SELECT *, cityHash64(aspects, aspect_polarities) AS kind FROM ({alike}))
+                ARRAY JOIN aspects AS label, aspect_polarities AS sign
+                ARRAY JOIN ['', label, {GROUP} || '#', {attribute}] AS topic GROUP BY period, kind, topic
+            ) GROUP BY period, topic"""
+        topics: dict[str, Table] = defaultdict(lambda: np.zeros((2, len(SIGNS)), np.int64))
+        for index, topic, *counts in await self._reader.query(sql, selection):
+            topics[topic][index] = counts
+        return Voices(topics[""].sum(axis=1), dict(topics))
 
     async def fields(self, scope: Scope, interval: Interval, limit: int) -> list[Field]:
         """A field's own filter does not apply to it, so that its other values can be offered."""
