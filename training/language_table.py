@@ -99,6 +99,7 @@ def main(corpora: Path) -> None:
         np.array([han if "CJK" in unicodedata.name(each) else kana for each in ideographs], np.uint8),
     ])  # fmt: skip
     distinct, numbers = np.unique(rows, axis=0, return_inverse=True)
+    assert len(distinct) < 2**16 - 2, "absa_nn.text.traits keeps a row in 16 bits"
     first_rows = [[0] * len(han), row(MOST_FOR_A_WORD, True, **{UNNAMED: 0})]  # NO_WORD, FOREIGN_WORD
     keys, kept = np.unique(hashed([*words, *endings, *letters, *plain, *ideographs]), return_index=True)
     np.savez_compressed(

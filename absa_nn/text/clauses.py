@@ -5,13 +5,13 @@ Shapes: W words, C clauses, Q opinions.
 
 import numpy as np
 
-from absa_nn.ragged import Indices, bounds, rows_of, where
+from absa_nn.ragged import Indices, bounds, where
 from absa_nn.text.characters import Kind, any_of
 from absa_nn.text.roles import Role, Roles
 from absa_nn.text.segment import Segments
 
 # A word counts 2, and a character of Chinese or Japanese 1.
-_SIZES = np.array([2, 1, 2, 1, 0, 0, 0, 0])  # by role
+_SIZES = np.array([2, 1, 2, 1, 0, 0, 0, 0, 2])  # by role
 ONE_WORD = 2
 LEAST_QUOTED = 6  # a shorter clause is quoted with its neighbour
 LEAST_JOINED = 8  # on each side of "and", which otherwise joins two things rather than two clauses
@@ -31,6 +31,7 @@ class Clauses:
         shorter = np.minimum(sizes[joining] - sizes[edges[after - 1]], sizes[edges[after]] - sizes[joining])
         begins[joining[shorter >= LEAST_JOINED]] = True
         self.words = where(begins)  # (C + 1) each clause's first word
+        self.of_words = np.arange(len(self.words) - 1).repeat(np.diff(self.words))  # (W)
 
     def size(self, first: Indices, end: Indices) -> Indices:
         sizes: Indices = self._sizes[end] - self._sizes[first]
@@ -42,8 +43,8 @@ class Clauses:
         """Widen (Q) ranges of words to whole clauses, within the words from `floor` to before `ceiling`."""
         edges, roles = self.words, self.roles
         floor, ceiling = self._with_neighbour(floor, ceiling)
-        start = np.maximum(edges[rows_of(edges, first)], floor)
-        end = np.minimum(edges[edges.searchsorted(last, "right")], ceiling)
+        start = np.maximum(edges[self.of_words[first]], floor)
+        end = np.minimum(edges[self.of_words[last] + 1], ceiling)
         # "Great pasta, but..." is not quoted with what goes against it, unless it is a lone word.
         for least, crosses in (LEAST_QUOTED, False), (LEAST_QUOTED, False), (ONE_WORD + 1, True):
             if not len(short := where((self.size(start, end) < least) & (end - start < ceiling - floor))):
@@ -53,10 +54,11 @@ class Clauses:
             is_contrast, is_contrasted = (each & (not crosses) for each in contrasts)
             on = (own_end < ceiling[short]) & ~is_contrasted
             back = ~on & (own_start > floor[short]) & ~is_contrast
-            end[short[on]] = np.minimum(edges[edges.searchsorted(own_end[on], "right")], ceiling[short[on]])
-            start[short[back]] = np.maximum(edges[rows_of(edges, own_start[back] - 1)], floor[short[back]])
-        quotable = where(np.concatenate([[True], roles <= Role.EMOJI.value, [True]])) - 1
-        start, end = quotable[quotable.searchsorted(start)], quotable[quotable.searchsorted(end) - 1]
+            end[short[on]] = np.minimum(edges[self.of_words[own_end[on]] + 1], ceiling[short[on]])
+            start[short[back]] = np.maximum(edges[self.of_words[own_start[back] - 1]], floor[short[back]])
+        # Only words and emoji have a size, so this drops the rest from both ends.
+        sizes = self._sizes
+        start, end = sizes.searchsorted(sizes[start], "right") - 1, sizes.searchsorted(sizes[end]) - 1
         return np.where(start <= end, start, first), np.where(start <= end, end, last)
 
     def _with_neighbour(self, floor: Indices, ceiling: Indices) -> tuple[Indices, Indices]:
@@ -66,10 +68,10 @@ class Clauses:
         segments, edges, floor, ceiling = self.segments, self.words, floor.copy(), ceiling.copy()
         begins_line = np.zeros(len(self.roles) + 1, np.bool_)
         begins_line[segments.starts.searchsorted(where(segments.words.codes == ord("\n")))] = True
-        earlier = edges[rows_of(edges, np.maximum(floor[lone] - 1, 0))]
+        earlier = edges[self.of_words[floor[lone] - 1]]
         back = ~begins_line[floor[lone]] & (self.size(earlier, floor[lone]) > 0)
         on = lone[~back & ~begins_line[ceiling[lone]]]
-        floor[lone[back]], ceiling[on] = earlier[back], edges[edges.searchsorted(ceiling[on], "right")]
+        floor[lone[back]], ceiling[on] = earlier[back], edges[self.of_words[ceiling[on]] + 1]
         return floor, ceiling
 
 

@@ -47,19 +47,20 @@ def detect(segments: Segments, read: Collection[str] | None) -> Detected:
     counted = _counted_words(segments, text_words)  # (W)
     rows = words.traits.languages.take(counted)
     is_name = (segments.kinds == Kind.CAPITAL.value) & ~segments.begins_sentence
-    weights = np.where(is_name.take(counted), np.float32(NAME_WEIGHT), np.float32(1))
+    weights = np.array([1, NAME_WEIGHT], np.float32).take(is_name.take(counted))
     foreign = where(rows == FOREIGN_WORD)
     weights[foreign] *= 1 + (words.ends[counted[foreign]] - words.starts[counted[foreign]]) // LETTERS_A_WORD
     edges = counted.searchsorted(text_words)  # (N + 1)
     # Halves add up exactly, so a text's sums do not depend on its batch.
-    sums = functional.embedding_bag(
+    summed = functional.embedding_bag(
         torch.from_numpy(rows), table.columns, torch.from_numpy(edges[:-1]), mode="sum",
         per_sample_weights=torch.from_numpy(weights),
-    ).numpy().T.copy()  # fmt: skip
+    ).numpy()  # fmt: skip
+    sums = summed.T.copy()  # which numpy reduces far faster
     penalties, (total, unknown) = sums[:-2], sums[-2:]  # (L, N), (N), (N)
 
     least = penalties.min(0)
-    guesses = np.array(table.languages, object)[(penalties == least).argmax(0)]
+    guesses = np.array(table.languages, object)[summed[:, :-2].argmin(1)]
     is_sure = (penalties < least + SURE).sum(0, np.uint8) == 1
     is_read = [read is None or language in read for language in table.languages]
     unread = (penalties[is_read].min(0, initial=np.inf) >= least + UNREAD) & (total > 0)

@@ -7,7 +7,7 @@ going to the rival or coming from it. Such posts are few, so they are read one a
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
@@ -114,6 +114,7 @@ class Named(NamedTuple):
 class Verdict(NamedTuple):
     first: int  # the words of its clause
     end: int
+    sentence: int
     word: int  # the one that most decides it
     sign: int
 
@@ -134,12 +135,13 @@ class RivalPost:
     def _directions(self) -> dict[int, int]:
         return {each.entity: each.direction for each in self._named if each.direction}
 
-    def owners(self, verdicts: list[Verdict]) -> list[int | None]:
-        """Each one's row of the entities, or NOBODY, or None where the usual rules decide."""
+    def owners(self, rows: list[list[int]]) -> list[int | None]:
+        """For each `Verdict`, a row of the entities, or NOBODY, or None where the usual rules decide."""
+        verdicts = list(map(Verdict._make, rows))
         spans = [
             (bisect_left(self._places, each.first), bisect_left(self._places, each.end)) for each in verdicts
         ]
-        said: Counter[int] = Counter()  # of each mention, in its own clause
+        said: defaultdict[int, int] = defaultdict(int)  # of each mention, in its own clause
         for verdict, (first, end) in zip(verdicts, spans, strict=True):
             said[end - 1] += verdict.sign * (first < end)
         return [
@@ -156,38 +158,33 @@ class RivalPost:
             return self.subject
         if end - first > 1 or rival.entity == self.subject or self.subject == NOBODY:
             return None
+        if rival.is_compared or verdict.sign >= 0:
+            return self.subject if rival.is_compared else None
         # "You lost the bag that Zenith handed over", but not "thank you Zenith".
         pronoun = _PRONOUN.search(_text(self._clauses, verdict.first, rival.word - 1))
-        return (
-            self.subject if rival.is_compared or (verdict.sign < 0 and pronoun and pronoun["here"]) else None
-        )
+        return self.subject if pronoun and pronoun["here"] else None
 
     def _of_nameless(self, verdict: Verdict, following: int, said_of_last: int) -> int | None:
         """`following` is the next mention."""
-        clause, sentences = (
-            _text(self._clauses, verdict.first, verdict.end),
-            self._clauses.segments.sentence_words,
-        )
-        sentence = sentences.searchsorted(verdict.first, "right") - 1
-        pronoun = _PRONOUN.search(clause)
-        if pronoun and pronoun["here"] and self.subject != NOBODY:
-            return self.subject
-        last = self._named[following - 1]
-        is_near = following > 0 and last.word >= sentences[max(0, sentence - 1)]
-        if is_near and last.entity != self.subject and not last.is_compared:
+        sentences, last = self._clauses.segments.sentence_words, self._named[following - 1]
+        follows_rival = following > 0 and last.entity != self.subject and not last.is_compared
+        if follows_rival and last.word >= sentences[max(0, verdict.sentence - 1)]:
             if self.subject == NOBODY:
                 return None
+            clause = _text(self._clauses, verdict.first, verdict.end)
+            if (pronoun := _PRONOUN.search(clause)) and pronoun["here"]:
+                return self.subject
             agreement = verdict.sign * (last.direction or said_of_last)
             is_they = pronoun is not None and (last.direction != TOWARDS or agreement > 0)
-            if last.word >= sentences[sentence]:
+            if last.word >= sentences[verdict.sentence]:
                 goes_on = agreement >= 0 or is_they or bool(_GOES_ON.match(clause))
             elif self._is_addressed:
                 goes_on = is_they or (agreement > 0 and verdict.sign > 0)
             else:
                 goes_on = agreement > 0 and (is_they or last.direction == TOWARDS)
             return last.entity if goes_on else self.subject
-        for later in self._named[following : following + 1]:
-            is_explained = verdict.sign * later.direction > 0 and later.word < sentences[sentence + 1]
+        for later in self._named[following : following + 1]:  # "The staff were rude, so I left Zenith"
+            is_explained = verdict.sign * later.direction > 0 and later.word < sentences[verdict.sentence + 1]
             if is_explained and _RESULT.match(_text(self._clauses, verdict.end, later.word)):
                 return later.entity
         return None if self.subject == NOBODY and verdict.sign >= 0 else self.subject
@@ -205,7 +202,7 @@ def find_rivals(
     if not len(mentions):
         return {}, []
     texts, words, rows = texts[mentions], segments.mention_words[mentions], entities.of_mentions[mentions]
-    first, end = clauses.words[rows_of(clauses.words, words) + _THIS_AND_NEXT]
+    first, end = clauses.words[clauses.of_words[words] + _THIS_AND_NEXT]
     floor, ceiling = segments.sentence_words[rows_of(segments.sentence_words, words) + _THIS_AND_NEXT]
     is_subject = has_subject[texts] & (rows == entities.bounds[texts])
     named: defaultdict[int, list[Named]] = defaultdict(list)

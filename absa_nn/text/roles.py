@@ -1,4 +1,4 @@
-"""The part that a word plays in cutting a sentence into clauses."""
+"""The part that a word plays in cutting a text into sentences and clauses."""
 
 from enum import IntEnum
 
@@ -20,6 +20,7 @@ class Role(IntEnum):
     JOINING = 5
     PAUSE = 6
     OTHER = 7  # links, handles and symbols, which a quotation neither begins nor ends with
+    ABBREVIATION = 8  # a word
 
 
 def _folded(words: str) -> list[str]:
@@ -37,6 +38,11 @@ JOININGS = _folded(
     "и а потому поэтому لأن لذلك e perché quindi pois então dan karena aur"
 )
 _ROLES = dict.fromkeys(CONTRASTS, Role.CONTRAST) | dict.fromkeys(JOININGS, Role.JOINING)
+# A full stop after one of these ends no sentence. Words that also end sentences ("no", "etc") stay out.
+_ABBREVIATED = frozenset(
+    "mr mrs ms dr prof st vs approx incl ave blvd jr sr sra srta dra avda ej aprox mme "
+    "mlle bijv evt ca dhr mevr sn vb ул руб тыс т г им др напр".split()
+)
 _PAUSES = frozenset(",;:()|-–—~，、；：（）،؛.!?…。")
 _MOVES = tuple(
     _folded(
@@ -47,6 +53,8 @@ _MOVES = tuple(
 
 
 def role_of(word: str) -> Role:
+    if (len(word) == 1 and word.isupper() and word != "I") or word.lower() in _ABBREVIATED:
+        return Role.ABBREVIATION
     if word[0].isalnum() or (word[0] == "#" and len(word) > 1):
         if (plain := fold(word[:LONGEST_WORD])).startswith(_MOVES):
             return Role.MOVE

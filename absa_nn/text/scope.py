@@ -17,7 +17,7 @@ from absa_nn.results import NEUTRAL, POLARITIES
 from absa_nn.text.clauses import Clauses
 from absa_nn.text.entities import Entities
 from absa_nn.text.normalise import fold
-from absa_nn.text.rivals import NOBODY, RivalPost, Verdict, find_rivals
+from absa_nn.text.rivals import NOBODY, RivalPost, find_rivals
 from absa_nn.text.segment import Segments
 
 _SURELY = np.eye(len(POLARITIES))
@@ -101,16 +101,10 @@ class Scopes:
         if not self._rivals:
             return rows, owners
         kept, edges = np.ones(len(rows), np.bool_), rows.searchsorted(np.arange(len(texts) + 1))
-        verdicts = np.array(
-            [self.clause_words[clauses], self.clause_words[clauses + 1], anchors, labels - NEUTRAL]
-        ).T
+        verdicts = self._verdicts(clauses, anchors, labels - NEUTRAL)
         ranges = texts.searchsorted(np.add.outer(list(self._rivals), (0, 1))).tolist()
         for post, (first, end) in zip(self._rivals.values(), ranges, strict=True):
-            if first == end:
-                continue
-            for row, owner in enumerate(
-                post.owners(list(map(Verdict._make, verdicts[first:end].tolist()))), first
-            ):
+            for row, owner in enumerate(post.owners(verdicts[first:end].tolist()), first):
                 if owner is not None:
                     owners[edges[row]], kept[edges[row] + 1 : edges[row + 1]] = owner, False
         return rows[kept], owners[kept]
@@ -143,11 +137,14 @@ class Scopes:
     def _has_own_clause(self, text: int, post: RivalPost, sign: int) -> bool:
         """Whether any clause of a post would be about its subject, if it had an opinion of this sign."""
         words = self._segments.starts.searchsorted(self._segments.text_starts[text : text + 2])
-        first, last = self.clause_words.searchsorted(words)
-        edges = self.clause_words[first : last + 1].tolist()
-        return post.subject in post.owners(
-            [Verdict(start, end, start, sign) for start, end in pairwise(edges)]
-        )
+        clauses = np.arange(*self.clause_words.searchsorted(words))
+        verdicts = self._verdicts(clauses, self.clause_words[clauses], np.full(len(clauses), sign))
+        return post.subject in post.owners(verdicts.tolist())
+
+    def _verdicts(self, clauses: Indices, anchors: Indices, signs: Indices) -> Indices:
+        """(Q, 5) rows of `rivals.Verdict`."""
+        first, end = self.clause_words[clauses], self.clause_words[clauses + 1]
+        return np.array([first, end, rows_of(self._segments.sentence_words, first), anchors, signs]).T
 
     def _by_names(
         self, entities: Entities, entity_polarity: Indices, texts: Indices, clauses: Indices, labels: Indices

@@ -21,18 +21,13 @@ from absa_nn.text.characters import (
     kinds_of,
 )
 from absa_nn.text.normalise import ENTITY, URL
+from absa_nn.text.roles import Role
 from absa_nn.text.words import REPLACEMENTS, Words
 
 # Two patterns, since a search for one literal prefix is several times as fast as one for either.
 _URL_TAIL = r"[!#-;=?-~]*[A-Za-z0-9/#=_-]"
 _URLS = (re.compile(rf"https?://{_URL_TAIL}"), re.compile(rf"www\.(?<!\wwww\.){_URL_TAIL}"))
 
-# A full stop after one of these ends no sentence. Words that also end sentences ("no", "etc") stay out.
-_ABBREVIATED = frozenset(
-    "mr mrs ms dr prof st vs approx incl ave blvd jr sr sra srta dra avda ej aprox mme "
-    "mlle bijv evt ca dhr mevr sn vb ул руб тыс т г им др напр".split()
-)
-_LONGEST_ABBREVIATED = max(map(len, _ABBREVIATED))
 _APART = ~JOINED.ravel()
 _STARTERS = WORDLIKE | any_of(Kind.OPENER)
 
@@ -117,8 +112,8 @@ def _find_sentences(kinds: Kinds, word_kinds: Kinds, words: Words) -> NDArray[np
     is_dot = (words.codes[starts[stops]] == ord(".")) & (words.ends[stops] - starts[stops] == 1)
     goes_on = is_dot & (following[stops] == Kind.LETTER.value)
     before = stops - 1
-    doubtful = where(is_dot & (before >= 0) & (words.ends[before] - starts[before] <= _LONGEST_ABBREVIATED))
-    goes_on[doubtful] |= np.fromiter(map(_is_abbreviated, words[before[doubtful]]), np.bool_, len(doubtful))
+    doubtful = where(is_dot & (before >= 0))
+    goes_on[doubtful] |= words.traits.roles.take(before[doubtful]) == Role.ABBREVIATION.value
 
     opening_quote = BLANK.take(kinds.take(starts - 1)) & (following == Kind.CAPITAL.value)
     starters = where(np.concatenate([_STARTERS.take(word_kinds) | opening_quote, [True]]))
@@ -129,7 +124,3 @@ def _find_sentences(kinds: Kinds, word_kinds: Kinds, words: Words) -> NDArray[np
     begins[starters[starters.searchsorted(line_starts)]] = False
     begins[line_starts] = True
     return begins
-
-
-def _is_abbreviated(word: str) -> bool:
-    return (len(word) == 1 and word.isupper() and word != "I") or word.lower() in _ABBREVIATED

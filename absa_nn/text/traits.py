@@ -9,8 +9,8 @@ from absa_nn.ragged import Indices, where
 from absa_nn.text.language_table import language_table
 from absa_nn.text.roles import Roles, role_of
 
-_ROLE_BITS = 3
-_SLOTS = 2**20  # more than the language table's rows times the roles
+_ROLE_BITS = 4
+_SLOTS = 2**20  # which leaves 16 bits for a row of the language table
 # A slot has a word's traits in its low bits and the rest of its hash above, so threads can share it.
 _cache = np.zeros(_SLOTS, np.int64)
 
