@@ -108,6 +108,7 @@ SECRETS = {
     "alerts.webhook_url": "",
     "kafka.key_password": "",
     "kafka.password": 'sasl = "PLAIN"\nusername = "u"\n',
+    "schema_registry.password": 'username = "u"\n',
     "serve.token": "",
 }
 SOURCES = ("variable", "variable's file", "setting's file", "setting")

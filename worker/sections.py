@@ -28,7 +28,8 @@ FORMAT_NAMES = (
     "x_v1", "x_v2", "mastodon", "bluesky_jetstream", "reddit", "yelp", "amazon_2018", "amazon_2023",
     "google_business", "google_play", "app_store_connect", "trustpilot",
 )  # fmt: skip
-WRAPPERS = ("confluent_json_schema", "kafka_connect", "debezium")  # in the only order in which they can nest
+# In the only order in which they can nest.
+WRAPPERS = ("schema_registry", "confluent_json_schema", "kafka_connect", "debezium")
 
 # What a field mapping may name: the fields of the `json` format, and a title to put before the text.
 FIELDS = (
@@ -161,6 +162,21 @@ def _check_web_address(value: Url) -> Url:
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return value
     raise ValueError("should be an http:// or https:// URL")
+
+
+class SchemaRegistrySettings(Section):
+    url: str | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if "@" in (_check_web_address(self.url) or ""):  # the address is logged
+            raise ValueError("give the login as username and password, not in the url")
+        if (self.username is None) != (self.password is None):
+            raise ValueError("username and password go together: set both")
+        return self
 
 
 class EntitySettings(Section):

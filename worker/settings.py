@@ -27,6 +27,7 @@ from worker.sections import (
     InputSettings,
     KafkaSettings,
     LimitSettings,
+    SchemaRegistrySettings,
     Section,
     ServeSettings,
     StoreSettings,
@@ -71,6 +72,7 @@ class Settings(Section):
     entities: dict[str, EntitySettings] = Field(default_factory=dict)
     aspects: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     limits: LimitSettings = LimitSettings()
+    schema_registry: SchemaRegistrySettings = SchemaRegistrySettings()
     store: StoreSettings = StoreSettings()
     archive: ArchiveSettings = ArchiveSettings()
     alerts: AlertSettings = AlertSettings()
@@ -90,6 +92,9 @@ class Settings(Section):
                 f"topic {topic!r} is named twice among inputs, output_topic, dead_letter_topic "
                 "and alerts.topic"
             )
+        framed = [each.topic for each in self.inputs if "schema_registry" in (each.format, *each.wrappers)]
+        if framed and not self.schema_registry.url:
+            raise ValueError(f"the input {framed[0]!r} needs schema_registry.url")
         return self
 
     @property

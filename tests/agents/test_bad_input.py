@@ -8,6 +8,7 @@ from aiokafka.admin import NewTopic, RecordsToDelete
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from tests.agents.site import ids, post, posts, probe, wait_for_log
+from tests.ingest.registry_server import avro, framed, running_registry
 
 
 def test_a_bad_message_is_dead_lettered_whole_and_stops_no_other(make_site):
@@ -71,6 +72,23 @@ def test_an_input_in_the_wrong_format_pauses_alone_and_the_logged_command_gets_p
     site.wait_for_records(301)
     assert site.record_ids() == sorted(["pright", *map(str, range(300))])
     assert site.absa("dead-letters", "list").stdout == ""
+
+
+def test_a_schema_registry_that_is_away_pauses_the_input_until_it_is_back(make_site, name):
+    schema = {
+        "type": "record",
+        "name": "Post",
+        "fields": [{"name": n, "type": "string"} for n in ("id", "text")],
+    }
+    with running_registry({"/schemas/ids/1": {"schema": json.dumps(schema)}}) as registry:
+        registry.outage = 503
+        inputs = [{"topic": f"{name}-avro", "wrappers": ["schema_registry"]}]
+        site = make_site(inputs=inputs, schema_registry=registry.settings)
+        site.send([framed(1, avro(schema, {"id": each, "text": "Fine"})) for each in ids(0, 5)])
+        wait_for_log(site.start_worker(), "the schema registry")
+        registry.outage = None
+        site.wait_for_records(5)
+    assert (site.record_ids(), site.letters()) == (ids(0, 5), [])
 
 
 def test_a_record_or_letter_too_big_for_the_broker_blocks_nothing_and_can_be_sent_again(make_site):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from worker.analysis.pipeline import Message, Outcome, Pipeline
+from worker.ingest.feeds.registry import RegistryAway
 from worker.logs import describe, without_quotation
 from worker.sections import InputSettings
 
@@ -34,6 +35,8 @@ def process_isolated(
     """As `Pipeline.process`, but it refuses a message that makes it raise, or whose record is too large."""
     try:
         outcome = pipeline.process(source, partition, messages)
+    except RegistryAway as away:
+        raise AnalysisFailed(str(away)) from away
     except Exception:
         outcome = bisect(pipeline, source, partition, messages)
     sizes = {
@@ -60,6 +63,8 @@ def bisect(pipeline: Pipeline, source: InputSettings, partition: int, messages: 
         start, end = slices.pop()
         try:
             part = pipeline.process(source, partition, messages[start:end])
+        except RegistryAway as away:
+            raise AnalysisFailed(str(away)) from away
         except Exception as fault:
             if end - start > 1:
                 middle = (start + end) // 2

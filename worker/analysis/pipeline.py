@@ -14,6 +14,7 @@ from worker.analysis.watchlist.watchlist import EntityMatches, Watchlist
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.feed import Feed
 from worker.ingest.feeds.post import Deletion, Post, Skip, id_of_row
+from worker.ingest.feeds.registry import registry_of
 from worker.ingest.feeds.times import from_kafka_timestamp
 from worker.records import Origin, encode, record_key
 from worker.sections import InputSettings
@@ -65,6 +66,7 @@ class Pipeline:
             analyzer.check_domain(source.domain)
         self._analyzer = analyzer
         self._limits = settings.limits
+        self._registry = registry_of(settings.schema_registry)
         self._watchlist = Watchlist(settings.entities, settings.aspects, settings.limits.max_entity_length)
 
     def process(self, source: InputSettings, partition: int | None, messages: Sequence[Message]) -> Outcome:
@@ -117,7 +119,7 @@ class Pipeline:
         self, source: InputSettings, partition: int | None, messages: Sequence[Message], outcome: Outcome
     ) -> tuple[list[int], list[Post | Deletion]]:
         """The posts and deletions, and the index of the message that each came in."""
-        read = Feed(source, self._limits).read
+        read = Feed(source, self._limits, self._registry).read
         domains = {None, *self._analyzer.domains}
         indexes: list[int] = []
         items: list[Post | Deletion] = []

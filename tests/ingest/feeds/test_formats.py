@@ -196,6 +196,7 @@ def test_lang_is_the_primary_subtag(tag, lang):
     ("message", "reason"),
     [
         (b"{", "not valid JSON"),
+        (b"NaN", "not valid JSON"),
         (b'{"text": "\xff"}', "not valid JSON"),
         (b"[" * 100_000, "depth limit"),
         (b" " * 3_000_000, "max_message_bytes"),

@@ -13,6 +13,7 @@ from worker.cli.doctor import Finding
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.feed import FORMATS, Feed
 from worker.ingest.feeds.post import Post
+from worker.ingest.feeds.registry import RegistryAway
 from worker.kafka.errors import UNREADABLE
 from worker.kafka.messages import Message
 from worker.kafka.reader import open_reader
@@ -52,7 +53,10 @@ async def check_input(settings: Settings, source: InputSettings, pipeline: Pipel
     if not messages:
         return Finding("ok", subject, "no message yet to try its format on")
 
-    outcome = pipeline.process(source, None, messages)
+    try:
+        outcome = pipeline.process(source, None, messages)
+    except RegistryAway as away:
+        return Finding("fault", subject, str(away))
     records = [orjson.loads(value) for _, _, value in outcome.records if value]
     tried = f"its latest {len(messages)} messages"
     if outcome.refused:

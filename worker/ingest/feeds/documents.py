@@ -25,7 +25,7 @@ def parse(data: bytes) -> Any:
     except orjson.JSONDecodeError:
         # Clients that cut a text in UTF-16 leave half an emoji behind. The post is still good.
         data = _SURROGATE.sub(lambda match: rb"\ufffd" if match[1] else match[0], data.removeprefix(BOM_UTF8))
-        if b"NaN" in data or b"Infinity" in data:
+        if b"{" in data and (b"NaN" in data or b"Infinity" in data):  # a bare null is a tombstone
             data = _NOT_A_NUMBER.sub(lambda match: b"null" if match[1] else match[0], data)
     try:
         return orjson.loads(data)

@@ -10,6 +10,7 @@ from worker.ingest.feeds.documents import Document, FieldMapping, as_document, p
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.markup import from_loose_html, string, titled
 from worker.ingest.feeds.post import Deletion, Post, Skip, Values, make_post, read_flag, read_name
+from worker.ingest.feeds.registry import SchemaRegistry
 from worker.ingest.feeds.social import CONTROL
 from worker.ingest.feeds.times import read_time_or_date
 from worker.ingest.feeds.wrappers import (
@@ -57,8 +58,11 @@ FORMATS = {
 class Feed:
     """Reads the messages of one input."""
 
-    def __init__(self, source: InputSettings, limits: LimitSettings) -> None:
+    def __init__(
+        self, source: InputSettings, limits: LimitSettings, registry: SchemaRegistry | None = None
+    ) -> None:
         wrappers = {*source.wrappers, source.format}
+        self._needs_registry, self._registry = "schema_registry" in wrappers, registry
         self._confluent = "confluent_json_schema" in wrappers
         self._debezium = "debezium" in wrappers
         self._connect = self._debezium or "kafka_connect" in wrappers  # Debezium runs in Connect
@@ -90,6 +94,10 @@ class Feed:
             raise InvalidMessage(f"the message is over limits.max_message_bytes ({self._max_bytes:,})")
         if not value or value.isspace():
             return [CONTROL]  # a keep-alive
+        if self._needs_registry:
+            if not self._registry:
+                raise InvalidMessage("the schema_registry wrapper needs the setting schema_registry.url")
+            value = self._registry.as_json(value)
         document = parse(strip_confluent_header(value) if self._confluent else value)
         if self._plain and type(document) is dict and "deleted" not in document:
             return [make_post(document, self._max_text, self._max_entity)]
@@ -142,7 +150,7 @@ class Feed:
             edited = values.get("id") and (values.get("edited") or operation == "u")
             return _deletion(values["id"]) if edited else NO_TEXT
 
-        if self._connect:
+        if self._connect or self._needs_registry:
             read_without_schema(values)
         if not self._format and not self._has_own_attributes:
             values["attributes"] = None

@@ -35,7 +35,9 @@ def strip_confluent_header(data: bytes) -> bytes:
         return data
     payload = data[CONFLUENT_HEADER_BYTES:]
     if not payload.lstrip().startswith((b"{", b"null")):
-        raise InvalidMessage("no JSON object follows the Confluent header: Avro and Protobuf are not read")
+        raise InvalidMessage(
+            "no JSON follows the Confluent header: Avro and Protobuf need the schema_registry wrapper"
+        )
     return payload
 
 

@@ -9,6 +9,7 @@ from worker.ingest.feeds.documents import parse
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.feed import Feed, Item
 from worker.ingest.feeds.post import Deletion, Post, Skip, id_of_row
+from worker.ingest.feeds.registry import registry_of
 from worker.ingest.files.options import FileOptions
 from worker.ingest.files.reader import BATCH_ROWS, FileReader, Row
 from worker.ingest.files.reading import Reading
@@ -111,7 +112,7 @@ class _MessageMaker:
         if self._converts:  # the worker applies the input's own settings later
             self._source = options.apply_to(InputSettings(topic="file", attributes=target.attributes))
         self._domain, self._lang = options.domain, lang
-        self._feed = Feed(self._source, settings.limits)
+        self._feed = Feed(self._source, settings.limits, registry_of(settings.schema_registry))
         self._first_ids: OrderedDict[str, str] = OrderedDict()
 
     def messages(self, row: Row) -> list[KeyValue]:

@@ -70,7 +70,12 @@ def _open_workbook(
         older = CalamineWorkbook.from_filelike(stream)
         for each in older.sheets_metadata:
             if with_hidden or each.visible == SheetVisibleEnum.Visible:
-                yield each.name, older.get_sheet_by_name(each.name).to_python(skip_empty_area=False)
+                yield (
+                    each.name,
+                    older.get_sheet_by_name(each.name, load_merged_cells=False).to_python(
+                        skip_empty_area=False
+                    ),
+                )
         return
 
     from openpyxl import load_workbook
