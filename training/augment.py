@@ -23,17 +23,18 @@ def augment(document: Document, rng: random.Random) -> list[Document]:
             passages[-1] = joined(passages[-1], rng.choice((" ", ", ")), passage)
         else:
             passages.append(passage)
-    if document.polarity is None and len(passages) > 1 and rng.random() < 0.3:
+    if not (document.polarity or document.brand) and len(passages) > 1 and rng.random() < 0.3:
         posts = [passages[first : first + 1] for first in range(len(passages))]  # most posts have no context
     else:
         posts = [passages]
     soft_label = document.soft_label if len(posts) == 1 else None
     return [
-        Document(
-            tuple(_with_entities(p, rng) for p in post), document.polarity or _post_polarity(post), soft_label
+        replace(
+            document, passages=tuple(_with_entities(p, rng) for p in post), soft_label=soft_label,
+            polarity=document.polarity or (None if document.brand else _post_polarity(post)),
         )
         for post in posts
-    ]
+    ]  # fmt: skip
 
 
 def joined(first: Passage, link: str, second: Passage) -> Passage:
@@ -65,7 +66,10 @@ def _with_polarity_only_aspect(tweet: Document, rng: random.Random) -> Document:
 def _polarities(passages: Sequence[Passage]) -> list[Polarity]:
     own_labels = (next(iter(passage.aspects.values()), []) for passage in passages)
     return [
-        label.polarity for labels in own_labels for label in labels if label.polarity and label.presence > 0.5
+        label.polarity
+        for labels in own_labels
+        for label in labels
+        if label.polarity and label.presence > 0.5 > (label.third_party or 0)
     ]
 
 

@@ -4,9 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from absa_nn.results import Mention, Polarity, Span
+from absa_nn.results import POLARITIES, Mention, Polarity, Span
 
 SoftLabel = tuple[float, ...]  # a model's probability for each of POLARITIES, learned instead of the label
+SMOOTHING = 0.01  # the probability that a label leaves to each other polarity
+
+
+def smoothed(polarity: Polarity | None) -> SoftLabel:
+    """All 0 for no label."""
+    return tuple(1 - 2 * SMOOTHING if each == polarity else SMOOTHING * bool(polarity) for each in POLARITIES)
 
 
 class AspectLabel(NamedTuple):
@@ -17,6 +23,8 @@ class AspectLabel(NamedTuple):
     polarity_only: bool = False  # trains the aspect's polarity, but not its presence
     presence: float = 1.0  # less where a model made the label
     soft_label: SoftLabel | None = None
+    clause: Span | None = None  # where the opinion is given. A passage has one for all of them, or for none.
+    third_party: float | None = None  # the probability that it is not the post's brand that is judged
 
 
 class TargetLabel(NamedTuple):
@@ -46,15 +54,11 @@ class Passage:
         def moved(span: Span) -> Span:
             return span[0] + len(before), span[1] + len(before)
 
-        aspects = {
-            domain: [
-                label._replace(
-                    target=label.target and moved(label.target), phrase=label.phrase and moved(label.phrase)
-                )
-                for label in labels
-            ]
-            for domain, labels in self.aspects.items()
-        }
+        def all_moved(label: AspectLabel) -> AspectLabel:
+            target, phrase, clause = (s and moved(s) for s in (label.target, label.phrase, label.clause))
+            return label._replace(target=target, phrase=phrase, clause=clause)
+
+        aspects = {domain: list(map(all_moved, labels)) for domain, labels in self.aspects.items()}
         targets = tuple(label._replace(spans=tuple(map(moved, label.spans))) for label in self.targets)
         return replace(self, text=before + self.text + after, aspects=aspects, targets=targets)
 
@@ -64,8 +68,10 @@ class Document:
     """A post: the passages that are each other's context."""
 
     passages: tuple[Passage, ...]
-    polarity: Polarity | None = None  # of the whole
+    polarity: Polarity | None = None  # of the whole: towards its brand if it has one, else the writer's mood
     soft_label: SoftLabel | None = None
+    brand: SoftLabel | None = None  # towards the brand alone, so neutral if there is none
+    intents: SoftLabel | None = None  # the probability of each of INTENTS
 
     @property
     def length(self) -> int:

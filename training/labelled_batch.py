@@ -24,23 +24,15 @@ class LabelledBatch:
         self.batch = Batch([passage.text for passage in self.passages], mentions, tokenizer)
         self.passage_documents = np.repeat(np.arange(len(documents)), [len(d.passages) for d in documents])
         self.packed = self.batch.packed(device, self.passage_documents)
-        self.sentence_passages = self.tensor(self.batch.sentence_texts)  # (S)
-        self.has_words = np.bincount(self.batch.sentence_texts, minlength=len(self.passages)) > 0
+        sentences = self.batch.sentence_texts.searchsorted(np.arange(len(self.passages) + 1))
+        self.passage_tokens = self.batch.sentence_tokens[sentences]  # (L + 1)
 
     def tensor(self, indices: Indices | Sequence[int]) -> Tensor:
         return torch.as_tensor(indices, dtype=torch.int64, device=self.device)
 
-    def passage_logits(self, sentence_logits: Tensor) -> Tensor:
-        """(L, A): a passage has an aspect if any of its sentences has."""
-        floor = sentence_logits.new_full((len(self.passages), sentence_logits.shape[1]), -30.0)
-        return floor.scatter_reduce(
-            0, self.sentence_passages[:, None].expand_as(sentence_logits), sentence_logits, "amax"
-        )
-
-    def likeliest_sentences(self, sentence_logits: Tensor, passages: Tensor, aspects: Tensor) -> Tensor:
-        """(Q): for an aspect of a passage, the sentence that shows it most."""
-        elsewhere = self.sentence_passages[:, None] != passages  # (S, Q)
-        return sentence_logits.detach()[:, aspects].masked_fill(elsewhere, -torch.inf).argmax(0)
+    def token_ranges(self, passages: Sequence[int], spans: Sequence[Span | None]) -> Indices:
+        """(Q, 2), empty where there is no span."""
+        return np.array(self.batch.token_ranges(self.joined_spans(passages, [s or (0, 0) for s in spans]))).T
 
     def joined_spans(self, passages: Sequence[int], spans: Sequence[Span]) -> Indices:
         return (

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import parametrize
 
+from absa_nn.models.base import fastest_type
 from absa_nn.models.cnn.folder import CnnFolder, aspect_rows
 from absa_nn.models.cnn.network import FIRST_ASPECT_QUERY, Encoded, Network, Packed, Table
 from absa_nn.models.folder import Domain
 from absa_nn.text.subwords import UNKNOWN
 from absa_nn.text.tokenise import Tokenizer
-from training.device import fastest_type
 
 _ASPECT_TABLES = {"aspect_weight": 0, "aspect_bias": 0, "aspect_query": 0, "query_bias": FIRST_ASPECT_QUERY}
 PROJECTION_SCALE = 0.25  # slows the projection: a step of it moves every embedding
@@ -32,6 +32,7 @@ class InitialWeights:
     projection: Tensor  # (D, E)
     network: Network
     domains: dict[str, Domain]  # those that `network` knows
+    corrections: Tensor | None = None  # (V, E)
 
     @classmethod
     def from_folder(cls, folder: CnnFolder) -> "InitialWeights":
@@ -81,6 +82,18 @@ class TrainableModel(nn.Module, ABC):
     def encode(self, embeddings: Tensor, packed: Packed) -> Encoded:
         return self.network.encode(self.fold(embeddings), packed)
 
+    @torch.no_grad()
+    def plain_network(self, domains: dict[str, Domain]) -> Network:
+        """On the CPU, of these domains only, with the shared parts and the batch norm folded in."""
+        network = _with_domains(self.network, self.domains, domains, dropout=0.0)
+        if isinstance(self.network.rescale, nn.BatchNorm1d):
+            norm = {name: values.cpu() for name, values in self.network.rescale.state_dict().items()}
+            scale = norm["weight"] / (norm["running_var"] + self.network.rescale.eps).sqrt()
+            weight, bias = (values[: len(scale)] for values in network.convolution.parameters())
+            weight *= scale[:, None, None]
+            bias.copy_((bias - norm["running_mean"]) * scale + norm["bias"])
+        return network
+
 
 class TrainableCnn(TrainableModel):
     vectors: Tensor
@@ -94,7 +107,7 @@ class TrainableCnn(TrainableModel):
         # A word that the corpora lack still gains from the projection, as do its translations.
         self.projection = nn.Parameter(start.projection / PROJECTION_SCALE)
         self.corrections = nn.Embedding(len(start.vectors), start.projection.shape[1], sparse=True)
-        nn.init.zeros_(self.corrections.weight)
+        self.corrections.weight.data[:] = 0 if start.corrections is None else start.corrections
 
     def token_optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.Adagrad([self.corrections.weight], initial_accumulator_value=0.1)
@@ -113,18 +126,7 @@ class TrainableCnn(TrainableModel):
     def export(self, name: str, domains: dict[str, Domain]) -> CnnFolder:
         """A plain model, of these domains only."""
         embeddings = self.vectors.float() @ self.projection * PROJECTION_SCALE + self.corrections.weight
-        network = _with_domains(self.network, self.domains, domains, dropout=0.0)
-        if isinstance(norm := self.network.rescale, nn.BatchNorm1d):
-            assert (
-                network.convolution.bias is not None
-                and norm.running_var is not None
-                and norm.running_mean is not None
-            )
-            scale, features = norm.weight / (norm.running_var + norm.eps).sqrt(), slice(norm.num_features)
-            network.convolution.weight[features] *= scale[:, None, None]
-            network.convolution.bias[features] = (
-                network.convolution.bias[features] - norm.running_mean
-            ) * scale + norm.bias
+        network = self.plain_network(domains)
         return CnnFolder(name, copy.copy(domains), self.tokenizer, embeddings.cpu(), network)
 
 

@@ -65,20 +65,21 @@ def fit(
     """Train, saving a checkpoint in `out` now and then, and resuming from one made for the same job."""
     trainable.to(device).train()
     optimisers = _optimisers(trainable, schedule)
-    stateful: list[TrainableModel | torch.optim.Optimizer] = [trainable, *optimisers]
+    frozen = {name for name, weight in trainable.named_parameters() if not weight.requires_grad}
 
     job, checkpoint, resumed = _job_digest(trainable, corpora, schedule), out / CHECKPOINT, (0, 0)
     if checkpoint.exists() and (saved := torch.load(checkpoint, device, weights_only=True))["job"] == job:
         resumed = saved["next"]
-        for part, state in zip(stateful, saved["states"], strict=True):
-            part.load_state_dict(state)
+        trainable.load_state_dict(saved["weights"], strict=False)
+        for optimiser, state in zip(optimisers, saved["optimisers"], strict=True):
+            optimiser.load_state_dict(state)
 
     def save(epoch: int, step: int) -> float:
         out.mkdir(parents=True, exist_ok=True)
         unfinished = checkpoint.with_suffix(".part")
-        torch.save(
-            {"job": job, "next": (epoch, step), "states": [p.state_dict() for p in stateful]}, unfinished
-        )
+        weights = {name: weight for name, weight in trainable.state_dict().items() if name not in frozen}
+        states = [optimiser.state_dict() for optimiser in optimisers]
+        torch.save({"job": job, "next": (epoch, step), "weights": weights, "optimisers": states}, unfinished)
         unfinished.replace(checkpoint)
         return time.monotonic()
 

@@ -14,7 +14,7 @@ from absa_nn.models.cnn.folder import CnnFolder
 from absa_nn.models.cnn.model import Cnn
 from absa_nn.models.folder import Domain
 from training.card import write_card
-from training.documents import Corpus, Document
+from training.documents import Corpus, Document, smoothed
 from training.evaluate import Scores, evaluate
 from training.holdout import fingerprints, known_tests, split_off, without
 from training.languages import record_languages
@@ -35,6 +35,8 @@ def tune(
     device: torch.device, notify: Callable[[str], None], languages: list[str] | None = None,
 ) -> Scores | None:  # fmt: skip
     """Write the tuned model and its card to `out`, and give the scores on a tenth that was held out."""
+    # The user's posts are about a brand, so their polarity is towards it.
+    documents = [replace(each, brand=each.polarity and smoothed(each.polarity)) for each in documents]
     training, validation = split_off(documents)
     training = without(training, fingerprints(validation))
     if _passages(validation) < LEAST_VALIDATION or not training:
@@ -48,7 +50,8 @@ def tune(
         torch.manual_seed(SCHEDULE.seed)
         trainable = WidenedCnn(base, domains, examples, steps, SCHEDULE.dropout, SCHEDULE.token_dropout)
         fit(trainable, [Corpus(examples)], replace(SCHEDULE, epochs=epochs or suited), device, out)
-        return finish(trainable.export(out.resolve().name, domains), [Corpus(held_out)], device, out)
+        tuned = replace(trainable.export(out.resolve().name, domains), meanings=base.meanings)
+        return finish(tuned, [Corpus(held_out)], device, out)
 
     model = train(training, domains, validation)
     scores = evaluate(model, Corpus(validation), domain) if validation else None

@@ -32,7 +32,9 @@ class WidenedCnn(TrainableCnn):
         steps_an_epoch: float, dropout: float, token_dropout: float,
     ) -> None:  # fmt: skip
         passages = [passage for document in documents for passage in document.passages]
-        network, is_new = _widened(base.network)
+        network, is_new = widened(
+            base.network, Sizes(*map(sum, zip(astuple(base.network.sizes), astuple(ADDED), strict=True)))
+        )
         _initialise_filters(network, base, documents)
         vectors = functional.pad(base.embeddings, (0, ADDED.embedding))
         start = InitialWeights.from_folder(replace(base, embeddings=vectors, network=network))
@@ -60,8 +62,10 @@ class WidenedCnn(TrainableCnn):
                     is_trained = (
                         is_new[name].reshape(len(weight), -1).all(1).view(-1, *[1] * (weight.dim() - 1))
                     )
-                case "post_polarity":
+                case "post_polarity" | "brand":
                     is_trained = torch.tensor(labels_posts)
+                case "third_party":  # it serves every aspect
+                    is_trained = torch.tensor(False)
                 case _:
                     is_trained = is_new[name]
             weight.register_hook(
@@ -89,13 +93,12 @@ def _masked_gradient(
 
 
 @torch.no_grad()
-def _widened(old: Network) -> tuple[Network, dict[str, Tensor]]:
-    """A wider network that computes the same, and which entries of each of its weights are new."""
-    sizes = old.sizes
-    wide = Network(Sizes(*map(sum, zip(astuple(sizes), astuple(ADDED), strict=True))), len(old.aspect_bias))
+def widened(old: Network, wanted: Sizes) -> tuple[Network, dict[str, Tensor]]:
+    """A network of no smaller sizes that computes the same, and which entries of its weights are new."""
+    sizes, wide = old.sizes, Network(wanted, len(old.aspect_bias))
     # Where the old entries go along an axis, by its old and new length. On other axes they come first.
     features, keys = torch.arange(sizes.features), torch.arange(sizes.keys)
-    width, signals = wide.sizes.features, torch.arange(HEADS + 1) + wide.sizes.keys
+    width, signals = wanted.features, torch.arange(sum(sizes.signals[1:])) + wanted.keys
     positions = {
         (len(old.convolution.weight), len(wide.convolution.weight)): torch.cat(
             [features, keys + width, signals + width]
@@ -106,8 +109,8 @@ def _widened(old: Network) -> tuple[Network, dict[str, Tensor]]:
         },
     }
     is_new = {}
-    for name, weight in wide.named_parameters():
-        source = old.get_parameter(name)
+    for name, source in old.named_parameters():
+        weight = wide.get_parameter(name)
         axes = [
             positions.get(pair, torch.arange(pair[0]))
             for pair in zip(source.shape, weight.shape, strict=True)

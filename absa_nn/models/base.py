@@ -50,3 +50,9 @@ def pick_device(name: str) -> torch.device:
     if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
         raise AbsaError(f"the device is set to {name!r}, but there is no such GPU")
     return torch.device(name)
+
+
+def fastest_type(device: torch.device) -> torch.dtype:
+    """bfloat16 multiplies four times as fast on a CPU that has it, and far slower on one that has not."""
+    has_it = device.type == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.bfloat16 if has_it else torch.float32

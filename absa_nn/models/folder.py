@@ -13,8 +13,9 @@ from torch import Tensor
 
 from absa_nn.errors import AbsaError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds the sizes `cues` and `brand` to the CNN, and its tokens' meanings
 BUNDLED = Path(__file__).parents[1] / "default"
+TEACHER = BUNDLED.with_name("teacher")
 FILES = CONFIG, WEIGHTS, TOKENIZER = ("config.json", "model.safetensors", "tokenizer.json")
 
 _FAULTS = ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError, msgspec.DecodeError
@@ -41,6 +42,12 @@ class Stored:
     def domains(self) -> dict[str, Domain]:
         return {name: Domain(**domain) for name, domain in self.config["domains"].items()}
 
+    def part(self, prefix: str) -> dict[str, Tensor]:
+        """The weights whose names begin so, without that beginning."""
+        return {
+            name[len(prefix) :]: weight for name, weight in self.weights.items() if name.startswith(prefix)
+        }
+
     def write(self, folder: Path) -> None:
         weights = {name: weight.cpu().contiguous() for name, weight in self.weights.items()}
         config = {"version": FORMAT_VERSION, **self.config}
@@ -60,9 +67,9 @@ def read_folder(folder: Path, parse: Callable[[Stored], Parsed]) -> Parsed:
     try:
         config_file, weights_file, tokenizer_file = ((folder / file).read_bytes() for file in FILES)
         config = orjson.loads(config_file)
-        if config["version"] != FORMAT_VERSION:
+        if config["version"] not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
-                f"it is in format {config['version']}, and this release reads {FORMAT_VERSION}: upgrade absa"
+                f"it is in format {config['version']}, which this release does not know: upgrade absa"
             )
         digest = hashlib.sha256(config_file + weights_file + tokenizer_file).hexdigest()[:6]
         return parse(Stored(config, safetensors.torch.load(weights_file), tokenizer_file, digest))

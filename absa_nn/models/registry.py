@@ -12,11 +12,21 @@ from absa_nn.models.gti.model import Gti
 from absa_nn.models.insight.model import Insight
 from absa_nn.models.languages import Languages
 
+
+def _transformer(stored: Stored, device: torch.device) -> Model:
+    try:
+        from absa_nn.models.transformer.model import Transformer
+    except ModuleNotFoundError as error:
+        raise ValueError(f"it needs {error.name}: run `pip install 'absa[train]'`") from error
+    return Transformer(stored, device)
+
+
 # By the name in config.json.
 ARCHITECTURES: dict[str, Callable[[Stored, torch.device], Model]] = {
     "cnn": Cnn.from_stored,
     "insight": Insight,
     "gti": Gti,
+    "transformer": _transformer,
 }
 
 

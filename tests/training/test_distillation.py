@@ -9,9 +9,9 @@ from absa_nn.models.cnn.folder import CnnFolder
 from absa_nn.models.cnn.model import Cnn
 from absa_nn.models.cnn.network import Packed
 from absa_nn.models.folder import BUNDLED
+from absa_nn.models.transformer.rows import LONGEST_CHUNK, pack_rows
 from absa_nn.results import Opinion
 from training.bundled import measures
-from training.bundled.chunks import LONGEST_CHUNK, pack_rows
 from training.bundled.corpora import Mix
 from training.bundled.pseudo_labels import pseudo_labelled, transfer_set
 from training.bundled.written import FOLDER, read_written
@@ -26,7 +26,8 @@ def model():
 
 def test_every_made_up_opinion_is_read():
     for name, documents in read_written().items():
-        lines = (FOLDER / f"{name}.txt").read_text("utf-8").splitlines()
+        domain, topic, language = name.split(".")
+        lines = (FOLDER / f"{domain}.{language}.{topic}.txt").read_text("utf-8").splitlines()
         listed = [len(list(filter(str.strip, line.split("|")[2].split(";")))) for line in lines]
         assert [len(*document.passages[0].aspects.values()) for document in documents] == listed
 
@@ -51,8 +52,8 @@ def test_pseudo_labels_replace_the_labels_and_keep_the_spans(model):
 def test_a_test_sentence_inside_a_review_gets_no_pseudo_label(model):
     review = Document((Passage("We came on Sunday. The soup was a joy!"),), "positive")
     mix = Mix({"ratings/en-yelp": Corpus([review] * 20)}, held_out={fingerprint("The soup was a joy")})
-    (posts,) = transfer_set(mix, {model: 1}).values()
-    assert {passage.text for post in posts for passage in post.passages} == {"We came on Sunday."}
+    ((_, label),) = transfer_set(mix, model, model, teacher_reads=0)
+    assert {passage.text for post in label() for passage in post.passages} == {"We came on Sunday."}
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)

@@ -1,100 +1,165 @@
-"""Trains the bundled model from the public corpora: two teachers, their labels, and then the student."""
+"""The bundled model's recipe. Each stage leaves its result in a working folder, so a run resumes."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
 import torch
+from torch import Tensor
+from tqdm import tqdm
 
-from absa_nn.models.cnn.folder import CnnFolder
+from absa_nn.models.cnn.folder import CnnFolder, quantised
 from absa_nn.models.cnn.model import Cnn
-from absa_nn.models.cnn.network import Network, Sizes
-from absa_nn.models.folder import CONFIG, Domain
+from absa_nn.models.folder import CONFIG, TEACHER
+from absa_nn.models.registry import load_model
 from absa_nn.text.tokenise import Tokenizer
-from training.bundled.corpora import Mix, fingerprints_of_tests, gather
+from training.bundled import meanings, student
+from training.bundled.corpora import (
+    LANGUAGES,
+    Mix,
+    fingerprints_of_tests,
+    gather,
+    with_mapped_aspects,
+    with_validation,
+)
 from training.bundled.final_stage import fine_tune_student
+from training.bundled.labelled.documents import read_unlabelled
 from training.bundled.pseudo_labels import transfer_set
-from training.bundled.teacher import TEACHER_FILE, load_teacher, train_teacher
+from training.bundled.teacher import train_teacher
 from training.bundled.vectors import pretrained_vectors
 from training.bundled.vocabulary import build_vocabulary
 from training.documents import Corpus, Document
 from training.evaluate import Scores, evaluate
-from training.trainable import InitialWeights, TrainableCnn
-from training.trainer import Schedule, domains_of, finish, fit
+from training.holdout import without
+from training.languages import record_languages
 
-SIZES = Sizes()
-FIRST_SCHEDULE = Schedule(
-    epochs=4, batch_characters=12_000, rate=2e-3, token_rate=0.12, dropout=0.1, token_dropout=0.04
-)
-SCHEDULE = replace(FIRST_SCHEDULE, epochs=8, token_rate=0.1, token_dropout=0.05, perturbation=0.08)
 PSEUDO_SHARE = 1.5
-# The served domains, each with the threshold that validation data picks. A run on all the data keeps these.
-THRESHOLDS = {
-    "general": 0.335, "restaurants": 0.345, "hotels": 0.28, "laptops": 0.3, "phones": 0.24, "cameras": 0.24,
-}  # fmt: skip
-# Only the student sees these, so the stages before it also serve the run that scores on them as unseen.
-STUDENT_ONLY = ("airline", "food")
-VECTORS, FIRST_CNN, PSEUDO_LABELS = "vectors.pt", "first-cnn", "pseudo-labels.msgpack"
+_DOCUMENTS = msgspec.msgpack.Decoder(list[Document])
 
 
-def build(
-    root: Path, out: Path, work: Path, left_out: Sequence[str], all_data: bool, epochs: int | None,
-    device: torch.device,
-) -> dict[str, Scores]:  # fmt: skip
-    """Write the model to `out`, and give its scores on each validation set. `work` keeps finished stages."""
-    tests = fingerprints_of_tests(root)
-    if others := set(left_out) - set(STUDENT_ONLY):
-        work /= f"stages{_without(others)}"
-    prepare(cache(partial(gather, root, tests, {*STUDENT_ONLY, *left_out}, all_data=False)), work, device)
+@dataclass
+class Recipe:
+    """Each property is a stage, which runs when a later one needs it and `work` lacks its result."""
 
-    mix = gather(root, tests, left_out, all_data)
-    pseudo_labels = msgspec.msgpack.decode(
-        (work / PSEUDO_LABELS).read_bytes(), type=dict[str, list[Document]]
-    )
-    mix.training |= {f"pseudo/{name}": Corpus(posts, PSEUDO_SHARE) for name, posts in pseudo_labels.items()}
-    schedule = replace(SCHEDULE, epochs=epochs or SCHEDULE.epochs)
-    student = work / f"student-{schedule.epochs}{'-all-data' * all_data}{_without(left_out)}"
-    if not (student / CONFIG).exists():
-        train_cnn(mix, work, schedule, "held-out" if left_out else "default", device, student)
-    model = fine_tune_student(CnnFolder.load(student), mix, device, out)
-    return {name: evaluate(model, corpus, domain) for name, (corpus, domain) in mix.validation.items()}
+    root: Path  # of the corpora
+    work: Path
+    device: torch.device
+    left_out: Sequence[str] = ()
+    start: Path | None = None  # a CNN's folder, in place of training the first CNN
+    new_teacher: bool = False  # in place of the one that is shipped
+    teacher_reads: float = 1  # how much of the transfer set
+
+    def build(self, out: Path, all_data: bool, epochs: int | None) -> dict[str, Scores]:
+        """Write the model to `out`, and give its scores on each validation set."""
+        mix = with_mapped_aspects(with_validation(self._mix) if all_data else self._mix)
+        pseudo = {f"pseudo/{name}": Corpus(own, PSEUDO_SHARE) for name, own in self.pseudo_labels.items()}
+        mix = replace(mix, training=mix.training | pseudo)
+        schedule = replace(student.SCHEDULE, epochs=epochs or student.SCHEDULE.epochs)
+        folder = self._taught / f"student-{schedule.epochs}{'-all-data' * all_data}"
+        if not (folder / CONFIG).exists():
+            start = student.continuing(self.first_cnn, *self.vocabulary)
+            student.train_cnn(start, mix, schedule, "default", self.device, folder)
+        taught = replace(CnnFolder.load(folder), meanings=quantised(self.meanings))
+        fine_tune_student(taught, mix, self.device, out)
+        record_languages(out, LANGUAGES)
+        model = load_model(out, self.device)
+        return {name: evaluate(model, corpus, domain) for name, (corpus, domain) in mix.validation.items()}
+
+    @cached_property
+    def vocabulary(self) -> tuple[Tokenizer, Tensor]:
+        """The tokens, and a pretrained vector for each."""
+
+        def make(path: Path) -> None:
+            documents = (document for corpus in self._mix.training.values() for document in corpus.documents)
+            tokenizer, spellings = build_vocabulary(list({p.text: 0 for d in documents for p in d.passages}))
+            torch.save((tokenizer.pieces, pretrained_vectors(spellings).clone()), path)
+
+        pieces, vectors = torch.load(_kept(self._stages / "vectors.pt", make), weights_only=True)
+        return Tokenizer(pieces), vectors
+
+    @cached_property
+    def first_cnn(self) -> CnnFolder:
+        folder = self._stages / "first-cnn"
+        if not self.start and not (folder / CONFIG).exists():
+            start = student.from_scratch(*self.vocabulary)
+            student.train_cnn(start, self._mix, student.FIRST_SCHEDULE, folder.name, self.device, folder)
+        return CnnFolder.load(self.start or folder)
+
+    @cached_property
+    def teacher(self) -> Cnn:
+        folder = self._stages / "teacher" if self._trains_teacher else TEACHER
+        if not (folder / CONFIG).exists():
+            train_teacher(self._mix, self.device, folder)
+        teacher = load_model(folder, self.device)
+        assert isinstance(teacher, Cnn)
+        return teacher
+
+    @cached_property
+    def pseudo_labels(self) -> dict[str, list[Document]]:
+        folder = self._taught / "pseudo-labels"
+        if not (folder / "done").exists():
+            first = Cnn(self.first_cnn, self.device)
+            teacher, more = (self.teacher, self._unlabelled()) if self.teacher_reads else (first, {})
+            mix = replace(self._mix, training=self._mix.training | more)
+            parts = list(transfer_set(mix, teacher, first, self.teacher_reads))
+            for name, label in tqdm(parts, "Labelling", unit="corpus"):
+                _kept(folder / f"{name}.msgpack", partial(_write_labels, label))
+            (folder / "done").touch()
+        return {
+            path.relative_to(folder).with_suffix("").as_posix(): _DOCUMENTS.decode(path.read_bytes())
+            for path in sorted(folder.rglob("*.msgpack"))
+        }
+
+    @cached_property
+    def meanings(self) -> Tensor:
+        def make(path: Path) -> None:
+            sources = (
+                corpus for name, corpus in self._mix.training.items() if name.startswith(meanings.SOURCES)
+            )
+            clauses = meanings.clauses_of([document for corpus in sources for document in corpus.documents])
+            wanted = meanings.sentence_vectors(clauses, self.device)
+            torch.save(meanings.fit_meanings(clauses, wanted, *self.vocabulary), path)
+
+        table: Tensor = torch.load(_kept(self._stages / "meanings.pt", make), weights_only=True)
+        return table
+
+    @cached_property
+    def _mix(self) -> Mix:
+        return gather(self.root, fingerprints_of_tests(self.root), self.left_out)
+
+    def _unlabelled(self) -> dict[str, Corpus]:
+        return {
+            f"unlabelled/{source}": Corpus(without(posts, self._mix.held_out))
+            for source, posts in read_unlabelled(self.root).items()
+            if not any(part in source for part in self.left_out)
+        }
+
+    @property
+    def _trains_teacher(self) -> bool:
+        return self.new_teacher or bool(self.left_out)  # the shipped one has seen every source
+
+    @property
+    def _stages(self) -> Path:
+        """No stage is reused by a run that must not see its sources."""
+        return self.work / "-without-".join(["stages", *sorted(set(self.left_out))]).replace("/", "_")
+
+    @property
+    def _taught(self) -> Path:
+        """Nor by a run with other teachers."""
+        teacher = "new" if self._trains_teacher else "shipped"
+        return self._stages / f"from-{self.first_cnn.digest}-and-{teacher}-teacher-{self.teacher_reads:g}"
 
 
-def _without(left_out: Iterable[str]) -> str:
-    """The end of a kept stage's name, so that none is reused by a run that must not see its sources."""
-    return "".join(f"-without-{name}" for name in sorted(set(left_out))).replace("/", "_")
+def _kept(path: Path, make: Callable[[Path], None]) -> Path:
+    """`make` writes the file if it is missing. An interruption leaves no half of one."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        make(unfinished := path.with_suffix(".part"))
+        unfinished.replace(path)
+    return path
 
 
-def prepare(mix: Callable[[], Mix], work: Path, device: torch.device) -> None:
-    """Run whichever of the stages before the student have left no result in `work`."""
-    work.mkdir(parents=True, exist_ok=True)
-    if not (work / VECTORS).exists():
-        corpora = mix().training.values()
-        texts = dict.fromkeys(p.text for corpus in corpora for d in corpus.documents for p in d.passages)
-        tokenizer, spellings = build_vocabulary(list(texts))
-        torch.save((tokenizer.pieces, pretrained_vectors(spellings).clone()), work / VECTORS)
-    if not (work / FIRST_CNN / CONFIG).exists():
-        train_cnn(mix(), work, FIRST_SCHEDULE, FIRST_CNN, device, work / FIRST_CNN)
-    if not (work / TEACHER_FILE).exists():
-        train_teacher(mix(), device, work)
-    if not (work / PSEUDO_LABELS).exists():
-        ensemble = {load_teacher(work, device): 0.7, Cnn(CnnFolder.load(work / FIRST_CNN), device): 0.3}
-        (work / PSEUDO_LABELS).write_bytes(msgspec.msgpack.encode(transfer_set(mix(), ensemble)))
-
-
-def train_cnn(mix: Mix, work: Path, schedule: Schedule, name: str, device: torch.device, out: Path) -> Cnn:
-    pieces, vectors = torch.load(work / VECTORS, weights_only=True)
-    torch.manual_seed(schedule.seed)
-    projection = torch.randn(vectors.shape[1], SIZES.embedding) * 0.3 / vectors.shape[1] ** 0.5
-    start = InitialWeights(Tokenizer(pieces), vectors, projection, Network(SIZES, aspects=0), {})
-    domains = domains_of(
-        [corpus for key, corpus in mix.training.items() if not key.startswith("pseudo/")], least=2
-    )
-    trainable = TrainableCnn(start, domains, schedule.dropout, schedule.token_dropout)
-    fit(trainable, list(mix.training.values()), schedule, device, out)
-    served = {domain: Domain(domains[domain].aspects, least) for domain, least in THRESHOLDS.items()}
-    return finish(
-        trainable.export(name, served), [corpus for corpus, _ in mix.validation.values()], device, out
-    )
+def _write_labels(label: Callable[[], list[Document]], path: Path) -> None:
+    path.write_bytes(msgspec.msgpack.encode(label()))

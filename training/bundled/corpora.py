@@ -1,20 +1,38 @@
-"""Which corpora the bundled model learns from, how much of each, and which are held out."""
+"""Which corpora the bundled model learns from, how much of each, and which are held out.
+
+The general aspects are those of the labelling guide. Of other corpora's, only those for meals and hotels map
+onto them: the devices' put crashes under performance, and features under design.
+"""
 
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 
+from absa_nn.models.folder import Domain
 from absa_nn.results import GENERAL
-from training.bundled import ratings, synthetic
+from training.bundled import ratings, synthetic, trades
 from training.bundled.extra_readers import read_acos, read_cebab, read_sentihood
+from training.bundled.labelled.documents import read_labelled
+from training.bundled.labelled.sources import lines
+from training.bundled.labelled.unseen import in_unseen_half
 from training.bundled.ratings import files
 from training.bundled.written import read_written
-from training.documents import AspectLabel, Corpus, Document, Passage
+from training.documents import Corpus, Document, Passage
 from training.domains import semeval_domain
-from training.general import OVERALL, with_general
-from training.holdout import fingerprints, split_off, without
+from training.general import with_general
+from training.holdout import fingerprint, fingerprints, split_off, without
 from training.readers import read_corpus
+
+# The served domains, each with the threshold that validation data picks. A run on all the data keeps these.
+THRESHOLDS = {
+    "general": 0.335, "restaurants": 0.345, "hotels": 0.28, "laptops": 0.3, "phones": 0.24, "cameras": 0.24,
+}  # fmt: skip
+# Those in which it is scored, and does better than calling every post neutral.
+LANGUAGES = "ar de en es fr hi-Latn id it ja nl pl pt ru th tr zh".split()
+EXAMPLES = Path(__file__).with_name("examples.tsv")  # that the first model got wrong; never trained on
+LABELLED_ONE_IN = 20  # of the labelled posts are for validation
 
 # A corpus with its own labelling habits gets a domain that is not served. It teaches the shared rows.
 M_ABSA_DOMAINS = {
@@ -30,6 +48,16 @@ TEST_FILES = (
     "tass/intertass-test.xml", "mams/*/test.xml", "dong2014/test.raw", "semeval2017/SemEval2017-task4-test.*",
     "xlm-t/*/test_text.txt", "m-absa/*/*/test.txt", "oats/*/quads/test.txt",
 )  # fmt: skip
+TRADES_TESTS: dict[str, Callable[[Path], Iterable[Document]]] = {
+    "brand-emotion-tweets/tweets.csv": trades.read_brand_emotion,
+    "pt-computer-tweets/tweets.csv": trades.read_computer_tweets,
+    "dynasent/round2_dev.jsonl": trades.read_dynasent,
+    "id-smsa/test.tsv": trades.read_smsa,
+    "th-wisesight/test.jsonl": trades.read_wisesight,
+    trades.POLEMO: lambda path: trades.split_polemo(path)[1],
+    "dmaste/*/test.txt": trades.read_dmaste,
+    "sst/test.txt": lambda path: trades.read_sst(path, phrases=False),
+}
 
 
 @dataclass
@@ -48,34 +76,44 @@ class Mix:
         self.training[name] = Corpus(kept, share)
 
 
+def served_domains(known: dict[str, Domain]) -> dict[str, Domain]:
+    return {name: Domain(known[name].aspects, least) for name, least in THRESHOLDS.items()}
+
+
 def fingerprints_of_tests(root: Path) -> set[int]:
     found = set()
     for pattern in TEST_FILES:
         for path in files(root, pattern):
             found |= fingerprints(read_corpus(path, GENERAL).documents)
+    for pattern, read in TRADES_TESTS.items():
+        found |= fingerprints(document for path in files(root, pattern) for document in read(path))
+    for case in trades.read_jsonl(root / "checklist/cases.jsonl"):
+        found.update(map(fingerprint, case.get("texts") or [case["text"]]))
+    found.update(fingerprint(row["Review"] or "") for row in trades.read_csv(root / "en-cars/reviews.csv"))
+    found.update(fingerprint(row["text"]) for row in trades.read_csv(root / "en-support-tweets/test.csv"))
     found |= fingerprints(read_acos(root / "acos/laptop_quad_test.tsv", GENERAL))
     found |= fingerprints(read_sentihood(root / "sentihood/sentihood-test.json"))
     return found | fingerprints(read_cebab(root / "cebab/test.json", GENERAL))
 
 
-def gather(root: Path, tests: set[int], left_out: Iterable[str], all_data: bool) -> Mix:
+def gather(root: Path, tests: set[int], left_out: Collection[str]) -> Mix:
     """Corpora whose names contain any of `left_out` are not used at all."""
     mix = Mix()
     _add_reviews(mix, root)
     _add_tweets(mix, root)
+    _add_trades(mix, root)
     for folder in ratings.TABLES:
         mix.add(f"ratings/{folder}", ratings.read_table(root / "unlabelled" / folder), 0.12)
     mix.add("ratings/en-yelp", ratings.read_yelp(root / "unlabelled/en-yelp"), 0.03)
     for name, documents in read_written().items():
-        domain, language, _ = name.split(".")
-        stays_apart = domain == GENERAL or language == "zh"  # as the Chinese reviews do
-        mix.add(f"written/{name}", documents if stays_apart else _in_general_too(documents, domain), 1.2)
-    if all_data:
-        _train_on_validation(mix)
+        mix.add(f"written/{name}", documents, 4 if ".pairs." in name else 1.2)
     for corpora in (mix.training, mix.validation):
         for name in [name for name in corpora if any(part in name for part in left_out)]:
             del corpora[name]
 
+    _add_labelled(mix, root, left_out)
+
+    tests = tests | {fingerprint(line.partition("\t")[2]) for line in lines(EXAMPLES)}
     for corpus, _ in mix.validation.values():
         corpus.documents = without(corpus.documents, tests)
     mix.held_out = held_out = tests.union(
@@ -90,23 +128,34 @@ def gather(root: Path, tests: set[int], left_out: Iterable[str], all_data: bool)
     return mix
 
 
-def _train_on_validation(mix: Mix) -> None:
-    for name in list(mix.validation):
-        documents = mix.validation.pop(name)[0].documents
-        if name.startswith(("xlm-t", "semeval2017")):
-            documents = list(map(_with_overall_aspect, documents))
-        mix.add(f"{name}/validation", documents, mix.training[name].share if name in mix.training else 1)
+def with_validation(mix: Mix) -> Mix:
+    """One that trains on every validation set but that of the labelled posts."""
+    whole = Mix(dict(mix.training), {"labelled": mix.validation["labelled"]}, mix.held_out)
+    for name, (corpus, _) in mix.validation.items():
+        if name not in whole.validation:
+            documents = map(_polarity_alone, corpus.documents) if name == "semeval2017" else corpus.documents
+            whole.add(
+                f"{name}/validation", documents, mix.training[name].share if name in mix.training else 1
+            )
+    return whole
+
+
+def with_mapped_aspects(mix: Mix) -> Mix:
+    """For the student, which learns less than the teacher does of one language from another."""
+
+    def mapped(document: Document) -> Document:
+        return reduce(with_general, ("restaurants", "hotels", "food"), document)
+
+    training = {
+        name: replace(own, documents=list(map(mapped, own.documents))) for name, own in mix.training.items()
+    }
+    return replace(mix, training=training)
 
 
 def _add_reviews(mix: Mix, root: Path) -> None:
     for path in files(root, "semeval2016/train/*.xml"):
         domain = semeval_domain(path)
-        documents = _read(path, domain)
-        if (
-            "chinese" not in path.name
-        ):  # those leave so many opinions unlabelled that `general` would find none
-            documents = list(_in_general_too(documents, domain))
-        mix.add(f"semeval2016/{path.stem}", documents, 2, domain)
+        mix.add(f"semeval2016/{path.stem}", _all_respelled(_read(path, domain)), 2, domain)
     for folder, domain in M_ABSA_DOMAINS.items():
         for part in ("train", "dev"):
             english = _read(root / f"m-absa/{folder}/en/{part}.txt", domain)
@@ -115,13 +164,11 @@ def _add_reviews(mix: Mix, root: Path) -> None:
                     Document((replace(document.passages[0], original=source.passages[0].text),))
                     for document, source in zip(_read(path, domain), english, strict=True)
                 ]
-                mix.add(
-                    f"m-absa/{folder}/{path.parent.name}/{part}", _in_general_too(translated, domain), 0.25
-                )
+                mix.add(f"m-absa/{folder}/{path.parent.name}/{part}", _all_respelled(translated), 0.25)
     for name, folder, domain in (("hotels", "hotels", "hotels"), ("food", "amazon_ff", "food")):
         documents = _read(root / f"oats/{folder}/quads/train.txt", domain)
-        mix.add(f"oats/{name}", _in_general_too(documents, domain), 0.8)
-    mix.add("acos", _in_general_too(read_acos(root / "acos/laptop_quad_train.tsv", "acos"), "acos"), 1)
+        mix.add(f"oats/{name}", _all_respelled(documents), 0.8)
+    mix.add("acos", _all_respelled(read_acos(root / "acos/laptop_quad_train.tsv", "acos")), 1)
     mix.add("cebab", read_cebab(root / "cebab/train_inclusive.json", "cebab"), 0.5)
     mix.add("sentihood", read_sentihood(root / "sentihood/sentihood-train.json"), 1)
     for path in files(root, "semeval2014/*_train.xml"):
@@ -132,23 +179,20 @@ def _add_reviews(mix: Mix, root: Path) -> None:
 
 
 def _add_tweets(mix: Mix, root: Path) -> None:
-    mix.add("dong2014", _read(root / "dong2014/train.raw"), 3, GENERAL)
+    mix.add("dong2014", _read(root / "dong2014/train.raw"), 2, GENERAL)
     mix.add("stompol", _read(root / "stompol/stompol-train-tagged.xml"), 3, GENERAL)
-    mix.add(
-        "airline-tweets", map(_with_overall_aspect, _read(root / "airline-tweets/Tweets.csv")), 0.8, GENERAL
-    )
+    airline = (tweet for tweet in _read(root / "airline-tweets/Tweets.csv") if not in_unseen_half(tweet.text))
+    mix.add("airline-tweets", map(_polarity_alone, airline), 0.8, GENERAL)
     for name in ("intertass-train-tagged", "intertass-development-tagged", "politics-test-tagged"):
-        mix.add(f"tass/{name}", map(_with_overall_aspect, _read(root / f"tass/{name}.xml")), 1)
+        mix.add(f"tass/{name}", map(_polarity_alone, _read(root / f"tass/{name}.xml")), 1)
     for path in files(root, "xlm-t/*/train_text.txt"):
         name = f"xlm-t/{path.parent.name}"
-        mix.add(name, map(_with_overall_aspect, _read(path)), 2)
+        mix.add(name, map(_polarity_alone, _read(path)), 2)
         mix.validation[name] = read_corpus(path.with_name("val_text.txt"), GENERAL), GENERAL
 
     # The earlier sets are 2017's training data. The one held out has topics of its own, as the test has.
     earlier = ("2015train-BD", "2015test-BD", "2016train-CE", "2016dev-CE", "2016test-CE")
-    topics = [
-        _with_overall_aspect(d) for name in earlier for d in _read(root / f"semeval2017/twitter-{name}.tsv")
-    ]
+    topics = [_polarity_alone(d) for name in earlier for d in _read(root / f"semeval2017/twitter-{name}.tsv")]
     for polarity, share in (("negative", 2.0), ("neutral", 0.6), ("positive", 0.7)):  # evens the classes out
         mix.add(
             f"semeval2017/{polarity}",
@@ -161,13 +205,37 @@ def _add_tweets(mix: Mix, root: Path) -> None:
     )
 
 
+def _add_labelled(mix: Mix, root: Path, left_out: Collection[str]) -> None:
+    held = Corpus([])
+    for source, documents in read_labelled(root).items():
+        if not any(part in source for part in left_out):
+            training, validation = split_off(documents, LABELLED_ONE_IN)
+            mix.add(f"labelled/{source}", training, 3)
+            held.documents += validation
+    mix.validation["labelled"] = held, GENERAL
+
+
+def _add_trades(mix: Mix, root: Path) -> None:
+    reviews = (review for path in files(root, "dmaste/*/train.txt") for review in trades.read_dmaste(path))
+    mix.add("dmaste", reviews, 1)
+    mix.add("dynasent", trades.read_dynasent(root / "dynasent/round1_dev.jsonl"), 3, GENERAL)
+    mix.add("sst", trades.read_sst(root / "sst/train.txt"), 0.7)
+    mix.add("polemo", trades.split_polemo(root / trades.POLEMO)[0], 0.5)
+    for name, file, read, share in (
+        ("smsa", "id-smsa/{}.tsv", trades.read_smsa, 0.6),
+        ("wisesight", "th-wisesight/{}.jsonl", trades.read_wisesight, 1),
+    ):
+        short = (each for each in read(root / file.format("train")) if each.length <= ratings.LONGEST)
+        mix.add(name, short, share)
+        mix.validation[name] = Corpus(read(root / file.format("dev"))), GENERAL
+
+
 def _read(path: Path, domain: str = GENERAL) -> list[Document]:
     return read_corpus(path, domain).documents
 
 
-def _in_general_too(documents: Iterable[Document], domain: str) -> Iterator[Document]:
-    for document in documents:
-        yield with_general(replace(document, passages=tuple(map(_respelled, document.passages))), domain)
+def _all_respelled(documents: Iterable[Document]) -> Iterator[Document]:
+    return (replace(each, passages=tuple(map(_respelled, each.passages))) for each in documents)
 
 
 def _respelled(passage: Passage) -> Passage:
@@ -183,12 +251,8 @@ def _respelled(passage: Passage) -> Passage:
     return replace(passage, aspects=aspects)
 
 
-def _with_overall_aspect(tweet: Document) -> Document:
-    """A tweet with a polarity and no aspect: a neutral one holds no opinion, and another an overall one."""
+def _polarity_alone(tweet: Document) -> Document:
+    """The polarity towards a tweet's target is taken for the tweet's. Its aspects are not the guide's."""
     (passage,) = tweet.passages
     polarity = tweet.polarity or (passage.targets[0].polarity if passage.targets else None)
-    if polarity == "neutral":
-        passage = replace(passage, aspects={GENERAL: []}, absence_weight=1.0)
-    elif polarity and not passage.aspects:
-        passage = replace(passage, aspects={GENERAL: [AspectLabel(OVERALL, polarity)]}, absence_weight=0.1)
-    return Document((passage,), polarity)
+    return Document((replace(passage, aspects={}),), polarity)

@@ -1,6 +1,6 @@
 """Prints the model card's tables: python -m training.bundled.figures --help"""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -8,15 +8,14 @@ from statistics import fmean
 import click
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
-from absa_nn import Analyzer
+from absa_nn import Analyzer, Result
 from absa_nn.models.base import Model
 from absa_nn.models.registry import load_model
 from absa_nn.results import GENERAL
-from training import scoring
 from training.bootstrap import Estimate
+from training.bundled import brand_talk
 from training.bundled.corpora import M_ABSA_DOMAINS
 from training.bundled.measures import calibration_error, evidence_overlap, matches
-from training.bundled.teacher import load_teacher
 from training.device import use_device
 from training.documents import Corpus, Document
 from training.domains import semeval_domain
@@ -25,8 +24,10 @@ from training.papers.published import PAIRS
 from training.papers.runs import insight_run
 from training.readers import read_corpus
 from training.readers.labels import sign
+from training.scoreboard import Card
 
 VADER_NEUTRAL_BAND = 0.05  # as its makers advise
+_VADER = SentimentIntensityAnalyzer()
 MEASURES = {"aspect_f1": "Aspect F1", "polarity_accuracy": "Polarity accuracy"}
 _SUBTASK_B = "semeval2017/SemEval2017-task4-test.subtask-BD.english.txt"
 TARGETED = (
@@ -55,43 +56,37 @@ def review_sets(root: Path) -> Iterator[tuple[Corpus, str]]:
         yield read_corpus(root / pair.file("test"), domain), domain
 
 
-def contest(root: Path, model: Model, teacher: Model | None) -> Iterator[str]:
+def contest(root: Path, model: Model) -> Iterator[str]:
     cards = [score(model, *each) for each in review_sets(root)]
-    taught = [evaluate(teacher, *each) if teacher else None for each in review_sets(root)]
+    names = [f"{semeval_domain(pair.file('test')).title()}, {pair.language.title()}" for pair in PAIRS]
     for measure, title in MEASURES.items():
-        names = [f"{semeval_domain(pair.file('test')).title()}, {pair.language.title()}" for pair in PAIRS]
         others = [
-            [
-                getattr(source, measure, None)
-                for source in (pair.paper_pretrained or pair.paper, pair.winner, scores)
-            ]
-            for pair, scores in zip(PAIRS, taught, strict=True)
+            [getattr(source, measure) for source in (pair.paper_pretrained or pair.paper, pair.winner)]
+            for pair in PAIRS
         ]
         ours = [getattr(card, measure) for card in cards]
         rows: list[Row] = [
             (name, *theirs, own) for name, theirs, own in zip(names, others, ours, strict=True)
         ]
-        means = [None if None in column else fmean(column) for column in zip(*others, strict=True)]
-        rows.append(("**Mean**", *means, fmean(own.value for own in ours)))
-        yield table((title, "INSIGHT-1", "Winner", "Our teacher", "This model"), rows)
+        rows.append(("**Mean**", *map(fmean, zip(*others, strict=True)), fmean(own.value for own in ours)))
+        yield table((title, "INSIGHT-1", "Winner", model.name), rows)
 
 
-def mentions(root: Path, model: Model, teacher: Model | None) -> Iterator[Row]:
-    def figure(scorer: Model | None, path: Path, domain: str, measure: str) -> float | None:
-        return getattr(evaluate(scorer, *read_for(scorer, path, domain)), measure) if scorer else None
+def mentions(root: Path, model: Model, most: int | None) -> Iterator[Row]:
+    def card(path: Path, domain: str) -> Card:
+        corpus, domain = read_for(model, path, domain)
+        return score(
+            model, replace(corpus, documents=list(brand_talk.sampled(corpus.documents, most))), domain
+        )
 
     for name, file, domain, measure in TARGETED:
-        own = getattr(score(model, *read_for(model, root / file, domain)), measure)
-        yield name, figure(teacher, root / file, domain, measure), own
+        yield name, getattr(card(root / file, domain), measure)
     tweets = {
-        path.parent.name.title(): [
-            figure(each, path, GENERAL, "polarity_macro_f1") for each in (teacher, model)
-        ]
+        path.parent.name.title(): card(path, GENERAL).polarity_macro_f1 or 0
         for path in sorted(root.glob("xlm-t/*/test_text.txt"))
     }
-    yield from ((f"XLM-T, {language}", *figures) for language, figures in tweets.items())
-    columns = ([figure for figure in column if figure] for column in zip(*tweets.values(), strict=True))
-    yield "XLM-T, mean", *(fmean(column) if column else None for column in columns)
+    yield from ((f"XLM-T, {language}", figure) for language, figure in tweets.items())
+    yield "XLM-T, mean", fmean(tweets.values())
 
 
 def translated(root: Path, model: Model) -> Iterator[Row]:
@@ -128,49 +123,41 @@ def _mixed(corpus: Corpus, domain: str) -> Corpus:
     )
 
 
-def unseen(root: Path, model: Model) -> Iterator[Row]:
-    airline, _ = read_for(model, root / "airline-tweets/Tweets.csv", GENERAL)
-    scores = evaluate(model, airline, GENERAL)
-    yield "Airline tweets, macro-F1 of the polarity", scores.polarity_macro_f1, vader_macro_f1(airline)
-    yield "Airline tweets, aspect F1", scores.aspect_f1, None
-    scores = evaluate(model, *read_for(model, root / "oats/amazon_ff/quads/test.txt", GENERAL))
-    yield from (
-        (f"Amazon food, {title}", getattr(scores, measure), None) for measure, title in MEASURES.items()
-    )
-
-
-def vader_macro_f1(tweets: Corpus) -> float:
-    vader, decisions = SentimentIntensityAnalyzer(), []
-    for tweet in (passage for document in tweets.documents for passage in document.passages):
-        lean = vader.polarity_scores(tweet.text)["compound"]
-        decisions.append((tweet.targets[0].polarity, sign(lean * (abs(lean) >= VADER_NEUTRAL_BAND))))
-    return scoring.macro_f1(decisions) or 0
+def vader(texts: Sequence[str]) -> list[Result]:
+    leans = (_VADER.polarity_scores(text)["compound"] for text in texts)
+    return [Result(sign(lean * (abs(lean) >= VADER_NEUTRAL_BAND)), {}, []) for lean in leans]
 
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+TABLES = ("brands", "reviews", "tweets", "served", "translated", "vader")
 
 
 @click.command()
 @click.argument("corpora", type=_FOLDER)
-@click.option("--model", "folder", type=_FOLDER, help="[default: the bundled model]")
-@click.option("--work", type=_FOLDER, help="That of `absa train-default`, for the teacher's column.")
+@click.option(
+    "--model", "folder", type=_FOLDER, help="Such as absa_nn/teacher.  [default: the bundled model]"
+)
+@click.option("--only", multiple=True, type=click.Choice(TABLES), help="Print only this table. Repeatable.")
+@click.option(
+    "--most", type=click.IntRange(40), help="Score a fixed sample of so many posts from a larger set."
+)
 @click.option("--papers", type=_FOLDER, help="The --out of `absa reproduce`, for the paper's own networks.")
-def main(corpora: Path, folder: Path | None, work: Path | None, papers: Path | None) -> None:
-    """Score a model on the public test sets. One trained with --leave-out is scored on the unseen sources."""
-    device = use_device("auto")
-    model = load_model(folder, device)
-    if model.name.startswith("held-out"):
-        click.echo(table(("Unseen source", "This recipe", "VADER"), unseen(corpora, model)))
-        return
-    teacher = load_teacher(work, device) if work else None
-    if teacher:  # it picks no thresholds of its own
-        for name, served_as in model.domains.items():
-            teacher.domains[name] = replace(teacher.domains[name], threshold=served_as.threshold)
-    for text in contest(corpora, model, teacher):
-        click.echo(text)
-    click.echo(table(("On the 11 sets", ""), served(corpora, model, papers)))
-    click.echo(table(("Test set", "Our teacher", "This model"), mentions(corpora, model, teacher)))
-    click.echo(table(("M-ABSA", "Restaurants", "Hotels"), translated(corpora, model)))
+def main(
+    corpora: Path, folder: Path | None, only: Sequence[str], most: int | None, papers: Path | None
+) -> None:
+    """Score a model on the public test sets. SemEval-2016's are never sampled."""
+    model = load_model(folder, use_device("auto"))
+    heading = "Test set", model.name
+    tables: dict[str, Callable[[], str]] = {
+        "brands": lambda: table(heading, brand_talk.figures(corpora, Analyzer(model).analyze, most)),
+        "reviews": lambda: "\n".join(contest(corpora, model)),
+        "tweets": lambda: table(heading, mentions(corpora, model, most)),
+        "served": lambda: table(("On the 11 sets", ""), served(corpora, model, papers)),
+        "translated": lambda: table(("M-ABSA", "Restaurants", "Hotels"), translated(corpora, model)),
+        "vader": lambda: table(("Test set", "VADER"), brand_talk.figures(corpora, vader, most)),
+    }
+    for name in only or TABLES:
+        click.echo(tables[name]())
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ from pathlib import Path
 import torch
 
 from absa_nn.models.cnn.folder import CnnFolder
-from absa_nn.models.cnn.model import Cnn
 from training.bundled.corpora import Mix
 from training.documents import Corpus, Passage
 from training.trainable import InitialWeights, TrainableCnn
@@ -24,7 +23,7 @@ SCHEDULE = Schedule(
 SHARE, MAMS_SHARE = 0.4, 4.0  # of an ordinary epoch
 
 
-def fine_tune_student(student: CnnFolder, mix: Mix, device: torch.device, out: Path) -> Cnn:
+def fine_tune_student(student: CnnFolder, mix: Mix, device: torch.device, out: Path) -> None:
     corpora = [
         Corpus(
             [
@@ -34,14 +33,15 @@ def fine_tune_student(student: CnnFolder, mix: Mix, device: torch.device, out: P
             corpus.share * (MAMS_SHARE if name == "mams/acsa" else SHARE),
         )
         for name, corpus in mix.training.items()
-        if name != "pseudo/mams/atsa"  # the same sentences, labelled as SemEval would
+        if name != "pseudo/reviews/mams/atsa"  # the same sentences, labelled as SemEval would
     ]
     trainable = TrainableCnn(
         InitialWeights.from_folder(student), student.domains, SCHEDULE.dropout, SCHEDULE.token_dropout
     )
     fit(trainable, corpora, SCHEDULE, device, out)
     validation = [corpus for corpus, _ in mix.validation.values()]
-    return finish(trainable.export(student.name, student.domains), validation, device, out)
+    tuned = replace(trainable.export(student.name, student.domains), meanings=student.meanings)
+    finish(tuned, validation, device, out)
 
 
 def _served(passage: Passage, domains: Collection[str]) -> Passage:

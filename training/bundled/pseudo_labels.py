@@ -1,70 +1,89 @@
-"""Pseudo-labels for the student: the teachers' mean probabilities on a transfer set."""
+"""Pseudo-labels for the student: the teachers' probabilities on a transfer set.
 
+Reviews get the mean of the teacher and the first CNN. Posts for the general domain get the teacher's alone,
+since two models would not cut the same clauses.
+"""
+
+import copy
 import random
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
+import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
+from absa_nn.columns import Posts
+from absa_nn.models.cnn.kernels import max_by
 from absa_nn.models.cnn.model import Cnn
 from absa_nn.models.cnn.network import Queries
-from absa_nn.ragged import slices
-from absa_nn.results import GENERAL, POLARITIES, Polarity
+from absa_nn.ragged import Indices, slices
+from absa_nn.results import GENERAL, POLARITIES, Polarity, Span
 from training.bundled.corpora import Mix
-from training.documents import AspectLabel, Document, Passage, SoftLabel
+from training.documents import AspectLabel, Document, Passage, SoftLabel, entity_mentions, smoothed
 from training.domains import semeval_domain
 from training.holdout import without
 from training.labelled_batch import LabelledBatch
 
 BATCH_CHARACTERS = 5000
 LEAST_PRESENCE = 0.02  # a less likely aspect is labelled as absent
+TEACHER_WEIGHT = 0.6
 Ensemble = dict[Cnn, float]  # each model's weight
 
 # By the start of a corpus's name: the part of it that is labelled, and for which domains. The teacher reads
 # 2,500 tokens a second on a core, so the choice favours text that is like the domains' own.
-SOURCES: dict[str, tuple[float, tuple[str, ...]]] = {
+REVIEWS: dict[str, tuple[float, tuple[str, ...]]] = {
     "semeval2016": (1, ()),  # and its own domain
     "mams/atsa": (1, ("restaurants",)),
     "semeval2014/restaurants": (1, ("restaurants",)),
     "semeval2014/laptops": (1, ("laptops",)),
     "acos": (1, ("laptops",)),
-    "cebab": (0.4, ("restaurants", GENERAL)),
-    "m-absa/phone/nl": (1, ("phones", GENERAL)),
-    "m-absa/phone/en": (1, ("phones", "laptops", GENERAL)),
-    "ratings/en-restaurants-zomato": (0.6, ("restaurants", GENERAL)),
+    "cebab": (0.4, ("restaurants",)),
+    "m-absa/phone/nl": (1, ("phones",)),
+    "m-absa/phone/en": (1, ("phones", "laptops")),
+    "ratings/en-restaurants-zomato": (0.6, ("restaurants",)),
     "ratings/en-yelp": (0.12, ("restaurants",)),
-    "ratings/en-amazon-phone": (0.4, ("laptops", GENERAL)),
+    "ratings/en-amazon-phone": (0.4, ("laptops",)),
     "ratings/zh-shopping": (0.5, ("phones", "cameras")),
-    "ratings/tr-shopping": (0.3, (GENERAL,)),
-    "ratings/ar-reviews": (0.4, ("hotels", GENERAL)),
+    "ratings/ar-reviews": (0.4, ("hotels",)),
     **{f"written/{domain}": (1, (domain,)) for domain in ("restaurants", "laptops", "phones", "cameras")},
-    "semeval2017": (1, ()),
-    "xlm-t": (1, ()),
-    "dong2014": (1, ()),
-    "stompol": (1, ()),
-    "tass": (1, ()),
 }
+POSTS = {
+    "unlabelled": 1, "written/general": 1, "semeval2017": 0.5, "xlm-t": 1, "dong2014": 0.5, "tass": 0.5,
+    "dynasent": 1, "cebab": 0.2,
+}  # fmt: skip
 # After a sentence, or after a Chinese clause, which is what the Chinese corpora label.
 _PASSAGE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[，。！？；])(?=\w)|(?<=[\u4e00-\u9fff],)|\n")
 
 
-def transfer_set(mix: Mix, ensemble: Ensemble) -> dict[str, list[Document]]:
-    labelled = {}
-    for name, corpus in tqdm(mix.training.items(), "Labelling", unit="corpus"):
-        for start, (part, domains) in SOURCES.items():
+def transfer_set(
+    mix: Mix, teacher: Cnn, first: Cnn, teacher_reads: float = 1
+) -> Iterator[tuple[str, Callable[[], list[Document]]]]:
+    """Each part's name, and a function that labels it. The teacher reads so much of each."""
+
+    def reviews(documents: list[Document], domains: Sequence[str]) -> list[Document]:
+        read = int(teacher_reads * len(documents))
+        both = pseudo_labelled(
+            {teacher: TEACHER_WEIGHT, first: 1 - TEACHER_WEIGHT}, documents[:read], domains
+        )
+        return both + pseudo_labelled({first: 1}, documents[read:], domains)
+
+    for name, corpus in mix.training.items():
+        shuffled = random.Random(0).sample(corpus.documents, len(corpus.documents))
+        for start, (part, domains) in REVIEWS.items():
             if name.startswith(start):
-                documents = random.Random(0).sample(corpus.documents, int(part * len(corpus.documents)))
+                documents = shuffled[: int(part * len(shuffled))]
                 if name.startswith(("ratings", "cebab", "m-absa")):
                     documents = without(map(_in_passages, documents), mix.held_out)
-                if start == "semeval2016":
-                    domains = (semeval_domain(name),)
-                labelled[name] = pseudo_labelled(ensemble, documents, domains)
-    return labelled
+                yield f"reviews/{name}", partial(reviews, documents, domains or (semeval_domain(name),))
+        for start, part in POSTS.items():
+            if name.startswith(start):
+                documents = shuffled[: int(part * teacher_reads * len(shuffled))]
+                yield f"posts/{name}", partial(labelled_by_clause, teacher, documents)
 
 
 def _in_passages(review: Document) -> Document:
@@ -72,13 +91,62 @@ def _in_passages(review: Document) -> Document:
     return replace(review, passages=tuple(map(Passage, filter(None, parts))))
 
 
+def _batches(documents: Sequence[Document]) -> Iterator[Sequence[Document]]:
+    worded = [document for document in documents if document.text.strip()]
+    return (worded[part] for part in slices((each.length for each in worded), BATCH_CHARACTERS))
+
+
+@torch.inference_mode()
+def labelled_by_clause(model: Cnn, documents: Sequence[Document]) -> list[Document]:
+    """Posts of one passage, with all that the guide labels. A post's own polarity and entities are kept."""
+    model = copy.copy(model)
+    model.domains = {GENERAL: replace(model.domains[GENERAL], threshold=LEAST_PRESENCE)}
+    return [document for batch in _batches(documents) for document in _label_posts(model, batch)]
+
+
+def _label_posts(model: Cnn, documents: Sequence[Document]) -> Iterator[Document]:
+    passages = [passage for (passage,) in (document.passages for document in documents)]
+    mentions = [entity_mentions(passage.targets) for passage in passages]
+    inference = model.prepare(Posts.of([passage.text for passage in passages], None, mentions, None), GENERAL)
+    output = model.run(inference)
+    assert output.brand is not None
+    batch, names = inference.batch, model.domains[GENERAL].aspects
+    texts = batch.sentence_texts[output.sentences]
+
+    def spans(tokens: Indices) -> list[Span | None]:
+        first, end = batch.word_ranges(tokens.clip(0, [len(batch.tokens.ids) - 1, len(batch.tokens.ids)]))
+        found = (batch.segments.spans(first, end - 1) - batch.segments.text_starts[texts, None]).tolist()
+        return [(a, b) if own[0] < own[1] else None for (a, b), own in zip(found, tokens, strict=True)]
+
+    labels: list[list[AspectLabel]] = [[] for _ in passages]
+    for at, (clause, target) in enumerate(
+        zip(spans(output.brand.clauses), spans(output.brand.targets), strict=True)
+    ):
+        soft_label, presence = tuple(output.polarity[at].tolist()), float(output.presence[at])
+        label = AspectLabel(
+            names[output.aspects[at]], _likeliest(soft_label), target if presence > 0.3 else None,
+            presence=presence, soft_label=soft_label, clause=clause,
+            third_party=float(output.brand.third_party[at]),
+        )  # fmt: skip
+        labels[texts[at]] += [label] if clause else []
+    for at, (document, passage) in enumerate(zip(documents, passages, strict=True)):
+        whole, brand, intents = (
+            tuple(rows[at].tolist())
+            for rows in (output.post_polarity, output.brand.polarity, output.brand.intents)
+        )
+        if document.polarity:
+            whole = tuple(np.mean([whole, smoothed(document.polarity)], 0).tolist())
+        yield Document(
+            (Passage(passage.text, {GENERAL: labels[at]}, passage.targets),), None, whole, brand, intents
+        )
+
+
 @torch.inference_mode()
 def pseudo_labelled(
     ensemble: Ensemble, documents: Sequence[Document], domains: Sequence[str]
 ) -> list[Document]:
     """The documents, labelled anew with the ensemble's mean outputs. Targets keep their spans."""
-    parts = slices((document.length for document in documents), BATCH_CHARACTERS)
-    return [document for part in parts for document in _label_batch(ensemble, documents[part], domains)]
+    return [document for batch in _batches(documents) for document in _label_batch(ensemble, batch, domains)]
 
 
 class _Outputs:
@@ -87,6 +155,7 @@ class _Outputs:
     def __init__(self, model: Cnn, documents: Sequence[Document]) -> None:
         self._model, self._network = model, model.network
         self._batch = LabelledBatch(documents, model.tokenizer, model.device)
+        self._passages = self._batch.tensor(self._batch.batch.sentence_texts)  # (S)
         self._encoded = model.encode(self._batch.packed)
         self.of_documents = self._encoded.post_logits.softmax(1).cpu()
 
@@ -98,11 +167,12 @@ class _Outputs:
         self._logits = self._network.detect_aspects(self._encoded, self._model.rows[domain])[
             :, columns
         ]  # (S, A)
-        return self._batch.passage_logits(self._logits).sigmoid().cpu()
+        return max_by(self._passages, self._logits.sigmoid(), len(self._batch.passages)).cpu()
 
     def of_aspects(self, passages: Tensor, columns: Tensor) -> Tensor:
         passages, columns = passages.to(self._rows.device), columns.to(self._rows.device)
-        sentences = self._batch.likeliest_sentences(self._logits, passages, columns)
+        elsewhere = self._passages[:, None] != passages  # (S, Q)
+        sentences = self._logits[:, columns].masked_fill(elsewhere, -torch.inf).argmax(0)
         return self._polarity(self._network.locate_aspects(self._encoded, sentences, self._rows[columns])[0])
 
     def of_spans(self) -> list[tuple[tuple[int, int], Tensor]]:
@@ -112,13 +182,11 @@ class _Outputs:
         return list(zip(owners, polarity, strict=True))
 
     def _polarity(self, queries: Queries) -> Tensor:
-        return self._network.classify_polarity(self._encoded, queries)[0].softmax(1).cpu()
+        return self._network.classify_polarity(self._encoded, queries)[0][:, :3].softmax(1).cpu()
 
 
 def _label_batch(ensemble: Ensemble, documents: Sequence[Document], domains: Sequence[str]) -> list[Document]:
     passages = [passage for document in documents for passage in document.passages]
-    if not any(passage.text.strip() for passage in passages):
-        return []
     outputs = [_Outputs(model, documents) for model in ensemble]
     weights = list(ensemble.values())
     aspects: list[dict[str, list[AspectLabel]]] = [{domain: [] for domain in domains} for _ in passages]

@@ -6,9 +6,9 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from absa_nn.results import GENERAL, POLARITIES
+from absa_nn.results import POLARITIES
 from training.augment import joined
-from training.bundled.written import marked_entities
+from training.bundled.written import as_general, marked_entities
 from training.documents import AspectLabel, Document, Passage
 from training.general import OVERALL
 
@@ -43,11 +43,8 @@ def phrases(rng: random.Random) -> Iterator[Document]:
             text = rng.choice(group["templates"])
             while _CHOICE.search(text):
                 text = _CHOICE.sub(choose, text)
-            targets = marked_entities(text)
-            aspects = {}
             if polarity in POLARITIES:
-                labels = [AspectLabel(group.get("aspect", OVERALL), polarity)]
-                aspects[GENERAL] = [] if polarity == "neutral" else labels
-            yield Document(
-                (Passage(text, aspects, targets, 1.0 if polarity == "neutral" else 0.3),), polarity
-            )
+                labels = [AspectLabel(group.get("aspect", OVERALL), polarity)] * (polarity != "neutral")
+                yield as_general(text, labels, polarity, follows_guide=False)
+            else:
+                yield Document((Passage(text, targets=marked_entities(text)),))

@@ -21,6 +21,8 @@ SUBWORDS = {
     r"[a-z0-9ßæøœł]+": 30_000,
     r"[а-я]+": 8_000,
     r"[\u0621-\u064a]+": 5_000,
+    r"[\u0e01-\u0e5b]+": 4_500,  # Thai
+    r"[\u0900-\u0963]+": 1_500,  # Devanagari
 }  # the commonest, by script
 
 

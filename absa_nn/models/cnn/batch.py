@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from absa_nn.columns import Places
 from absa_nn.models.cnn.network import KEYWORD_QUERY, SPAN_REACH, Packed
 from absa_nn.ragged import Indices, rows_of, where
 from absa_nn.results import Mention
+from absa_nn.text.characters import WORDLIKE
 from absa_nn.text.entities import Entities
 from absa_nn.text.scope import Scopes
 from absa_nn.text.segment import segment
@@ -37,9 +39,21 @@ class Batch:
         ids, sentence_starts, sentence_posts = (torch.from_numpy(array).to(device) for array in arrays)
         return Packed(ids, sentence_starts, sentence_posts, int(text_posts[-1]) + 1)
 
+    def cut_mask(self) -> NDArray[np.bool_]:
+        """(T) the tokens that can begin a clause. Punctuation and emoji stay with the words before them."""
+        mask = np.zeros(len(self.tokens.ids) + 1, np.bool_)
+        mask[self.tokens.word_starts[where(WORDLIKE.take(self.segments.kinds))]] = True
+        return mask[:-1]
+
     def token_ranges(self, spans: Indices) -> tuple[Indices, Indices]:
         first, end = self.segments.word_ranges(spans)
         return self.tokens.word_starts[first], self.tokens.word_starts[end]
+
+    def word_ranges(self, tokens: Indices) -> tuple[Indices, Indices]:
+        """The words that hold (Q, 2) ranges of tokens. Those of an empty one mean nothing."""
+        (first, end), starts = tokens.T, self.tokens.word_starts
+        # A word with no token of its own is within the token that follows.
+        return np.minimum(starts.searchsorted(first), rows_of(starts, first)), rows_of(starts, end - 1) + 1
 
     def span_queries(self, spans: Indices, kinds: Indices) -> Indices:
         """The argument of `Network.locate_spans`, for any (Q, 2) spans of the joined text."""
@@ -69,3 +83,11 @@ class Batch:
         one, other = (rows_of(self.sentence_words, words[at]) for at in (turns - 1, turns))
         is_edge[other[one != other]] = True
         return self.sentence_tokens[is_edge]
+
+
+def tokens_by_text(texts: Sequence[str], tokenizer: Tokenizer) -> tuple[torch.Tensor, torch.Tensor]:
+    """(T) ids, and (N + 1) where each text's start."""
+    segments = segment(texts)
+    tokens = tokenizer.encode(segments.words)
+    starts = tokens.word_starts[segments.starts.searchsorted(segments.text_starts)]
+    return torch.from_numpy(tokens.ids), torch.from_numpy(starts)

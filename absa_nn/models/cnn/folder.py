@@ -1,8 +1,8 @@
 """The CNN's model folder."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from absa_nn.models.folder import TOKENIZER, WEIGHTS, Domain, Stored, read_folde
 from absa_nn.text.tokenise import Tokenizer
 
 ARCHITECTURE = "cnn"
+_NETWORK, _MEANINGS = "network.", "meanings."
 
 
 def aspect_rows(domains: dict[str, Domain]) -> dict[str, slice]:
@@ -23,6 +24,21 @@ def aspect_rows(domains: dict[str, Domain]) -> dict[str, slice]:
     return rows
 
 
+def stored_network(
+    name: str, domains: dict[str, Domain], network: Network
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Its part of a folder's config and weights."""
+    weights = {_NETWORK + key: weight.float() for key, weight in network.state_dict().items()}
+    return {"name": name, "sizes": asdict(network.sizes), "domains": domains}, weights
+
+
+def read_network(stored: Stored) -> tuple[dict[str, Domain], Network]:
+    domains = stored.domains
+    network = Network(Sizes(**stored.config["sizes"]), sum(len(each.aspects) for each in domains.values()))
+    network.load_state_dict(stored.part(_NETWORK))
+    return domains, network
+
+
 @dataclass
 class CnnFolder:
     name: str
@@ -31,19 +47,12 @@ class CnnFolder:
     embeddings: Tensor  # (V, E)
     network: Network
     digest: str = ""  # of the files, once they are read
+    meanings: dict[str, Tensor] = field(default_factory=dict)  # `quantised` (V, M), if the model has them
 
     def save(self, folder: Path) -> None:
-        # A byte a weight and a scale a row: the embeddings are nearly all of the model's size.
-        scales = self.embeddings.abs().amax(1, keepdim=True).clamp(min=1e-8) / 127
-        weights = {f"network.{name}": weight.float() for name, weight in self.network.state_dict().items()}
-        weights |= {"embeddings": (self.embeddings / scales).round().to(torch.int8), "scales": scales}
-        config = {
-            "architecture": ARCHITECTURE,
-            "name": self.name,
-            "sizes": asdict(self.network.sizes),
-            "domains": self.domains,
-        }
-        Stored(config, weights, self.tokenizer.to_json()).write(folder)
+        config, weights = stored_network(self.name, self.domains, self.network)
+        weights |= quantised(self.embeddings) | {_MEANINGS + k: w for k, w in self.meanings.items()}
+        Stored({"architecture": ARCHITECTURE, **config}, weights, self.tokenizer.to_json()).write(folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -54,11 +63,17 @@ class CnnFolder:
         config, weights = stored.config, stored.weights
         if config["architecture"] != ARCHITECTURE:
             raise ValueError(f"its architecture is {config['architecture']}, and this needs a {ARCHITECTURE}")
-        domains = {name: Domain(**domain) for name, domain in config["domains"].items()}
+        domains, network = read_network(stored)
         embeddings = weights.pop("embeddings") * weights.pop("scales")
-        network = Network(Sizes(**config["sizes"]), sum(len(domain.aspects) for domain in domains.values()))
-        network.load_state_dict({name.removeprefix("network."): weight for name, weight in weights.items()})
         tokenizer = Tokenizer.from_json(stored.tokenizer)
         if len(tokenizer.pieces) != len(embeddings):
             raise ValueError(f"its {TOKENIZER} does not belong to its {WEIGHTS}")
-        return cls(config["name"], domains, tokenizer, embeddings, network, stored.digest)
+        return cls(
+            config["name"], domains, tokenizer, embeddings, network, stored.digest, stored.part(_MEANINGS)
+        )
+
+
+def quantised(embeddings: Tensor) -> dict[str, Tensor]:
+    """A byte a weight and a scale a row: the embeddings are nearly all of the model's size."""
+    scales = embeddings.abs().amax(1, keepdim=True).clamp(min=1e-8) / 127
+    return {"embeddings": (embeddings / scales).round().to(torch.int8), "scales": scales}

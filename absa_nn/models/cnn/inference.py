@@ -16,16 +16,21 @@ from absa_nn.models.folder import Domain
 from absa_nn.models.gold import SURELY_NEUTRAL, GoldAspects, GoldInputs, GoldOutputs
 from absa_nn.models.opinions import NO_TARGET, Opinions, to_findings
 from absa_nn.ragged import Floats, Indices, numbered, rows_of, where
-from absa_nn.results import NEUTRAL, POLARITIES
+from absa_nn.results import INTENTS, NEUTRAL, POLARITIES
 from absa_nn.text.characters import ALPHABETIC, WORDLIKE, Kind, any_of
 from absa_nn.text.entities import Entities, strongest_scores
+from absa_nn.text.rivals import NOBODY
 from absa_nn.text.segment import joined_spans
 from absa_nn.text.tokenise import Tokenizer
 
 EVIDENCE_REACH = 16  # an opinion word further than this from the aspect's is left out of the evidence
-OVERALL = "OVERALL#GENERAL"  # its attention finds the target only one time in three
+OVERALL = "OVERALL#GENERAL"  # with no brand heads, its attention finds the target only one time in three
+FEATURES = "FEATURES#GENERAL"
+REQUEST, PROMOTION = INTENTS.index("request"), INTENTS.index("promotion")
 ALWAYS_KEPT = np.inf  # the certainty of an opinion that `_is_factual` never drops
 _EVIDENCE_KINDS = WORDLIKE | any_of(Kind.EMOJI)
+
+Flags = NDArray[np.bool_]
 
 
 class Inference:
@@ -67,7 +72,14 @@ class Inference:
     def model_input(self, device: torch.device) -> ModelInput:
         batch, starts, threshold = self.batch, self.batch.sentence_tokens, self._domain.threshold
         evidence_mask = _EVIDENCE_KINDS.take(batch.segments.kinds).take(self._token_words)
-        arrays = [batch.tokens.ids, starts, batch.sentence_texts, evidence_mask, self._spans]
+        arrays = [
+            batch.tokens.ids,
+            starts,
+            batch.sentence_texts,
+            evidence_mask,
+            batch.cut_mask(),
+            self._spans,
+        ]
         if self._gold:
             arrays.append(np.array([self._gold_aspects.sentences, self._gold_aspects.columns]))
         ids, sentence_starts, sentence_posts, *rest = upload(arrays, device)
@@ -86,29 +98,30 @@ class Inference:
         entities_end = aspects_end + len(entities.to_classify)
         keywords = slice(entities_end, entities_end + len(self._keyword_names))
 
-        post_scores = output.post_polarity
-        post_scores[np.bincount(batch.sentence_texts, minlength=len(post_scores)) == 0] = SURELY_NEUTRAL
-        entity_scores = entities.scores(post_scores, output.polarity[aspects_end:entities_end])
-        post_polarity, entity_polarity = post_scores.argmax(1), entity_scores.argmax(1)
+        post_scores, brand_scores, intents = self._of_posts(output)
+        entity_scores = entities.scores(brand_scores, output.polarity[aspects_end:entities_end])
+        entity_scores[intents[entities.texts, PROMOTION]] = SURELY_NEUTRAL
 
-        opinions, certainty = self._detected_opinions(output, slice(detected_end))
+        opinions, certainty, is_aside = self._detected_opinions(output, detected_end, intents)
         if len(self._keyword_names):
             by_keyword = self._keyword_opinions(output.polarity[keywords], output.opinion_tokens[keywords])
             both = Opinions._make(map(np.concatenate, zip(opinions, by_keyword, strict=True)))
-            chosen = _deduplicate(both)
+            chosen = _deduplicate(both, keywords_from=len(certainty))
             certainty = np.concatenate([certainty, 1 - by_keyword.probabilities[:, NEUTRAL]])[chosen]
-            opinions = both.take(chosen)
+            opinions, is_aside = both.take(chosen), np.pad(is_aside, (0, len(by_keyword.texts)))[chosen]
         labels = opinions.probabilities.argmax(1)
-        kept = where(~_is_factual(opinions.texts, labels, certainty, post_polarity, post_scores[:, NEUTRAL]))
+        is_factual = _is_factual(opinions.texts, labels, certainty, brand_scores)
+        kept = where(~is_factual & ~intents[opinions.texts, PROMOTION])
         rows, owners = batch.scopes.owners(
-            entities, entity_polarity, opinions.texts[kept], opinions.clauses[kept], labels[kept],
+            entities, entity_scores.argmax(1), opinions.texts[kept], opinions.clauses[kept], labels[kept],
             opinions.anchors[kept],
         )  # fmt: skip
-        opinions = opinions.take(kept[rows])
+        opinions, owners = opinions.take(kept[rows]), np.where(is_aside[kept[rows]], NOBODY, owners)
         entity_scores = batch.scopes.settle(entities, entity_scores, owners, opinions.probabilities)
         findings = to_findings(
-            batch.segments, batch.scopes, post_polarity, entities, entity_scores.argmax(1), opinions, owners
-        )
+            batch.segments, batch.scopes, post_scores.argmax(1), entities, entity_scores.argmax(1), opinions,
+            owners, intents,
+        )  # fmt: skip
         if not self._gold:
             return Prediction(findings)
         assert output.all_presence is not None
@@ -118,28 +131,61 @@ class Inference:
         )
         return Prediction(findings, GoldOutputs(gold.presence, gold.aspects, targets, post_scores))
 
-    def _detected_opinions(self, output: ModelOutput[HostArray], rows: slice) -> tuple[Opinions, Floats]:
-        """With the certainty of each, that there is an opinion at all."""
-        clauses, aspect_words = output.sentences[rows], self._token_words[output.aspect_tokens[rows]]
+    def _of_posts(self, output: ModelOutput[HostArray]) -> tuple[Floats, Floats, Flags]:
+        """Each post's (3) scores, those towards its brand, and its (5) intents."""
+        whole, brand = output.post_polarity, output.brand
+        has_words = np.bincount(self.batch.sentence_texts, minlength=len(whole)) > 0
+        intents = (brand.intents if brand else np.zeros((len(whole), len(INTENTS)))) > 0.5
+        intents &= has_words[:, None]
+        of_brand = brand.polarity if brand and self._is_general else whole
+        for scores in (whole, of_brand):
+            scores[~has_words | intents[:, PROMOTION]] = SURELY_NEUTRAL
+        return whole, of_brand, intents
+
+    def _detected_opinions(
+        self, output: ModelOutput[HostArray], count: int, intents: Flags
+    ) -> tuple[Opinions, Floats, Flags]:
+        """With the certainty that each is an opinion at all, and whether it is of nobody that is watched."""
+        batch, brand, rows = self.batch, output.brand, slice(count)
+        sentences, aspect_words = output.sentences[rows], self._token_words[output.aspect_tokens[rows]]
         names = np.array(self._domain.aspects, object)[output.aspects[rows]]
-        anchors = self._token_words[output.opinion_tokens[rows]]
-        evidence = self._evidence(clauses, aspect_words, aspect_words, anchors)
-        targets = np.where(
-            self._names_a_thing(aspect_words, anchors) & (names != OVERALL), aspect_words, NO_TARGET
-        )
+        texts, anchors = batch.sentence_texts[sentences], self._token_words[output.opinion_tokens[rows]]
+        if brand:
+            first, end = batch.word_ranges(brand.targets[rows])
+            targets = np.where(brand.targets[rows, 0] < brand.targets[rows, 1], [first, end - 1], NO_TARGET)
+        else:
+            is_named = self._names_a_thing(aspect_words, anchors) & (names != OVERALL)
+            targets = np.where(is_named, [aspect_words, aspect_words], NO_TARGET)
         # In a review "neutral" is a mild opinion. Among posts of any kind it is news, or a question.
         certainty = np.maximum(output.presence[rows], 0 if self._is_general else ALWAYS_KEPT)
-        texts = self.batch.sentence_texts[clauses]
-        return Opinions(
-            texts, clauses, names, output.polarity[rows], *evidence, anchors, targets, targets
-        ), certainty
+        if not (brand and self._is_general):
+            naming = np.where(targets == NO_TARGET, aspect_words, targets)
+            evidence = self._evidence(sentences, naming[0], naming[1], anchors)
+            opinions = Opinions(texts, sentences, names, output.polarity[rows], *evidence, anchors, *targets)
+            return opinions, certainty, np.zeros(count, np.bool_)
 
-    def _names_a_thing(self, words: Indices, anchors: Indices) -> NDArray[np.bool_]:
+        first, end = batch.word_ranges(brand.clauses[rows])
+        evidence = batch.scopes.clauses.around(first, end - 1, first, end)
+        opinions = Opinions(texts, sentences, names, output.polarity[rows], *evidence, anchors, *targets)
+        distinct, is_third_party = (
+            _distinct(opinions, output.aspects[rows], certainty),
+            brand.third_party[rows] > 0.5,
+        )
+        # A wish, or a verdict on somebody else, leaves a post neutral and still stands.
+        is_wish = intents[texts, REQUEST] & (names == FEATURES)
+        certainty[(is_third_party | is_wish) & (opinions.probabilities.argmax(1) != NEUTRAL)] = ALWAYS_KEPT
+        # Where a post names several, the rules of scope say whose it is.
+        mentions = batch.segments.mention_words
+        is_aside = is_third_party & (self._entities.counts[texts] == 1)
+        is_aside &= mentions.searchsorted(first) == mentions.searchsorted(end)
+        return opinions.take(distinct), certainty[distinct], is_aside[distinct]
+
+    def _names_a_thing(self, words: Indices, anchors: Indices) -> Flags:
         """With nothing named, attention falls on the opinion word ("pricey"), a tag or a small word."""
         segments = self.batch.segments
         kinds, lengths = segments.kinds[words], segments.ends[words] - segments.starts[words]
         is_word = (kinds == Kind.IDEOGRAPH.value) | (ALPHABETIC.take(kinds) & (lengths > 2))
-        names: NDArray[np.bool_] = is_word & (words != anchors) & (segments.words.replacements[words] == 0)
+        names: Flags = is_word & (words != anchors) & (segments.words.replacements[words] == 0)
         return names
 
     def _keyword_opinions(self, probabilities: Floats, opinion_tokens: Indices) -> Opinions:
@@ -189,25 +235,37 @@ def _terms(gold: GoldInputs) -> Places:
     return Places(posts, starts, ends, list(map(str, names)))
 
 
-def _is_factual(
-    texts: Indices, labels: Indices, certainty: Floats, post_polarity: Indices, neutrality: Floats
-) -> NDArray[np.bool_]:
+def _is_factual(texts: Indices, labels: Indices, certainty: Floats, post_scores: Floats) -> Flags:
     """Which opinions are no more than a topic that news or a question brings up.
 
     They are those of a neutral post that are neutral too, or less certain than its neutrality. But a post can
     also be neutral because it both praises and blames, and then its praise and blame are kept.
     """
+    post_polarity, neutrality = post_scores.argmax(1), post_scores[:, NEUTRAL]
     has_label = np.zeros((len(POLARITIES), len(post_polarity)), np.bool_)
     has_label[labels, texts] = True
     is_mixed = (has_label[NEUTRAL - 1] & has_label[NEUTRAL + 1])[texts]
     is_weak = (labels == NEUTRAL) | (~is_mixed & (certainty < neutrality[texts]))
-    factual: NDArray[np.bool_] = (post_polarity[texts] == NEUTRAL) & is_weak & (certainty != ALWAYS_KEPT)
+    factual: Flags = (post_polarity[texts] == NEUTRAL) & is_weak & (certainty != ALWAYS_KEPT)
     return factual
 
 
-def _deduplicate(opinions: Opinions) -> Indices:
-    """In text order, the row of the least neutral opinion on each aspect of a clause. The last wins ties."""
+def _distinct(opinions: Opinions, aspects: Indices, certainty: Floats) -> Indices:
+    """In order. An aspect recurs in a sentence only with another verdict, or with a target of its own."""
+    keys = (opinions.clauses * (aspects.max(initial=0) + 1) + aspects) * len(POLARITIES)
+    keys += opinions.probabilities.argmax(1)
+    has_target = opinions.target_first != NO_TARGET
+    order = np.lexsort([-certainty.round(6), ~has_target, keys])
+    return np.sort(order[(np.diff(keys[order], prepend=-1) != 0) | has_target[order]])
+
+
+def _deduplicate(opinions: Opinions, keywords_from: int) -> Indices:
+    """In text order, the row of the least neutral opinion on each keyword's aspect in a clause, and the rest.
+
+    The last wins ties.
+    """
     keys = opinions.clauses * len(opinions.clauses) + numbered(opinions.aspects.tolist())
+    keys = np.where(np.isin(keys, keys[keywords_from:]), keys, keys.max() + 1 + np.arange(len(keys)))
     order = np.lexsort([-opinions.probabilities[:, NEUTRAL].round(6), keys])
     chosen: Indices = np.sort(order[np.diff(keys[order], append=-1) != 0], kind="stable")
     return chosen.take(opinions.clauses[chosen].argsort(kind="stable"))

@@ -6,8 +6,8 @@ the embeddings is a table, so that a token's features are the sum of one row for
 In eval mode a post's outputs do not depend on its batch. Sums over features run in a fixed order for each
 row, and the few numbers that a token has besides are float64, where the order does not show.
 
-Shapes: T tokens, S sentences, P posts, Q queries (an aspect of a sentence, or a span) that cover N tokens in
-all, Z spans, V vocabulary, E embedding, F features, K keys, H hidden, A aspects.
+Shapes: T tokens, S sentences (or clauses), P posts, Q queries (an aspect of a sentence, or a span) that cover
+N tokens in all, Z spans, V vocabulary, E embedding, F features, K keys, C cues, H hidden, A aspects.
 """
 
 import copy
@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from absa_nn.models.cnn.kernels import Runs, bags, max_by, product_by_rows, relu_
-from absa_nn.results import NEUTRAL
+from absa_nn.results import INTENTS, NEUTRAL
 
 HEADS = 2  # of attention to the words around an aspect or span; each learns how far it reaches
 # The rows of `Network.query_bias`. The aspects' follow.
@@ -28,6 +28,10 @@ SPAN_REACH = 64  # tokens read on each side of a span. The bound keeps time line
 # What the queries may read in one go: a text can be all mentions, or one long sentence with many aspects.
 TOKENS_AT_ONCE = {"cpu": 300_000, "cuda": 8_000_000}
 STEP_GRID = 2.0**20  # steps are whole multiples of its inverse, so that their running sum is exact
+CUE_GRID = 256.0  # and so are cues
+NEAR, FAR = 8, 40  # tokens on each side whose cues a token reads: within its sentence, and within its post
+GATE_SCALE = 10.0  # speeds up the learning of gates, which have far to go
+CUT, TARGET = range(2)  # a token's tags: that it begins a clause, and that it names the thing judged
 
 Array = TypeVar("Array")  # a tensor, or its copy in numpy
 
@@ -39,13 +43,23 @@ class Sizes:
     features: int = 160
     keys: int = 29
     hidden: int = 64
+    # Format 1 has neither of these.
+    cues: int = 0  # what a token tells those beyond its window, such as that it negates
+    brand: int = (
+        0  # hidden units for a post's intents and its polarity towards the brand. Tags come with them.
+    )
+
+    @property
+    def signals(self) -> list[int]:
+        """What the convolution gives a token besides features: keys, salience, a step, cues and tags."""
+        return [self.keys, HEADS, 1, self.cues, 2 if self.brand else 0]
 
 
 class Table(NamedTuple):
     """The folded convolution."""
 
     features: Tensor  # (V * window, F)
-    signals: Tensor  # (V * window, K + HEADS + 1) keys, salience and step
+    signals: Tensor  # (V * window, sum of Sizes.signals)
 
 
 class Packed(NamedTuple):
@@ -60,10 +74,19 @@ class ModelInput(NamedTuple):
     longest_sentence: int  # in tokens
     aspect_rows: slice  # the domain's A aspects
     min_logit: float  # above which an aspect is detected
-    force_aspect: bool  # whether a post that is not neutral always gets its likeliest aspect
+    is_general: bool  # if so, opinions are of clauses, and a post that is not neutral always gets one
     evidence_mask: Tensor  # (T) the tokens that can be evidence
+    cut_mask: Tensor  # (T) and those that can begin a clause
     spans: Tensor  # (Z, 5) entities and keywords, as `Network.locate_spans` takes them
     gold_aspects: Tensor | None = None  # (2, G) sentences and aspects to classify, detected or not
+
+
+class BrandOutput(NamedTuple, Generic[Array]):
+    polarity: Array  # (P, 3) probabilities, towards the brand alone
+    intents: Array  # (P, 5) probabilities
+    clauses: Array  # (Q, 2) ranges of tokens
+    targets: Array  # (Q, 2) empty where the thing judged is not named
+    third_party: Array  # (Q + Z) the probability that it is not the post's brand that is judged
 
 
 class ModelOutput(NamedTuple, Generic[Array]):
@@ -77,6 +100,7 @@ class ModelOutput(NamedTuple, Generic[Array]):
     polarity: Array  # (Q + Z, 3) probabilities for the aspects, then for the spans
     opinion_tokens: Array  # (Q + Z) the token that weighs most in each
     all_presence: Array | None = None  # (S, A) only with gold aspects
+    brand: BrandOutput[Array] | None = None  # only with brand heads
 
 
 class Encoded(NamedTuple):
@@ -86,8 +110,9 @@ class Encoded(NamedTuple):
     salience: Tensor  # (T, HEADS) how much a token says, whatever it is about
     position: Tensor  # (T) along a learned axis, on which a comma or a "but" is a long step
     sentences: Tensor  # (S, 2F) each sentence's features, and the mean of its post's
-    sentence_hidden: Tensor  # (S, H)
-    post_logits: Tensor  # (P, 3)
+    post_logits: Tensor  # (P, 3) towards the brand where a post is about one, and else the writer's mood
+    brand_logits: Tensor | None  # (P, 3 + 5) towards the brand alone, then the intents
+    tags: Tensor | None  # (T, 2) logits
 
 
 class Queries(NamedTuple):
@@ -97,7 +122,7 @@ class Queries(NamedTuple):
     match: Tensor  # (N) how well the token names the aspect
     before: Tensor  # (N) how far it lies before the aspect or span; negative if it does not
     after: Tensor  # (N)
-    sentences: Tensor  # (Q)
+    context: Tensor  # (Q, 2F) its row of `Encoded.sentences`
     kinds: Tensor  # (Q) rows of `Network.query_bias`
 
     def concat(self, more: "Queries") -> "Queries":
@@ -111,7 +136,7 @@ class Network(nn.Module):
         super().__init__()
         self.sizes = sizes
         width, hidden = sizes.features, sizes.hidden
-        self.convolution = nn.Conv1d(sizes.embedding, width + sizes.keys + HEADS + 1, sizes.window)
+        self.convolution = nn.Conv1d(sizes.embedding, width + sum(sizes.signals), sizes.window)
         self.aspect_weight = nn.Parameter(torch.zeros(aspects, 2 * width))
         self.aspect_bias = nn.Parameter(torch.full((aspects,), -3.0))
         self.aspect_query = nn.Parameter(torch.zeros(aspects, sizes.keys))
@@ -121,7 +146,12 @@ class Network(nn.Module):
         self.from_sentence = nn.Linear(2 * width, hidden)
         self.from_attention = nn.Linear(HEADS * width, hidden, bias=False)
         self.polarity = nn.Linear(hidden, 3)
-        self.post_polarity = nn.Sequential(nn.Linear(2 * width, hidden), nn.ReLU(), nn.Linear(hidden, 3))
+        self.post_polarity = _two_layers(2 * width, hidden, 3)
+        if sizes.cues:
+            self.gate = nn.Parameter(torch.zeros(width))
+        if sizes.brand:
+            self.brand = _two_layers(2 * width, sizes.brand, 3 + len(INTENTS))
+            self.third_party = nn.Linear(hidden, 1)
         self.dropout = nn.Dropout(dropout)
         self.rescale: nn.Module = nn.Identity()  # training from scratch puts a batch norm here
 
@@ -138,58 +168,90 @@ class Network(nn.Module):
         window_starts = torch.arange(0, windows.numel(), window, device=ids.device)  # (T)
         features, signals = (bags(rows, windows, window_starts) for rows in table)
         features = relu_(self.rescale(features))  # (T, F)
-        keys, salience, step = signals.split_with_sizes([self.sizes.keys, HEADS, 1], 1)
+        keys, salience, step, cues, tags = signals.split_with_sizes(self.sizes.signals, 1)
+        post_starts = torch.searchsorted(posts, torch.arange(post_count + 1, device=ids.device))  # (P + 1)
+        if self.sizes.cues:
+            near = starts, token_sentences, NEAR
+            far = starts.index_select(0, post_starts), posts.index_select(0, token_sentences), FAR
+            features = self._gated(features, _context(cues, near, far, exact=not self.training))
         step = functional.softplus(step.to(precise).view(-1))  # (T)
         position = (step if self.training else (step * STEP_GRID).round() / STEP_GRID).cumsum(0)
 
         pooled = self._dropout(max_by(token_sentences, features, sentence_count))  # (S, F)
-        post_starts = torch.searchsorted(posts, torch.arange(post_count, device=ids.device))  # (P)
-        mean = bags(pooled, torch.arange(sentence_count, device=ids.device), post_starts, mean=True)  # (P, F)
+        mean = bags(pooled, torch.arange(sentence_count, device=ids.device), post_starts[:-1], mean=True)
         sentences = torch.cat([pooled, mean.index_select(0, posts)], 1)  # (S, 2F)
-        inner, _, outer = self.post_polarity
-        post_hidden = self._linear(inner, torch.cat([max_by(posts, pooled, post_count), mean], 1)).relu()
+        whole = torch.cat([max_by(posts, pooled, post_count), mean], 1)  # (P, 2F)
         return Encoded(
             starts, features, keys, salience.to(precise), position, sentences,
-            self._linear(self.from_sentence, sentences), self._linear(outer, post_hidden).to(precise),
+            self._head(self.post_polarity, whole),
+            *((self._head(self.brand, whole), tags.to(precise)) if self.sizes.brand else (None, None)),
         )  # fmt: skip
 
     def decode(self, encoded: Encoded, inputs: ModelInput) -> ModelOutput[Tensor]:
-        """Detect each sentence's aspects, and classify the polarity of those and of the spans."""
-        logits = self.detect_aspects(encoded, inputs.aspect_rows)  # (S, A)
+        """Detect the aspects of each clause or sentence, and classify the polarity of those and the spans."""
+        clauses, posts = encoded, inputs.tokens.sentence_posts
+        parents = torch.arange(posts.numel(), device=posts.device)  # the sentence of each clause
+        if inputs.is_general and encoded.tags is not None:
+            clauses, parents = self.cut(encoded, (encoded.tags[:, CUT] > 0) * inputs.cut_mask)
+        logits = self.detect_aspects(clauses, inputs.aspect_rows)  # (S, A)
         detected = logits > inputs.min_logit
-        if inputs.force_aspect:
-            detected |= _likeliest_aspects(logits, encoded.post_logits, inputs.tokens.sentence_posts)
-        sentences, aspects = detected.nonzero(as_tuple=True)  # (Q)
+        if inputs.is_general:
+            of_brand = encoded.post_logits if encoded.brand_logits is None else encoded.brand_logits[:, :3]
+            detected |= _likeliest_aspects(logits, of_brand, posts.index_select(0, parents))
+        found, all_presence = detected.nonzero().T, None  # (2, Q) clauses and aspects
         if inputs.gold_aspects is not None:
-            sentences, aspects = torch.cat([torch.stack([sentences, aspects]), inputs.gold_aspects], 1)
+            all_presence = max_by(parents, logits.sigmoid(), posts.numel())
+            found = torch.cat([found, _likeliest_clauses(logits, parents, *inputs.gold_aspects)], 1)
+        at, aspects = found.contiguous()
 
         def top_tokens(queries: Queries, attention: Tensor) -> Tensor:
             """(Q) Punctuation counts only where there is nothing else."""
             return queries.runs.argmax(attention * inputs.evidence_mask.index_select(0, queries.runs.tokens))
 
-        def classify(queries: Queries) -> tuple[Tensor, Tensor]:
-            polarity, attention = self.classify_polarity(encoded, queries)
-            return polarity.softmax(1), top_tokens(queries, attention)
+        def classify(queries: Queries) -> tuple[Tensor, Tensor, Tensor]:
+            verdicts, attention = self.classify_polarity(encoded, queries)
+            return verdicts[:, :3].softmax(1), verdicts[:, 3:].sigmoid(), top_tokens(queries, attention)
 
         # In chunks, to bound memory. Nearly always there is one, which classifies everything in one step.
         budget, rows = TOKENS_AT_ONCE[logits.device.type], aspects + inputs.aspect_rows.start
         size = 1 + budget // inputs.longest_sentence
-        chunks = list(zip(_chunks(sentences, size), _chunks(rows, size), strict=True))
+        chunks = list(zip(_chunks(at, size), _chunks(rows, size), strict=True))
         spans = _chunks(inputs.spans, 1 + budget // (2 * SPAN_REACH)) if inputs.spans.numel() else []
-        aspect_tokens, classified = [], []
+        naming, classified = [], []
         for number, chunk in enumerate(chunks, 1):
-            queries, attention = self.locate_aspects(encoded, *chunk)
-            aspect_tokens.append(top_tokens(queries, attention))
+            queries, attention = self.locate_aspects(clauses, *chunk)
+            if encoded.tags is not None:
+                attention = attention * encoded.tags[:, TARGET].index_select(0, queries.runs.tokens).sigmoid()
+            naming.append(top_tokens(queries, attention))
             if spans and number == len(chunks):
                 queries = queries.concat(self.locate_spans(encoded, spans.pop(0)))
             classified.append(classify(queries))
         classified += [classify(self.locate_spans(encoded, chunk)) for chunk in spans]
-        polarity, opinion_tokens = map(torch.cat, zip(*classified, strict=True))
-        return ModelOutput(
-            encoded.post_logits.softmax(1), sentences, aspects, logits[sentences, aspects].sigmoid(),
-            torch.cat(aspect_tokens), polarity, opinion_tokens,
-            None if inputs.gold_aspects is None else logits.sigmoid(),
+        polarity, third_party, opinion_tokens = map(torch.cat, zip(*classified, strict=True))
+        output = ModelOutput(
+            encoded.post_logits.softmax(1), parents.index_select(0, at), aspects,
+            logits[at, aspects].sigmoid(), torch.cat(naming), polarity, opinion_tokens, all_presence,
         )  # fmt: skip
+        if encoded.tags is None or encoded.brand_logits is None:
+            return output
+        first, end = (clauses.sentence_starts.index_select(0, edge)[:, None] for edge in (at, at + 1))
+        brand = BrandOutput(
+            encoded.brand_logits[:, :3].softmax(1),
+            encoded.brand_logits[:, 3:].sigmoid(),
+            torch.cat([first, end], 1),
+            _runs_around(encoded.tags[:, TARGET] > 0, output.aspect_tokens).clamp(first, end),
+            third_party.view(-1),
+        )
+        return output._replace(brand=brand)
+
+    def cut(self, encoded: Encoded, begins: Tensor) -> tuple[Encoded, Tensor]:
+        """The same with clauses for sentences, given (T) where they begin; and each clause's sentence."""
+        begins = functional.pad(begins.bool(), (0, 1)).index_fill_(0, encoded.sentence_starts, True)
+        starts = begins.nonzero().view(-1)
+        parents = torch.searchsorted(encoded.sentence_starts, starts[:-1], right=True) - 1
+        pooled = self._dropout(max_by(begins[:-1].cumsum(0) - 1, encoded.features, parents.numel()))
+        clauses = torch.cat([pooled, encoded.sentences[:, self.sizes.features :].index_select(0, parents)], 1)
+        return encoded._replace(sentence_starts=starts, sentences=clauses), parents
 
     def detect_aspects(self, encoded: Encoded, aspects: slice) -> Tensor:
         """(S, A): the logit that a sentence holds an opinion on an aspect."""
@@ -206,7 +268,8 @@ class Network(nn.Module):
         position = encoded.position.index_select(0, runs.tokens)
         position = position - runs.broadcast(encoded.position.index_select(0, first))  # within the sentence
         after = position - runs.broadcast(runs.sum(attention * position))  # (N)
-        return Queries(runs, match, -after, after, sentences, aspects + FIRST_ASPECT_QUERY), attention
+        context = encoded.sentences.index_select(0, sentences)
+        return Queries(runs, match, -after, after, context, aspects + FIRST_ASPECT_QUERY), attention
 
     def locate_spans(self, encoded: Encoded, spans: Tensor) -> Queries:
         """A row of `spans` (Z, 5) has the first token, the token after the last, the same two for the context
@@ -217,20 +280,23 @@ class Network(nn.Module):
         sentences = torch.searchsorted(encoded.sentence_starts, first, right=True) - 1
         position, left, right = (encoded.position.index_select(0, at) for at in (runs.tokens, first, end - 1))
         before, after = runs.broadcast(left) - position, position - runs.broadcast(right)  # (N)
-        return Queries(runs, torch.zeros_like(position), before, after, sentences, kinds)
+        context = encoded.sentences.index_select(0, sentences)
+        return Queries(runs, torch.zeros_like(position), before, after, context, kinds)
 
     def classify_polarity(self, encoded: Encoded, queries: Queries) -> tuple[Tensor, Tensor]:
-        """(Q, 3) logits, and the (N) attention to the opinion words."""
+        """(Q, 3) logits, with one for a third party from brand heads; and (N) attention to opinion words."""
         runs, features = queries.runs, encoded.features
-        cues = torch.stack([queries.match, queries.before.relu(), queries.after.relu()])  # (3, N)
-        shares = torch.cat([self.focus_share[:, None], -self.decay.exp()], 1).to(cues.dtype)  # (HEADS, 3)
-        scores = shares @ cues + encoded.salience.index_select(0, runs.tokens).T  # (HEADS, N)
+        places = torch.stack([queries.match, queries.before.relu(), queries.after.relu()])  # (3, N)
+        shares = torch.cat([self.focus_share[:, None], -self.decay.exp()], 1).to(places.dtype)  # (HEADS, 3)
+        scores = shares @ places + encoded.salience.index_select(0, runs.tokens).T  # (HEADS, N)
         weights = list(map(runs.softmax, scores.unbind()))
         heads = [bags(features, runs.tokens, runs.starts, head) for head in weights]  # each (Q, F)
         hidden = self._linear(self.from_attention, self._dropout(torch.cat(heads, 1)))  # (Q, H)
-        hidden += encoded.sentence_hidden.index_select(0, queries.sentences)
+        hidden += self._linear(self.from_sentence, queries.context)
         hidden += self.query_bias.index_select(0, queries.kinds)
-        return self._linear(self.polarity, hidden.relu()).to(cues.dtype), weights[0]
+        layers = [self.polarity, self.third_party] if self.sizes.brand else [self.polarity]
+        logits = torch.cat([self._linear(layer, hidden.relu()) for layer in layers], 1)
+        return logits.to(places.dtype), weights[0]
 
     def fold(self, embeddings: Tensor) -> Table:
         """Multiply (V, E) embeddings by the filters, once, for all the text to come."""
@@ -249,9 +315,9 @@ class Network(nn.Module):
     def for_serving(self) -> "Network":
         """A frozen copy, with its wide layers in half precision, and weights laid out as they are read."""
         network = copy.deepcopy(self).eval().requires_grad_(False)
-        for layer in (network.from_sentence, network.from_attention, network.post_polarity[0]):
-            assert isinstance(layer, nn.Linear)
-            layer.weight.data = layer.weight.half().T.contiguous().T
+        for name, layer in network.named_modules():
+            if name in ("from_sentence", "from_attention", "post_polarity.0", "brand.0"):
+                layer.weight.data = layer.weight.half().T.contiguous().T
         return network
 
     @property
@@ -269,6 +335,20 @@ class Network(nn.Module):
         outputs, bias = self._product(inputs, layer.weight), layer.bias
         return outputs if bias is None else outputs + bias
 
+    def _head(self, layers: nn.Sequential, inputs: Tensor) -> Tensor:
+        return self._linear(layers[2], self._linear(layers[0], inputs).relu()).to(self._precise)
+
+    def _gated(self, features: Tensor, context: Tensor) -> Tensor:
+        """Each feature is scaled by a column of the context: "good" can count less after a far "not"."""
+        gains = GATE_SCALE * self.gate.view(-1, context.shape[1]).to(features.dtype)
+        groups = features.unflatten(1, gains.shape)
+        if self.training:
+            return (groups * (1 + gains * context[:, None]).relu()).flatten(1)
+        context = context.to(features.dtype)
+        for group, gain in zip(groups.unbind(1), gains, strict=True):  # in place, which is twice as fast
+            group *= relu_((context * gain).add_(1))
+        return features
+
     def _windows(self, ids: Tensor, token_sentences: Tensor, sentences: int) -> Tensor:
         """Each token's rows of the table. Padding between sentences keeps a window within its own."""
         window = self.sizes.window
@@ -278,11 +358,47 @@ class Network(nn.Module):
         return torch.stack([padded[at:].index_select(0, slots).add_(at) for at in range(window)], 1).view(-1)
 
 
+def _context(cues: Tensor, *reaches: tuple[Tensor, Tensor, int], exact: bool) -> Tensor:
+    """(T, 4C): from 0 to 1, how much of each cue lies before and after a token, in each reach.
+
+    A reach has the tokens at which sentences or posts start, each token's one, and the most tokens to read.
+    """
+    strengths = cues.float().relu()  # (T, C)
+    if exact:  # should a total overflow, its differences are still right
+        strengths = (strengths * CUE_GRID).int()
+    totals = functional.pad(strengths, (0, 0, 1, 0)).cumsum(0, dtype=strengths.dtype)  # (T + 1, C)
+    tokens, firsts, ends = torch.arange(len(cues), device=cues.device), [], []
+    for starts, owners, most in reaches:
+        firsts += starts.index_select(0, owners).maximum(tokens - most), tokens + 1
+        ends += tokens, starts.index_select(0, owners + 1).minimum(tokens + (1 + most))
+    before, after = (totals.index_select(0, torch.stack(edges, 1).view(-1)) for edges in (firsts, ends))
+    sums = after.sub_(before).view(len(cues), len(ends) * cues.shape[1]).float()
+    return sums.div_(sums + CUE_GRID) if exact else sums / (sums + 1)
+
+
+def _two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+
 def _likeliest_aspects(logits: Tensor, post_logits: Tensor, sentence_posts: Tensor) -> Tensor:
     """(S, A) mask: the highest logit of each post that is not neutral."""
     best = torch.where(post_logits.argmax(1) == NEUTRAL, torch.inf, -torch.inf).to(logits.dtype)  # (P)
     best.scatter_reduce_(0, sentence_posts, logits.amax(1), "amax")
     return logits == best.index_select(0, sentence_posts)[:, None]
+
+
+def _likeliest_clauses(logits: Tensor, parents: Tensor, sentences: Tensor, aspects: Tensor) -> Tensor:
+    """(2, G): for aspects of sentences, the clause that shows each most, and the aspect."""
+    runs = Runs.between(*(torch.searchsorted(parents, edge) for edge in (sentences, sentences + 1)))
+    return torch.stack([runs.argmax(logits[runs.tokens, runs.broadcast(aspects)].sigmoid()), aspects])
+
+
+def _runs_around(flags: Tensor, tokens: Tensor) -> Tensor:
+    """(Q, 2): the range of flagged tokens that each token lies in, which is empty if it is not flagged."""
+    gaps = functional.pad(~flags, (1, 0), value=True).cumsum(0)  # equal along a run and the gap before it
+    own = gaps.index_select(0, tokens + 1)
+    first, end = torch.searchsorted(gaps, own), torch.searchsorted(gaps, own, right=True) - 1
+    return torch.stack([first, end.where(flags.index_select(0, tokens), first)], 1)
 
 
 def _chunks(rows: Tensor, size: int) -> list[Tensor]:

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from absa_nn.models.cnn.network import ModelOutput
+from absa_nn.models.cnn.network import BrandOutput, ModelOutput
 
 HostArray = NDArray[Any]
 
@@ -25,13 +25,15 @@ def upload(arrays: Sequence[HostArray], device: torch.device) -> list[Tensor]:
 
 def download(output: ModelOutput[Tensor]) -> ModelOutput[HostArray]:
     """The tensors travel as float64, which holds any index exactly."""
-    tensors = [tensor for tensor in output if tensor is not None]
+    own = [tensor for tensor in output if isinstance(tensor, Tensor)]
+    tensors = [*own, *(output.brand or ())]
     flat = torch.cat([tensor.flatten() for tensor in tensors])
     buffer, arrays = _host_buffer(flat.numel(), flat.dtype, flat.device).copy_(flat).numpy(), []
     for tensor in tensors:
-        part, buffer = buffer[: tensor.numel()], buffer[tensor.numel() :]
-        arrays.append(part.reshape(tensor.shape) if tensor.is_floating_point() else part.astype(np.int64))
-    return ModelOutput(*arrays)
+        part, buffer = buffer[: tensor.numel()].reshape(tensor.shape), buffer[tensor.numel() :]
+        arrays.append(part if tensor.is_floating_point() else part.astype(np.int64))
+    brand = BrandOutput(*arrays[len(own) :]) if output.brand else None
+    return ModelOutput(*arrays[: len(own)])._replace(brand=brand)
 
 
 def _host_buffer(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:

@@ -38,13 +38,14 @@ def tidy(text: str) -> str:
     return re.sub(r"\s+", lambda gap: "\n" if "\n" in gap[0] else " ", text).strip()
 
 
-def _untokenised(read: Reader) -> Reader:
-    def joined(text: str) -> str:
-        text = re.sub("-R[RS]B-", ")", re.sub("-L[RS]B-", "(", text))
-        text = re.sub(r" (?=n't\b)| (?=' ?(?:s|t|m|d|re|ve|ll)\b)| (?=[.,!?;%)]|: )|(?<=[($]) ", "", text)
-        return re.sub(r"(?<=\w') (?=(?:s|t|m|d|re|ve|ll)\b)", "", text)
+def detokenised(text: str) -> str:
+    text = re.sub("-R[RS]B-", ")", re.sub("-L[RS]B-", "(", text))
+    text = re.sub(r" (?=n't\b)| (?=' ?(?:s|t|m|d|re|ve|ll)\b)| (?=[.,!?;%)]|: )|(?<=[($]) ", "", text)
+    return re.sub(r"(?<=\w') (?=(?:s|t|m|d|re|ve|ll)\b)", "", text)
 
-    return lambda path: (row._replace(text=joined(row.text)) for row in read(path))
+
+def _untokenised(read: Reader) -> Reader:
+    return lambda path: (row._replace(text=detokenised(row.text)) for row in read(path))
 
 
 def _table(text: str, stratum: str = "", delimiter: str = ",") -> Reader:
@@ -56,7 +57,7 @@ def _table(text: str, stratum: str = "", delimiter: str = ",") -> Reader:
     return read
 
 
-def _columns(text: int, stratum: int) -> Reader:
+def columns(text: int, stratum: int) -> Reader:
     return lambda path: (
         Row(cells[text], cells[stratum]) for cells in (line.split("\t") for line in lines(path))
     )
@@ -81,7 +82,7 @@ def _airline(path: Path) -> Iterator[Row]:
         yield Row(row.text, "flight" if re.search("Flight|Luggage", reason.text) else row.stratum)
 
 
-_BRANDS = re.compile(
+BRANDS = re.compile(
     r"microsoft|amazon|apple|google|ip(hone|ad|od)|ios$|windows|xbox|wii|psp|ps4|kindle|sony|nintendo|nokia|"
     r"galaxy|moto g|ibm|oracle|lexus|bentley|nike|netflix|t-mobile|ihop|metlife|monsanto|disney|bbc|minecraft"
 )
@@ -89,7 +90,7 @@ _BRANDS = re.compile(
 
 def _brand_topics(path: Path) -> Iterator[Row]:
     for _, topic, _, text, *_ in (line.split("\t") for line in lines(path)):
-        if _BRANDS.search(topic):
+        if BRANDS.search(topic):
             yield Row(text)
 
 
@@ -100,7 +101,7 @@ def filled_in(path: Path) -> Iterator[tuple[str, str]]:
 
 
 def _brand_targets(path: Path) -> Iterator[Row]:
-    return (Row(text) for text, term in filled_in(path) if _BRANDS.search(term))
+    return (Row(text) for text, term in filled_in(path) if BRANDS.search(term))
 
 
 def _medicines(path: Path) -> Iterator[Row]:
@@ -108,11 +109,11 @@ def _medicines(path: Path) -> Iterator[Row]:
         yield from _table(field, "rating")(path)
 
 
-def _wisesight(path: Path) -> Iterator[Row]:
+def wisesight(path: Path) -> Iterator[Row]:
     return (Row(row["texts"], row["category"]) for row in map(json.loads, lines(path)))
 
 
-def _polemo(path: Path) -> Iterator[Row]:
+def polemo(path: Path) -> Iterator[Row]:
     for line in lines(path):
         text, _, label = line.strip('"').replace('""', '"').rpartition(" __label__")
         yield Row(
@@ -154,7 +155,7 @@ SOURCES = (
     Source("youtube-spam", "en", 400, "Comments on music videos. The brand: the song, video and artist",
            "youtube-spam/*.csv", _table("CONTENT", "label")),
     Source("isarcasm", "en", 200, _ANY, "isarcasm/train.En.csv", _table("tweet", "sarcastic")),
-    Source("churn-en", "en", 150, _CHURN, "churn-chatbot/en.tsv", _columns(0, -1)),
+    Source("churn-en", "en", 150, _CHURN, "churn-chatbot/en.tsv", columns(0, -1)),
     Source("en-apps", "en", 1600, _APP, "en-apps/reviews.csv", _table("text", "app")),
     Source("apps-maalej", "en", 600, _APP, "app-review-kinds/maalej.csv", _table("review", "rating")),
     Source("apps-pan", "en", 600, _APP, "app-review-kinds/pan.csv", _table("review", "class")),
@@ -177,11 +178,11 @@ SOURCES = (
     Source("stompol", "es", 400, "Tweets on politics. The brand: the party or politician named first",
            "stompol/stompol-train-tagged.xml", _elements("tweet")),
     Source("th-wisesight", "th", 2200, "Social posts. The brand: the company or product mainly spoken of",
-           "th-wisesight/train.jsonl", _wisesight),
-    Source("id-smsa", "id", 1000, _ANY, "id-smsa/train.tsv", _untokenised(_columns(0, 1))),
+           "th-wisesight/train.jsonl", wisesight),
+    Source("id-smsa", "id", 1000, _ANY, "id-smsa/train.tsv", _untokenised(columns(0, 1))),
     Source("id-telecom", "id", 200, "Tweets. The brand: the mobile operator, masked as <PROVIDER_NAME>",
            "id-telecom-tweets/tweets.csv", _table("Text Tweet")),
-    Source("churn-de", "de", 200, _CHURN, "churn-chatbot/de.tsv", _columns(0, -1)),
+    Source("churn-de", "de", 200, _CHURN, "churn-chatbot/de.tsv", columns(0, -1)),
     Source("fr-insurance", "fr", 1400, "Reviews of insurers. The brand: the insurer",
            "fr-insurance/reviews.csv", _table("avis", "note")),
     Source("ru-bank-app", "ru", 1200, "Reviews of a bank's app. The brand: the bank and its app",
@@ -193,7 +194,7 @@ SOURCES = (
     Source("id-hotels", "id", 200, "Hotel reviews. The brand: the hotel", "hoasa/train.csv",
            _table("review")),
     Source("pl-doctors", "pl", 1000, "Sentences on doctors. The brand: the doctor or clinic reviewed",
-           "pl-polemo-medicine/train.txt", _untokenised(_polemo)),
+           "pl-polemo-medicine/train.txt", _untokenised(polemo)),
     Source("it-hotels", "it", 800, "Sentences on hotels. The brand: the hotel", "absita2018/train.csv",
            _table("sentence", delimiter=";")),
     Source("zh-shopping", "zh", 800, "Reviews. The brand: the device and its seller, or the hotel",

@@ -3,41 +3,60 @@
 A line is `POLARITY | TEXT | OPINIONS`. A polarity is +, - or =. In the text, $+, $- and $= each stand for an
 entity and the polarity towards it. Opinions are split by ";", and each is an aspect, its polarity, and
 perhaps the words that name it: `SERVICE- chat bot`.
+
+Minimal pairs follow the labelling guide. The other general files know only ten of its aspects, and draw some
+of those otherwise, so they teach an opinion's polarity and target, but mostly not which aspect it has.
 """
 
 import re
 from pathlib import Path
 
 from absa_nn.results import GENERAL, Polarity
-from training.documents import AspectLabel, Document, Passage, TargetLabel
+from training.documents import AspectLabel, Document, Passage, TargetLabel, smoothed
 from training.readers.labels import locate
 
 FOLDER = Path(__file__).parent
 SIGNS: dict[str, Polarity] = {"+": "positive", "=": "neutral", "-": "negative"}
 ABSENCE_WEIGHT = 0.7  # a model's idea of which aspects a text has is not quite the annotators'
+_AS_IN_GUIDE = ("DELIVERY#GENERAL", "DESIGN#GENERAL", "PLACE#GENERAL")
 _ENTITY = re.compile(r"\$([+=-])")
 _OPINION = re.compile(r"([A-Z_#]+)([+=-])(?: (.*))?")
 
 
 def read_written() -> dict[str, list[Document]]:
-    """By file name."""
-    return {
-        path.stem: [_document(line, path.name.split(".")[0]) for line in path.read_text("utf-8").splitlines()]
-        for path in sorted(FOLDER.glob("*.txt"))
-    }
+    """By DOMAIN.TOPIC.LANGUAGE."""
+    written = {}
+    for path in sorted(FOLDER.glob("*.txt")):
+        domain, language, topic = path.stem.split(".")
+        lines = path.read_text("utf-8").splitlines()
+        written[f"{domain}.{topic}.{language}"] = [_document(line, domain, topic) for line in lines]
+    return written
+
+
+def as_general(text: str, labels: list[AspectLabel], polarity: Polarity, follows_guide: bool) -> Document:
+    entities = marked_entities(text)
+    passage = Passage(text, {GENERAL: labels}, entities, ABSENCE_WEIGHT)
+    if labels and not follows_guide:
+        labels = [label._replace(polarity_only=label.aspect not in _AS_IN_GUIDE) for label in labels]
+        passage = Passage(text, {GENERAL: labels}, entities, absence_weight=0.0)
+    towards_brand = polarity if labels else "neutral"
+    is_clear = follows_guide or all(entity.polarity == towards_brand for entity in entities)
+    return Document((passage,), polarity, brand=smoothed(towards_brand) if is_clear else None)
 
 
 def marked_entities(text: str) -> tuple[TargetLabel, ...]:
     return tuple(TargetLabel((mark.span(),), SIGNS[mark[1]], True) for mark in _ENTITY.finditer(text))
 
 
-def _document(line: str, domain: str) -> Document:
+def _document(line: str, domain: str, topic: str) -> Document:
     polarity, text, opinions = map(str.strip, line.split("|"))
     labels = [
         AspectLabel(aspect + "#GENERAL" * (domain == GENERAL), SIGNS[sign], locate(text, words))
         for opinion in opinions.split(";")
         for aspect, sign, words in _OPINION.findall(opinion)
     ]
+    if domain == GENERAL:
+        return as_general(text, labels, SIGNS[polarity], follows_guide=topic == "pairs")
     return Document(
         (Passage(text, {domain: labels}, marked_entities(text), ABSENCE_WEIGHT),), SIGNS[polarity]
     )

@@ -18,11 +18,22 @@ from worker.extras import require_extra
     "--work", type=click.Path(path_type=Path), default="build/default-model", show_default=True,
     metavar="DIR", help="Where the teachers and their labels are kept (1 GB). Delete it to make them again.",
 )  # fmt: skip
+@click.option(
+    "--start", type=click.Path(path_type=Path), metavar="DIR",
+    help="Go on from this CNN, in place of training a first one.",
+)  # fmt: skip
+@click.option(
+    "--new-teacher", is_flag=True, help="Train the teacher again, in place of the one that is shipped."
+)
+@click.option(
+    "--teacher-reads", type=click.FloatRange(0, 1), default=1.0, show_default=True,
+    help="The share of the transfer set that the teacher labels, which is the slowest stage.",
+)  # fmt: skip
 @epochs_option
 @device_option
 def command(
-    corpora: Path, out: Path, leave_out: tuple[str, ...], all_data: bool, work: Path, epochs: int | None,
-    device: str,
+    corpora: Path, out: Path, leave_out: tuple[str, ...], all_data: bool, work: Path, start: Path | None,
+    new_teacher: bool, teacher_reads: float, epochs: int | None, device: str,
 ) -> None:  # fmt: skip
     """Rebuild the bundled model from the public corpora.
 
@@ -30,9 +41,10 @@ def command(
     resume.
     """
     require_extra("train")
-    from training.bundled.build import build
+    from training.bundled.build import Recipe
     from training.device import use_device
 
-    for name, scores in build(corpora, out, work, leave_out, all_data, epochs, use_device(device)).items():
+    recipe = Recipe(corpora, work, use_device(device), leave_out, start, new_teacher, teacher_reads)
+    for name, scores in recipe.build(out, all_data, epochs).items():
         click.echo(f"Validation, {name}: {scores.describe()}")
     click.echo(f"Saved the model in {out}")

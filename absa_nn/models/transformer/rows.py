@@ -1,4 +1,4 @@
-"""Lays a packed batch of T tokens out for the teacher's transformer, in R rows of width W."""
+"""Lays a packed batch of T tokens out for the transformer, in R rows of width W."""
 
 import heapq
 from collections.abc import Iterator

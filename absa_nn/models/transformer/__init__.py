@@ -1,0 +1,1 @@
+"""The teacher: the CNN's heads, over a pretrained transformer with low-rank adapters."""
