@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from contextlib import aclosing
+from http import HTTPStatus
 
 import pytest
 from aiokafka import AIOKafkaConsumer
@@ -114,6 +115,7 @@ async def test_retry_waits_as_told_and_leaves_out_a_post_forgotten_meanwhile(red
             assert await deliver(scene) == "pending"
             await scene.apply([(key.encode(), None)])
             assert await deliver(scene) == "sent"
+            assert "delivery_errors" not in (await scene.alerts())[0]
     assert received[0]["body"]["examples"][0]["text"] == "Ring *************, ***************"
     assert received[1]["at"] - received[0]["at"] >= 1
     assert [key in [post["key"] for post in each["body"]["examples"]] for each in received] == [True, False]
@@ -126,6 +128,8 @@ async def test_refusal_or_redirect_is_final_and_the_url_is_not_logged(redis_url,
         async with scene_at(redis_url, alerts={"webhook_url": url}) as scene:
             await raise_one(scene)
             assert [await deliver(scene) for _ in range(2)] == ["failed"] * 2
+            [alert] = await scene.alerts()
+    assert alert["delivery_errors"] == {"webhook": f"it answered {status} {HTTPStatus(status).phrase}"}
     assert len(received) == 1
     assert str(status) in caplog.text and "hunter2" not in caplog.text
 
@@ -141,6 +145,9 @@ async def test_outage_is_retried_for_a_day(redis_url, channel, caplog, monkeypat
         assert [await deliver(scene, channel) for _ in range(2)] == ["pending"] * 2
         monkeypatch.setattr(delivery, "GIVE_UP_AFTER_S", -1)
         assert await deliver(scene, channel) == "failed"
+        [alert] = await scene.alerts()
+    reasons = {"kafka": "Kafka did not take it", "webhook": "its host is unknown, or cannot be reached"}
+    assert alert["delivery_errors"] == {channel: reasons[channel]}
     assert caplog.text.count("cannot reach") == 2 and "hunter2" not in caplog.text
 
 

@@ -3,7 +3,8 @@ import csv
 import io
 import json
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import product
 from urllib.parse import urljoin
 from zoneinfo import ZoneInfo
 
@@ -101,6 +102,51 @@ def test_a_date_is_the_viewers_and_milliseconds_are_read_as_grafana_sends_them(s
     assert (
         counts(by_date["mentions"]) == counts(by_number["mentions"]) == site.recount("Acme", start=midnight)
     )
+
+
+@pytest.mark.parametrize("name", ["America/Los_Angeles", "Australia/Lord_Howe"])
+def test_the_days_on_which_the_clocks_change_hold_their_own_posts_from_every_shard(site, name):
+    def midnight(day):
+        return int(datetime(day.year, day.month, day.day, tzinfo=zone).timestamp())
+
+    zone, one_day = ZoneInfo(name), timedelta(1)
+    past_year = [datetime.now(zone).date() - back * one_day for back in range(3, 380)]
+    changes = [day for day in past_year if midnight(day + one_day) - midnight(day) != DAY][:2]
+    times = [at for day in changes for at in range(midnight(day) - 3600, midnight(day + one_day) + 3600, 900)]
+    messages = [record(f"clock-{at}", "Clock", "TIME", POLARITIES[at % 7 % 3], at) for at in times]
+    site.send(messages)
+    try:
+        site.settle()
+        site.worker.wait_until(lambda: site.get("status")["archive"]["behind"] == 0)
+        with redis.from_url(site.settings.redis_url) as server:
+            for shard in range(site.settings.store.shards):
+                lifetime = server.keys(f"{site.settings.store.prefix}:v1:{{{shard}}}:*")
+                assert any(
+                    server.type(key) == b"hash" and b"Clock" in b"".join(server.hkeys(key))
+                    for key in lifetime
+                )
+        for day, where in product(changes, ([], ["absent:"])):
+            start, end = midnight(day), midnight(day + one_day)
+            expected = site.recount("Clock", start=start, end=end)
+            assert sum(expected.values()) == (end - start) // 900 != 96
+            asked = {"entity": "Clock", "tz": name, "where": where}
+            that_day = asked | {"start": day, "end": day + one_day}
+            assert counts(site.get("summary", **that_day)["mentions"]) == expected
+            assert len(rows(site.request("posts.csv", **that_day))) == sum(expected.values())
+            days = site.get("series", **asked, start=day - one_day, end=day + 2 * one_day, step="1d")[
+                "points"
+            ]
+            assert [each["total"] for each in days] == [4, sum(expected.values()), 4]
+            hours = site.get("series", **that_day, step="1h")["points"]
+            bounds = [start, *(seconds(each["end"]) for each in hours)]
+            assert [seconds(each["start"]) for each in hours] == bounds[:-1] and bounds[-1] == end
+            assert [counts(each) for each in hours] == [
+                site.recount("Clock", **edges(each)) for each in hours
+            ]
+    finally:
+        site.send((key, None) for key, _ in messages)
+        site.settle()
+    assert len(changes) == 2
 
 
 def test_small_samples_rank_last_by_net_and_search_finds_the_quiet(site):

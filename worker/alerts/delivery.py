@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from http import HTTPStatus
+from http.client import responses
 
 import aiohttp
 import orjson
@@ -27,13 +28,20 @@ LONGEST_WAIT_S = 600
 GIVE_UP_AFTER_S = 24 * 3600
 PAUSE_S: dict[Channel, float] = {"kafka": 0, "webhook": 1}  # Slack takes one message a second
 WORTH_A_RETRY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+CONNECTION_FAULTS = (
+    (aiohttp.ClientConnectorCertificateError, "its certificate is not trusted"),
+    (aiohttp.ClientSSLError, "the TLS handshake failed"),
+    (aiohttp.ClientConnectorError, "its host is unknown, or cannot be reached"),
+    (Exception, "the connection failed"),
+)
 
 
 class NotSent(Exception):
-    """Its message never holds the webhook's URL."""
+    """Its message never holds the webhook's URL, and what viewers are told holds no address at all."""
 
-    def __init__(self, reason: str, *, final: bool = False, wait_s: float = 0) -> None:
+    def __init__(self, reason: str, for_viewers: str = "", *, final: bool = False, wait_s: float = 0) -> None:
         super().__init__(reason)
+        self.for_viewers = for_viewers or reason
         self.final = final
         self.wait_s = wait_s
 
@@ -55,6 +63,7 @@ class Courier:
                 await self._attempt(alert_id, age)
             except NotSent as fault:
                 self._failures.inc()
+                await alerts.note_error(channel, alert_id, fault.for_viewers, keep_last=age > GIVE_UP_AFTER_S)
                 if not fault.final:
                     log.warning(
                         "Alert %s is not yet sent (%s), and will be tried again: %s", alert_id, channel, fault
@@ -102,7 +111,7 @@ async def to_kafka(alert: Item, settings: Settings) -> None:
         async with open_producer(settings) as producer:  # alerts are too rare to hold a connection for
             await producer.publish(topic, [(alert["id"].encode(), orjson.dumps(alert))])
     except (AbsaError, OSError) as error:
-        raise NotSent(str(error)) from None
+        raise NotSent(str(error), "Kafka did not take it") from None
 
 
 async def to_webhook(alert: Item, settings: AlertSettings) -> None:
@@ -118,10 +127,12 @@ async def to_webhook(alert: Item, settings: AlertSettings) -> None:
         ) as response:
             status, wait = response.status, response.headers.get("Retry-After", "")
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        raise NotSent(f"cannot reach alerts.webhook_url ({type(error).__name__})") from None
+        cause = next(words for kind, words in CONNECTION_FAULTS if isinstance(error, kind))
+        raise NotSent(f"cannot reach alerts.webhook_url ({type(error).__name__})", cause) from None
     if status >= HTTPStatus.MULTIPLE_CHOICES:
         raise NotSent(
             f"alerts.webhook_url answered {status}",
+            f"it answered {status} {responses.get(status, '')}".rstrip(),  # not its own words, which may echo
             final=status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in WORTH_A_RETRY,
             wait_s=min(float(wait), LONGEST_WAIT_S) if wait.isdecimal() else 0,
         )

@@ -44,7 +44,8 @@ def outgoing(alert: Item) -> Item:
         | {"text": excerpt(post, alert["entity"])}
         for post in alert["examples"]
     ]
-    return {name: value for name, value in alert.items() if name != "delivery"} | {"examples": examples}
+    sent = {name: value for name, value in alert.items() if name not in ("delivery", "delivery_errors")}
+    return sent | {"examples": examples}
 
 
 def excerpt(post: Item, entity: str) -> str:

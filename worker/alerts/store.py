@@ -110,6 +110,14 @@ def delivery_field(alert_id: str, channel: Channel) -> str:
     return f"{alert_id}:{channel}"
 
 
+def error_field(alert_id: str, channel: Channel) -> str:
+    return f"{alert_id}:{channel}:error"
+
+
+def delivery_fields(ids: Sequence[str]) -> list[str]:
+    return [field(each, via) for each in ids for via in CHANNELS for field in (delivery_field, error_field)]
+
+
 def date_of(moment: float) -> str:
     """The start of a position, which sorts as the time does."""
     return f"{math.ceil(min(max(moment, 0), 10**DATE_DIGITS - 1)):0{DATE_DIGITS}d}"
@@ -169,6 +177,10 @@ class AlertStore:
     async def postpone(self, channel: Channel, alert_id: str, until: float) -> None:
         await self._redis.call("ZADD", self._outbox(channel), "XX", str(until), alert_id)
 
+    async def note_error(self, channel: Channel, alert_id: str, reason: str, *, keep_last: bool) -> None:
+        command = "HSETNX" if keep_last else "HSET"
+        await self._redis.call(command, self._keys.delivery, error_field(alert_id, channel), reason)
+
     async def settle(self, channel: Channel, alert_id: str, outcome: Literal["sent", "failed"]) -> None:
         keys = [self._outbox(channel), self._keys.delivery]
         await self._redis.run(SETTLE, keys, alert_id, delivery_field(alert_id, channel), outcome)
@@ -186,7 +198,7 @@ class AlertStore:
         if ids := [member.removeprefix(ALL_ENTITIES) for member in oldest]:
             for channel in CHANNELS:
                 await call("ZREM", self._outbox(channel), *ids)
-                await call("HDEL", keys.delivery, *(delivery_field(each, channel) for each in ids))
+            await call("HDEL", keys.delivery, *delivery_fields(ids))
             await call("HDEL", keys.records, *ids)
             members = [member for each in ids for member in listing_members(each)]
             await call("ZREM", keys.listing, *members)  # last, so that a failed prune is repeated
@@ -216,7 +228,7 @@ class AlertStore:
             return []
         stored = await self._redis.call("HMGET", self._keys.records, *ids)
         alerts: list[Item] = [orjson.loads(record) for record in stored if record]
-        fields = [delivery_field(alert_id, channel) for alert_id in ids for channel in CHANNELS]
+        fields = delivery_fields(ids)
         states = dict(zip(fields, await self._redis.call("HMGET", self._keys.delivery, *fields), strict=True))
         for alert in alerts:
             alert["delivery"] = {
@@ -224,6 +236,13 @@ class AlertStore:
                 for channel in CHANNELS
                 if (state := states[delivery_field(alert["id"], channel)])
             }
+            errors = {
+                channel: error
+                for channel, state in alert["delivery"].items()
+                if state != "sent" and (error := states[error_field(alert["id"], channel)])
+            }
+            if errors:
+                alert["delivery_errors"] = errors
         return alerts
 
     def _outbox(self, channel: Channel) -> str:
