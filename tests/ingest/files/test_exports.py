@@ -85,6 +85,10 @@ LAYOUTS = [
         {"body": TEXTS, "domain": ["a.com", "b.org"], "language": ["English", "?"]},
         {"domain": None, "lang": ["en", None]},
     ),
+    ({"tweet": TEXTS, "place": ["Bonn", "Oslo"]}, {"entity": None}),
+    ({"口コミ": TEXTS, "店舗名": ["寿司屋"] * 2}, {"entity": ["寿司屋"] * 2, "author": None}),
+    ({"title": ["A", "B"], "placeId": [1, 2], "text": TEXTS, "stars": [1, 2]}, {"entity": ["A", "B"]}),
+    ({"text": TEXTS, "rating": [4.4, 4.4], "review_rating": [5, 1]}, {"rating": [5, 1]}),
     ({"comment": TEXTS, "post_id": ["p7", "p8"]}, {"id": None}),
     ({"comment": TEXTS, "ticket_id": ["t7", "t8"]}, {"id": ["t7", "t8"]}),
 ]

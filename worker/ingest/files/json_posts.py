@@ -30,7 +30,15 @@ _MAX_DEPTH = 4
 _MAX_PATHS = 1000
 _MAX_LAYOUTS = 50  # a row with a new key may add a field
 _LISTS = frozenset({"data", "items", "results", "records", "rows", "statuses"})
-_OWN_FIELDS = ("lang", "entity", "author", "url", "rating", "repost", "reach", "edited", "deleted")
+_OWN_FIELDS = (
+    "lang",
+    "entity",
+    "author",
+    "repost",
+    "reach",
+    "edited",
+    "deleted",
+)  # no other name beats these
 _MENDED = ("created_at", "rating", "author", "reach")
 _CARRIED = ("gold", "two_point", "undated")
 

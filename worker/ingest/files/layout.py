@@ -14,7 +14,7 @@ from absa_nn import AbsaError
 from worker.ingest.feeds.post import FLAGS
 from worker.ingest.feeds.times import AmbiguousDate, read_time
 from worker.ingest.files.columns import USUAL_KEYS, column_key
-from worker.ingest.files.names import kinds_of_post, meaning_of, rank_of
+from worker.ingest.files.names import kinds_of_post, meaning_of, rank_of, words_of
 from worker.ingest.files.values import BLANKS, read_author, read_count, read_date, read_language, read_rating
 
 _NOT_WORDS = re.compile(
@@ -95,7 +95,7 @@ class Column:
     @property
     def is_quoted(self) -> bool:
         """Whether the export put quotes round every cell, inside the file's own."""
-        return len(self.cells) >= 8 and self.share(lambda cell: cell[0] == cell[-1] == '"') >= 0.9
+        return len(self.cells) >= 2 and self.share(lambda cell: cell[0] == cell[-1] == '"') >= 0.9
 
 
 def find_layout(
@@ -183,14 +183,18 @@ def _title(columns: Sequence[Column], found: Found) -> Column | None:
     return _best(
         "title",
         columns,
-        lambda c: c.has_words and not _is_name_of_place(c) and not (texts and c.cells == texts),
+        lambda c: c.has_words and not _is_name_of_place(c, columns) and not (texts and c.cells == texts),
     )
 
 
-def _is_name_of_place(column: Column) -> bool:
+def _is_name_of_place(column: Column, columns: Sequence[Column]) -> bool:
     """Scrapers of maps and shops put the name of what is reviewed under `title` or `name`."""
-    is_constant = len(column.cells) > 2 and len(column.distinct) == 1
-    return column_key(column.name) in ("title", "name") and (column.repeats or is_constant)
+    if column_key(column.name) not in ("title", "name"):
+        return False
+    keys = [column_key(other.name) for other in columns]
+    if "placeid" in keys or "totalscore" in keys:
+        return column_key(column.name) == "title" or "title" not in keys
+    return column.repeats or (len(column.cells) > 2 and len(column.distinct) == 1)
 
 
 def _time(cell: str) -> datetime | None:
@@ -265,7 +269,11 @@ def _id(columns: Sequence[Column], found: Found) -> Column | None:
 
 
 def _entity(columns: Sequence[Column], found: Found) -> Column | None:
+    has_ratings = any(rank_of("rating", column.name) is not None for column in columns)
+
     def fits(column: Column) -> bool:
+        if "place" in words_of(column.name) and not has_ratings:
+            return False  # where a tweet was sent from
         may_be_number = _is_id(column) or column_key(column.name) in USUAL_KEYS["entity"]
         return (may_be_number or column.has_words) and column.share(
             lambda c: len(c) <= 256 and c[0] != "{"
@@ -275,7 +283,9 @@ def _entity(columns: Sequence[Column], found: Found) -> Column | None:
     if named and not _is_id(named):
         return named
     has_author = _best("author", columns, _holds_authors)  # or else `name` is the author's
-    places = (c for c in columns if _is_name_of_place(c) and (has_author or column_key(c.name) == "title"))
+    places = (
+        c for c in columns if _is_name_of_place(c, columns) and (has_author or column_key(c.name) == "title")
+    )
     return next((column for column in places if column.words <= 8), named)
 
 

@@ -26,7 +26,7 @@ _WORDS = {
     "id": "id uuid guid",
     "document": "doc document record ticket",
     "time": "date datetime time timestamp ts at on day when created creation create fecha hora heure datum "
-    "zeit uhrzeit zeitpunkt erstellt dato tarih tarihi tanggal waktu дата время 时间 日期 時間 日付 日時 "
+    "zeit uhrzeit zeitpunkt erstellt dato tarih tarihi tanggal waktu дата время 时间 日期 時間 日 日付 日時 "
     "날짜 작성일 تاريخ التاريخ วันที่",
     "published": "published publish publication pub posted reviewed written submit submitted submission "
     "received sent publicacion publicacao pubblicazione публикации 发布 发表 投稿",
@@ -37,14 +37,14 @@ _WORDS = {
     "retrieved downloaded etl sync synced seen added 抓取 爬取 采集",
     "person": "user users author reviewer customer consumer by from poster commenter member account profile "
     "autor auteur autore usuario utilisateur utente benutzer nutzer kunde cliente client kullanici pengguna "
-    "автор пользователь 用户 作者 用戶 投稿者 ユーザー 작성자",
+    "kunden автор пользователь 用户 作者 用戶 投稿者 ユーザー 작성자",
     "handle": "username screen handle nickname nick login acct pseudo 昵称",
     "name": "name display nombre nome nom naam nama adi имя название 名称 名",
     "entity": "entity",
     "brand": "brand marca marque marke merk marka бренд 品牌",
     "business": "business company restaurant hotel airline bank insurer carrier operator provider "
     "organization organisation empresa entreprise assureur unternehmen firma azienda restaurante ristorante "
-    "banco banque компания банк 公司 酒店 餐厅 商家",
+    "banco banque establishment establecimiento etablissement 店舗 店 компания банк 公司 酒店 餐厅 商家",
     "product": "product app application package game movie film drug course store shop place venue merchant "
     "asin producto produto produit produkt prodotto produk urun tienda loja товар 商品 产品 店铺",
     "rating": "rating ratings stars star rate estrellas estrelas etoiles sterne stelle sterren calificacion "
@@ -62,7 +62,7 @@ _WORDS = {
     "photos avatar picture media address location bio email phone birth joined since zone timezone "
     "sentiment polarity label type category entities hashtags mentions urls",
     "": "the of de del da di du la and is str utc gmt iso unix epoch millis ms local raw original given "
-    "code verified value up data node source attributes dates unit public metrics",
+    "code verified value up data node source attributes dates unit public metrics の 的",
 }
 _MEANINGS = {fold(word): meaning for meaning, words in _WORDS.items() for word in words.split()}
 _KNOWN = re.compile("|".join(sorted(map(re.escape, _MEANINGS), key=len, reverse=True)))
@@ -79,7 +79,10 @@ def words_of(name: str) -> tuple[str, ...]:
     for word in filter(None, _GAPS.split(fold(_CAPITAL.sub(" ", name[:_LONGEST_NAME])))):
         parts = _KNOWN.findall(word)
         is_compound = "".join(parts) == word and sum(len(part) < 4 for part in parts) < 2
-        words += parts if is_compound or (parts and word[0] >= "\u0e00") else [word]  # unspaced scripts
+        if is_compound:
+            words += parts
+        else:  # Thai, Chinese and Japanese have no spaces, so a known word may be anywhere
+            words += [*parts, *_KNOWN.sub(" ", word).split()] if word[0] >= "\u0e00" else [word]
     return tuple(words)
 
 
@@ -129,11 +132,12 @@ _RANKS = {  # best first
     ),
     "author": _patterns(
         "handle / person name post",
-        "person / name post full",
+        "person / name post full title",
         "person id / post",
     ),
     "rating": _patterns(
-        "rating / score post person",
+        "post rating / score person",
+        "rating / score person",
         "score / post person",
         "post / person",  # German "Bewertung"
         "rating / score post person product business ?",

@@ -96,7 +96,7 @@ class Reading:
         if is_guess and listed != self._layout_told:
             self.tell(f"reading {listed} (--field changes that)")
         self._layout_told = listed
-        if (ids := layout.get("id")) and len(ids.distinct) < 0.8 * len(ids.cells) - 2:
+        if (ids := layout.get("id")) and len(ids.distinct) < 0.8 * len(ids.cells) - 1:
             self.tell(
                 f"rows with one {ids.name!r} are versions of one post; if they are not, add --field id="
             )
