@@ -218,6 +218,21 @@ def test_send_keeps_the_versions_of_a_post_in_order(tmp_path, make_config, name)
         assert own == versions(number)
 
 
+@pytest.mark.parametrize("options", [(), ("--entity", "acme")])
+def test_send_deletes_the_copy_that_0_2_0_stored_under_a_rows_key(tmp_path, make_config, name, options):
+    path = tmp_path / "a.csv"
+    path.write_text("doc_id,text,date,plan\n501,Cold soup.,2024-04-14,pro\n502,Fine fish.,a week ago,\n")
+    config = make_config(kafka={"partitions": 1})
+    done = absa("send", path, "--topic", name, "--config", config, "--attribute", "plan", *options)
+    assert f"sent to {name}: 2" in done.stderr
+    first, deletion, second, _ = (
+        json.loads(message.value) for batch in batches_in(load_settings(config), name) for message in batch
+    )
+    assert (first["id"], first["created_at"], first["attributes"]) == ("501", "2024-04-14", {"plan": "pro"})
+    assert deletion == {"id": "row-7bcec23d7f6dba1d1938ad37", "deleted": True}
+    assert (second["id"], second["undated"]) == ("502", True)
+
+
 def test_send_reports_what_the_worker_or_the_broker_would_refuse(tmp_path, make_config, name):
     path = tmp_path / "a.jsonl"
     path.write_text(lines({"text": 1}, {"text": "a", "padding": "x" * 1_500_000}, {"text": "fine"}))

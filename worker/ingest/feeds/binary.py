@@ -70,7 +70,7 @@ def protobuf_decoder(schema: str, references: Mapping[str, str]) -> Callable[[by
         # First comes the message type's path in the file, in Avro's varints. An empty path is the first type.
         stream = BytesIO(payload)
         length: Any = fastavro.schemaless_reader(stream, "int", None)
-        path = tuple(fastavro.schemaless_reader(stream, "int", None) for _ in range(min(length, 100)))
+        path: Any = tuple(fastavro.schemaless_reader(stream, "int", None) for _ in range(min(length, 100)))
         message = message_class(path or (0,)).FromString(stream.read())
         return orjson.dumps(_plain(message), default=_as_json, option=orjson.OPT_NON_STR_KEYS)
 
