@@ -4,8 +4,9 @@ import re
 
 MASK = "*"
 
-# Most posts fail this test, which is several times quicker than the two searches.
-SUSPECT = re.compile(r"[@\d](?:(?<=[\w.+-]@)|(?<=\d)(?:[^\w,:]{0,3}\d){6})")
+# Most posts fail these tests, which are many times quicker than the searches.
+INNER_AT = re.compile(r"@(?<=[\w.+-]@)")
+SEVEN_DIGITS = re.compile(r"\d(?:[^\w,:]{0,3}\d){6}")
 
 # Scripts written without spaces start at U+0E00, and would join the address.
 LETTER = r"[^\W\u0e00-\U0010ffff]"
@@ -26,10 +27,12 @@ CARD_LAYOUT = re.compile(r"\d{4}(\W\d{4}){3}")
 
 
 def mask(text: str) -> str:
-    if not SUSPECT.search(text):
-        return text
-    if "@" in text:
+    if INNER_AT.search(text):
         text = EMAIL.sub(lambda found: MASK * len(found[0]), text)
+    if text.isascii() and len(text.encode().translate(None, b"0123456789")) > len(text) - 7:
+        return text
+    if not SEVEN_DIGITS.search(text):
+        return text
     return NUMBER.sub(lambda found: MASK * len(found[0]) if is_personal(found["number"]) else found[0], text)
 
 

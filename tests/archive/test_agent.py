@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import re
 import time
 from contextlib import aclosing
+from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
@@ -11,10 +13,13 @@ from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
 
 from tests.archive.helpers import counted, publish, texts
+from tests.archive.server import clickhouse
 from tests.archive.test_writing import post
 from tests.store.opinions import recount, traffic
 from worker.agents.archive import archiving, catch_up_once
 from worker.local.stack.launch import running_dashboard
+from worker.local.stack.process import free_ports
+from worker.settings import load_settings
 from worker.store.archive.database import Archive
 from worker.store.archive.progress import coverage
 from worker.store.connection import Unavailable
@@ -137,3 +142,41 @@ def test_forgetting_an_author_reaches_the_archive_and_the_topic_with_or_without_
     assert nobody.returncode == 1 and "no post has the author 'cat'" in nobody.stderr
     with Archive(site.settings) as archive:
         assert sorted(texts(archive)) == ["t/annie", "t/bob"]
+
+
+def test_replicas_that_share_a_server_equal_a_recount_and_refill_it_if_it_loses_its_data(make_site, tmp_path):
+    records = list(traffic(5, 600, posts=100))
+
+    async def scenario(first, second):
+        async with archiving(first), archiving(second):
+            for start in range(0, 600, 200):
+                await asyncio.to_thread(publish, first.settings, records[start : start + 200])
+            await until(lambda: counted(first) == recount(records) and first.behind() == second.behind() == 0)
+            for table in ("posts", "versions", "state"):
+                first.command(f"TRUNCATE TABLE {table}")
+            await until(lambda: counted(second) == recount(records))
+
+    with clickhouse(tmp_path / "server") as url:
+        settings = make_site(partitions=2, archive={"url": url}).settings
+        with Archive(settings) as first, Archive(settings) as second:
+            asyncio.run(scenario(first, second))
+    with pytest.raises(Unavailable, match=r"^cannot use the archive at archive\.url: it does not answer$"):
+        Archive(settings).open()
+
+
+def test_by_default_a_second_serve_takes_a_spare_and_with_kafka_away_the_first_serves_on(make_site, tmp_path):
+    site, [nobody] = make_site(), free_ports(1)
+    publish(site.settings, [post("t/1", "Still here")])
+    site.config.write_text(re.sub(r"\[archive\]\n.*\n", "", site.config.read_text()))
+    away = tmp_path / "away" / "absa.toml"
+    away.parent.mkdir()
+    away.write_text(site.config.read_text().replace(site.broker, f"127.0.0.1:{nobody}"))
+    with Archive(load_settings(site.config)) as archive:
+        asyncio.run(catch_up_once(archive))
+    with running_dashboard(away) as (first, url), running_dashboard(site.config) as (second, other_url):
+        first.wait_until(lambda: "cannot reach Kafka" in str(status(url)["notes"]))
+        with urlopen(f"{url}api/v1/posts?entity=acme&range=all") as response:
+            assert [each["text"] for each in json.load(response)["items"]] == ["Still here"]
+        second.wait_until(lambda: status(other_url)["posts"] == 1)
+        spare = Path(status(other_url)["name"].removeprefix("the archive in "))
+        assert spare != archive.folder and spare.exists() and second.stop() == 0 and not spare.exists()

@@ -84,9 +84,10 @@ class ArchiveConsumer(BatchConsumer[PostBatch]):
         except AbsaError as error:
             if not self.archive.problem:
                 log.warning("Deleted and expired text is not yet off the disk: %s", error)
-        if self.archive.folder and self.archive.folder.exists():
-            disk = shutil.disk_usage(self.archive.folder)
-            metrics.ARCHIVE_DISK_FREE.set(disk.free / disk.total)
+        if self.archive.folder:
+            with contextlib.suppress(OSError):  # it could not be made
+                disk = shutil.disk_usage(self.archive.folder)
+                metrics.ARCHIVE_DISK_FREE.set(disk.free / disk.total)
 
     async def prepare(self, admin: Admin) -> None:
         await admin.topic(self.settings.output_topic)

@@ -15,7 +15,7 @@ import click
 from absa_nn import AbsaError
 from worker.settings import Settings
 from worker.store.archive.database import Archive
-from worker.store.archive.folder import InUse, candidates
+from worker.store.archive.folder import InUse, existing
 
 TIMEOUT_S = 120
 
@@ -51,14 +51,13 @@ class Serve:
 
 
 def has_archive(settings: Settings) -> bool:
-    return bool(settings.archive.url) or any(folder.exists() for folder in candidates(settings))
+    return bool(settings.archive.url or existing(settings))
 
 
 @contextlib.contextmanager
 def archive_or_serve(settings: Settings, *, catch_up: bool = True) -> Iterator[Archive | Serve]:
     """An archive that is opened here first reads what the topic has for it, deletions above all."""
-    folder = next((folder for folder in candidates(settings) if folder.exists()), None)
-    with contextlib.closing(Archive(settings, folder)) as archive:
+    with contextlib.closing(Archive(settings, existing(settings))) as archive:
         try:
             archive.open()
         except InUse as holder:

@@ -16,7 +16,7 @@ ACCENT = re.compile(
 )
 SAME_LETTER = str.maketrans("ıøłđħةىیکٱ\u02bc", "ioldhهييكا ") | {ord("æ"): "ae", ord("œ"): "oe"}
 
-NOT_COPIED = re.compile(r"^rt @\w+:|https?://\S+|@\w+")
+NAME, LINK = re.compile(rb"@\w+"), re.compile(rb"https?://\S+")
 PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
 SHORTEST_COPY = 30  # bytes. Two people may well both write "Great app!"
 
@@ -71,9 +71,14 @@ def _pairs(run: re.Match[str]) -> str:
 
 def fingerprint(folded: str, key: str, is_repost: bool) -> int:
     """The same for texts that differ only in links, @names, "RT", case and punctuation."""
-    if "@" in folded or "://" in folded:
-        folded = NOT_COPIED.sub("", folded)
-    letters = folded.encode().translate(None, PUNCTUATION)
+    letters = folded.encode()
+    if letters.startswith(b"rt @"):
+        letters = letters[3:]
+    if "://" in folded:
+        letters = LINK.sub(b"", letters)
+    if "@" in folded:
+        letters = NAME.sub(b"", letters)
+    letters = letters.translate(None, PUNCTUATION)
     if len(letters) < SHORTEST_COPY and not (is_repost and letters):
         letters = key.encode()
     return crc32(letters) << 32 | adler32(letters)

@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from absa_nn import AbsaError
 from worker.settings import Settings
-from worker.store.archive.folder import INCOMING, InUse, candidates, locked
+from worker.store.archive.folder import INCOMING, InUse, candidates, keep_reserve, locked
 from worker.store.archive.schema import FORMAT, STATE_TABLE, TABLES
 from worker.store.connection import Unavailable
 from worker.store.layout import DAY_S
@@ -35,6 +36,13 @@ SESSION = {
     "mutations_sync": 2,
     "optimize_throw_if_noop": 1,
 }
+# The embedded engine would let each of these grow to gigabytes.
+CACHES = (
+    "mark", "index_mark", "primary_index", "statistics", "query_condition", "text_index_tokens",
+    "text_index_header", "text_index_postings",
+)  # fmt: skip
+ENGINE = {f"{name}_cache_size": 32 * 2**20 for name in CACHES} | {"columns_cache_size": 0}
+CONNECT_TIMEOUT_S = 4
 NEVER = 2**32 - 1
 
 
@@ -100,6 +108,8 @@ class Archive:
                 self._on_close.enter_context(locked(self.folder, self._address, self.is_spare))
             self._is_open = True  # for the calls below; other threads wait for the lock
             self._check_format()
+            if self.folder:
+                keep_reserve(self.folder)
             on_failure.pop_all()
 
     def close(self) -> None:
@@ -174,11 +184,13 @@ class Archive:
         self.insert("state", ("name", "value", "rank"), values)
 
     def _connect(self) -> Client:
+        connect = partial(get_client, settings=dict(SESSION), tz_mode="aware")
         if url := self.settings.archive.url:
-            client = get_client(dsn=url.get_secret_value(), settings=SESSION, tz_mode="aware")
+            dsn = url.get_secret_value()
+            client = connect(dsn=dsn, connect_timeout=CONNECT_TIMEOUT_S, autogenerate_session_id=False)
             self._on_close.callback(client.close)
         else:
-            client = get_client(interface="chdb", path=str(self.folder), settings=SESSION, tz_mode="aware")
+            client = connect(interface="chdb", path=str(self.folder), chdb_options=ENGINE)
             self._on_close.callback(client.close)
             client.command("CREATE DATABASE IF NOT EXISTS absa")
             client.database = "absa"

@@ -14,6 +14,7 @@ from worker.store.connection import Unavailable
 INCOMING = "incoming"  # rows on their way in
 ADDRESS = "serve.url"  # of the `absa serve` that has the folder
 SPARES = 16
+RESERVE_BYTES = 2**20
 
 
 class InUse(Unavailable):
@@ -35,6 +36,17 @@ def candidates(settings: Settings) -> Iterator[Path]:
         with contextlib.suppress(FileNotFoundError):  # nowhere at all is writable
             for number in range(1, SPARES + 1):
                 yield Path(tempfile.gettempdir(), f"absa-{os.getuid()}-{settings.archive_path.name}-{number}")
+
+
+def existing(settings: Settings) -> Path | None:
+    # Path.exists raises where a home folder may not be read.
+    return next(filter(os.path.exists, candidates(settings)), None)
+
+
+def keep_reserve(folder: Path) -> None:
+    """ClickHouse needs a little room to open. `locked` frees this, so that a full disk can still be read."""
+    with contextlib.suppress(OSError):
+        (folder / INCOMING / "reserve").write_bytes(os.urandom(RESERVE_BYTES))
 
 
 @contextlib.contextmanager
