@@ -238,7 +238,7 @@ class Queries:
         pieces = timeline.steps(span, step)
         ranges = [piece.parts for _, piece in pieces]
         if not entities:
-            counts = (await view.archive.posts(ranges, query.aspect))[:, None]
+            counts = await view.archive.posts(ranges, query.aspect)
         elif query.aspect:
             aspects = await view.counts.aspects(entities, ranges, query.aspect)
             nothing = np.zeros((len(pieces), 3), np.int64)
@@ -259,13 +259,14 @@ class Queries:
         return schemas.Series(**fields, step=step, points=points)
 
     async def search(self, query: parameters.ScopedQuery) -> schemas.Found:
-        view, periods = await self._periods(query, by_redis=bool(query.entity))
+        entity = query.entity
+        view, periods = await self._periods(query, by_redis=bool(entity))
         counts, unread = await asyncio.gather(
-            self._mentions(view, query, periods.ranges),
+            view.counts.mentions([entity], periods.ranges) if entity else view.archive.posts(periods.ranges),
             view.extra(view.archive.unread(query.scope, periods.now.interval)),
         )
         fields = await self._range_fields(view, periods)
-        return schemas.Found(**fields, **periods.compare(counts), entity=query.entity, unread=unread)
+        return schemas.Found(**fields, **periods.compare(counts[:, 0]), entity=entity, unread=unread)
 
     async def breakdown(self, query: parameters.BreakdownQuery) -> schemas.Breakdown:
         view, (span, _) = await self._periods(query, by_redis=False)
@@ -278,21 +279,17 @@ class Queries:
 
     async def filters(self, query: parameters.FiltersQuery) -> schemas.Filters:
         view, (span, _) = await self._periods(query, by_redis=False)
-        found, counts, unread = await asyncio.gather(
-            view.archive.fields(query.scope, span.interval, query.limit),
-            self._mentions(view, query, [span.parts]),
-            view.archive.unread(query.scope, span.interval),
-        )
+        posts, unread, found = await view.archive.fields(query.scope, span.interval, query.limit)
         offered = [
             schemas.FilterField(
                 name=name,
                 distinct=distinct,
-                values=[schemas.Value(value=value, posts=posts) for value, posts in values],
+                values=[schemas.Value(value=value, posts=count) for value, count in values],
             )
             for name, distinct, values in found
         ]
         fields = await self._range_fields(view, Periods(span, None))
-        return schemas.Filters(**fields, posts=int(counts.sum()), unread=unread, fields=offered)
+        return schemas.Filters(**fields, posts=posts, unread=unread, fields=offered)
 
     async def posts(self, query: parameters.PostsQuery) -> schemas.Posts:
         listing = query.listing(self.archive)
@@ -336,12 +333,6 @@ class Queries:
     async def _periods(self, query: parameters.CountsQuery, by_redis: bool = True) -> tuple[View, Periods]:
         view = await self._view(query.filter, query.tz, by_redis)
         return view, Periods.of(view.timeline, query.span(view.timeline))
-
-    async def _mentions(self, view: View, query: parameters.ScopedQuery, ranges: list[Parts]) -> Table:
-        """(range, polarity)"""
-        if query.entity:
-            return (await view.counts.mentions([query.entity], ranges))[:, 0]
-        return await view.archive.posts(ranges)
 
     async def _is_known(self, view: View, entity: str) -> bool:
         archived = ArchiveCounts(self.archive, Filter())

@@ -38,6 +38,12 @@ class Field(NamedTuple):
     values: list[tuple[str, int]]  # the commonest, with their posts
 
 
+class Fields(NamedTuple):
+    posts: int
+    unread: int
+    fields: list[Field]
+
+
 def by_polarity(column: str) -> str:
     return ", ".join(f"countIf({column} = '{polarity}')" for polarity in SIGNS)
 
@@ -67,9 +73,9 @@ class ArchiveCounts:
         return tables
 
     async def posts(self, ranges: Sequence[Parts], aspect: str | None = None) -> Table:
-        """(range, polarity), of every post or of their opinions on an aspect."""
+        """(range, 1, polarity), of every post or of their opinions on an aspect."""
         rows = await self._count("posts", ranges, "''", aspect)
-        return tabulate(rows, [0] * len(rows), ranges, 1)[:, 0]
+        return tabulate(rows, [0] * len(rows), ranges, 1)
 
     async def unread(self, scope: Scope, interval: Interval) -> int:
         selection = self._select(scope, interval)
@@ -127,31 +133,51 @@ class ArchiveCounts:
             topics[topic][index] = counts
         return Voices(topics[""].sum(axis=1), dict(topics))
 
-    async def fields(self, scope: Scope, interval: Interval, limit: int) -> list[Field]:
+    async def fields(self, scope: Scope, interval: Interval, limit: int) -> Fields:
         """A field's own filter does not apply to it, so that its other values can be offered."""
         where = self._wanted.where
 
-        async def read(only: str | None) -> list[Field]:
-            wanted = replace(self._wanted, where={name: where[name] for name in where if name != only})
-            selection = self._reader.select(scope, [interval], wanted)
-            own = ", ".join(f"('{name}', {value})" for name, value in FIELDS.items() if name != "intent")
-            attributes = "attributes::Array(Tuple(String, String))"
-            pairs = f"""arrayConcat([{own}], arrayMap(each -> ('intent', each), intents),
-                arrayFilter(pair -> pair.1 NOT IN {tuple(FIELDS)}, {attributes}))"""
-            alike = f"SELECT topic, lang, rating, intents, attributes, count() AS posts {selection.rows()}"
-            sql = f"""SELECT pair.1 AS name, count() OVER (PARTITION BY name), pair.2 AS value,
-                sum(posts) AS total FROM ({alike} GROUP BY ALL)
-                ARRAY JOIN {pairs} AS pair WHERE value != '' GROUP BY name, value
-                ORDER BY total DESC, value LIMIT {selection.bind(limit, "UInt32")} BY name"""
-            found: dict[str, Field] = {}
-            for name, distinct, value, posts in await self._reader.query(sql, selection):
-                if name == only or (only is None and name not in where):
-                    found.setdefault(name, Field(name, distinct, [])).values.append((value, posts))
-            return list(found.values())
+        def select(but: str | None) -> Selection:
+            wanted = replace(self._wanted, where={name: where[name] for name in where if name != but})
+            return self._reader.select(scope, [interval], wanted)
 
-        fields = [field for some in await asyncio.gather(*map(read, [None, *where])) for field in some]
-        order = list(FIELDS)
-        return sorted(fields, key=lambda each: ([*order, each.name].index(each.name), each.name))
+        own, found = await asyncio.gather(
+            self._own_fields(select(None)), self._attributes(select(None), limit)
+        )
+
+        async def read_again(name: str) -> None:
+            if name in FIELDS:
+                own[name] = (await self._own_fields(select(name)))[name]
+            elif field := (await self._attributes(select(name), limit)).get(name):
+                found[name] = field
+
+        posts, unread = own["topic"].total(), own["unread"]["1"]
+        await asyncio.gather(*map(read_again, where))
+        fields = []
+        for name in FIELDS:
+            if values := sorted((-count, value) for value, count in own[name].items() if value):
+                fields.append(Field(name, len(values), [(value, -count) for count, value in values[:limit]]))
+        return Fields(posts, unread, fields + [found[name] for name in sorted(found) if name not in FIELDS])
+
+    async def _own_fields(self, selection: Selection) -> dict[str, Counter[str]]:
+        sql = f"""SELECT topic, lang, {FIELDS["rating"]}, toString(unread), count(),
+            sumMapIf(intents::Array(String), arrayWithConstant(length(intents), 1), notEmpty(intents))
+            {selection.rows()} GROUP BY topic, lang, rating, unread"""
+        found: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for *values, posts, intents in await self._reader.query(sql, selection):
+            for name, value in zip(("topic", "lang", "rating", "unread"), values, strict=True):
+                found[name][value] += posts
+            found["intent"].update(dict(zip(*intents, strict=True)))
+        return found
+
+    async def _attributes(self, selection: Selection, limit: int) -> dict[str, Field]:
+        rows = selection.rows(join="ARRAY JOIN attributes.keys AS name, attributes.values AS value")
+        sql = f"""SELECT name, count() OVER (PARTITION BY name), value, count() {rows} GROUP BY name, value
+            ORDER BY count() DESC, value LIMIT {selection.bind(limit, "UInt32")} BY name"""
+        found: dict[str, Field] = {}
+        for name, distinct, value, posts in await self._reader.query(sql, selection):
+            found.setdefault(name, Field(name, distinct, [])).values.append((value, posts))
+        return found
 
     def _select(self, scope: Scope, interval: Interval) -> Selection:
         return self._reader.select(scope, [interval], self._wanted)

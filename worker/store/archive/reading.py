@@ -21,6 +21,8 @@ MB = 2**20
 LIMITS = {
     "max_execution_time": 10,
     "max_memory_usage": 500 * MB,
+    "max_memory_usage_for_user": 800 * MB,  # of all queries together
+    "use_text_index_postings_cache": 0,  # it would grow to 2 GB
     "max_bytes_before_external_group_by": 150 * MB,
     "max_bytes_before_external_sort": 100 * MB,
 }

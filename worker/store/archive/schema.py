@@ -7,6 +7,9 @@ DURABLE = """fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync
     old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 10,
     merge_tree_clear_old_temporary_directories_interval_seconds = 10, temporary_directories_lifetime = 600"""
 
+# A month that has had no write for a day is merged into one part, which FINAL reads four times as fast.
+SETTLING = "min_age_to_force_merge_seconds = 86400, min_age_to_force_merge_on_partition_only = 1"
+
 # What a search reads: words.fold(text). It is stored only where lower() would not give it.
 WORDS = "if(folded = '', lower(text), folded)"
 
@@ -29,7 +32,7 @@ POST_COLUMNS = {
     "lang": "LowCardinality(String)",
     "rating": "Nullable(Float64) CODEC(ZSTD)",
     "intents": "Array(LowCardinality(String))",
-    "attributes": "Map(LowCardinality(String), String) CODEC(ZSTD)",
+    "attributes": "Map(LowCardinality(String), LowCardinality(String)) CODEC(ZSTD)",
     "reach": "Float64 CODEC(ZSTD)",
     "repost": "UInt8",
     "unread": "UInt8",
@@ -68,7 +71,7 @@ TABLES = {
             INDEX words {WORDS} TYPE text(tokenizer = splitByNonAlpha))
         ENGINE = ReplacingMergeTree(rank, deleted) PARTITION BY toYYYYMM(created_at)
         PRIMARY KEY (entity, created_at) ORDER BY (entity, created_at, version)
-        SETTINGS index_granularity = 2048, {DURABLE}""",
+        SETTINGS index_granularity = 2048, {SETTLING}, {DURABLE}""",
     "versions": f"""CREATE TABLE IF NOT EXISTS versions ({_declare(VERSION_COLUMNS)})
         ENGINE = ReplacingMergeTree PRIMARY KEY key_hash ORDER BY (key_hash, key, stream, offset)
         SETTINGS index_granularity = 256, {DURABLE}""",

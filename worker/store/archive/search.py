@@ -10,6 +10,8 @@ from worker.store.archive.schema import WORDS
 from worker.store.words import UNSPACED, fold
 
 MAX_CHARACTERS, MAX_TERMS, MAX_DEPTH = 500, 32, 5
+MAX_COMPLETIONS = 500  # of a prefix, to look up in the index. With more, reading the texts is quicker
+DICTIONARY = "mergeTreeTextIndex(currentDatabase(), 'posts', 'words')"
 
 QUOTES = '"“”„«»「」'
 SYMBOL = re.compile(rf"[()]|-(?=[^\s)-])|[{QUOTES}][^{QUOTES}]*(?:[{QUOTES}]\*?)?|[^\s(){QUOTES}]+")
@@ -35,14 +37,18 @@ class Phrase(NamedTuple):
     is_prefix: bool  # whether the last may go on
 
     def to_sql(self, bind: Bind) -> str:
+        # A token holds no character that is special in a pattern.
+        tokens = f"{SEPARATOR}+".join(f"(?:{'|'.join(forms)})" for forms in self.forms)
+        pattern = f"(?:^|{SEPARATOR}){tokens}" + ("" if self.is_prefix else f"(?:$|{SEPARATOR})")
+        in_text = f"match({WORDS}, {bind(pattern, 'String')})"
+        if self.is_prefix and len(self.forms) == 1:
+            starts = " OR ".join(f"startsWith(token, {bind(form, 'String')})" for form in self.forms[0])
+            some = f"SELECT DISTINCT token FROM {DICTIONARY} WHERE {starts} LIMIT {MAX_COMPLETIONS}"
+            known = f"(SELECT groupArray(token::String) FROM ({some}))"
+            return f"if(length({known}) < {MAX_COMPLETIONS}, hasAnyTokens({WORDS}, {known}), {in_text})"
         whole = self.forms[:-1] if self.is_prefix else self.forms
-        checks = [f"hasAnyTokens({WORDS}, {bind(forms, 'Array(String)')})" for forms in whole]  # by the index
-        if self.is_prefix or len(whole) > 1:
-            # A token holds no character that is special in a pattern.
-            tokens = f"{SEPARATOR}+".join(f"(?:{'|'.join(forms)})" for forms in self.forms)
-            pattern = f"(?:^|{SEPARATOR}){tokens}" + ("" if self.is_prefix else f"(?:$|{SEPARATOR})")
-            checks.append(f"match({WORDS}, {bind(pattern, 'String')})")
-        return f"({' AND '.join(checks)})"
+        in_index = [f"hasAnyTokens({WORDS}, {bind(forms, 'Array(String)')})" for forms in whole]
+        return f"({' AND '.join([*in_index, in_text] if len(self.forms) > 1 else in_index)})"
 
 
 class Emoji(NamedTuple):
