@@ -106,9 +106,10 @@ class Runner:
         samples = (sample for family in families for sample in family.samples)
         return {each.labels["stage"]: each.value for each in samples if each.name == STAGE_METRIC}
 
-    def peak_memory_mb(self) -> int:
-        [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())
-        return round(int(kilobytes) * 1024 / 1e6)
+
+def peak_memory_mb(process: Process) -> int:
+    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return round(int(kilobytes) * 1024 / 1e6)
 
 
 def as_record(post: Document) -> KeyValue:

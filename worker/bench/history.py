@@ -78,8 +78,8 @@ class History:
         buckets = [period for period in periods if period != LIFETIME]
         await self._write("HSET", keys.buckets, buckets, [1] * len(buckets))
 
-    async def add_posts(self, count: int, oldest_s: int) -> None:
-        """As a worker would, with their texts."""
+    async def add_posts(self, count: int, oldest_s: int) -> list[Message]:
+        """Count them as a worker would."""
         now, records = time.time(), []
         ages = self._draw.integers(0, oldest_s + 1, count).tolist()
         for age, entity, aspect, sign in zip(ages, *self._topics(count), strict=True):
@@ -98,6 +98,7 @@ class History:
         batch = CountBatch(self._store.settings, now)
         batch.add(0, records)
         await self._shard.apply(batch, {}, {"offset:made-up:0": str(self._posts)})
+        return records
 
     def _topics(self, count: int) -> tuple[Numbers, Numbers, Numbers]:
         return (

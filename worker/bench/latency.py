@@ -13,7 +13,7 @@ import aiohttp
 import numpy as np
 from rich.console import Group
 
-from worker.bench.contenders import WORKER, Runner, as_record, clocks, running
+from worker.bench.contenders import WORKER, Runner, as_record, clocks, peak_memory_mb, running
 from worker.bench.output import describe_machine, figures
 from worker.bench.workload import OPENING, Document, Workload, renamed
 from worker.kafka.reader import TopicReader, open_reader
@@ -71,7 +71,7 @@ async def run(stack: Stack, workload: Workload, overrides: dict[str, Any], secon
                 name: each.summary() for name, each in zip(TRIALS, (quiet, busy, probed), strict=True)
             },
             "idle_cpu_percent": round(100 * idle_cpu / idle_wall, 2),
-            "peak_memory_mb": worker.peak_memory_mb(),
+            "peak_memory_mb": peak_memory_mb(worker.process),
             "machine": describe_machine(),
         }
 

@@ -18,9 +18,12 @@ from tqdm import tqdm
 
 from worker.alerts.store import AlertStore, make_id
 from worker.bench.history import History
-from worker.local.stack import Process, Redis, scratch_folder
+from worker.kafka.topics import ensure_topics
+from worker.local.stack import Process, Redis, running_stack
 from worker.local.stack.launch import running_dashboard, write_config
-from worker.settings import Settings
+from worker.settings import load_settings
+from worker.store.archive.database import Archive
+from worker.store.archive.writer import Writer
 from worker.store.generations import Store
 from worker.store.layout import DAY_S
 from worker.web.timeline import PRESETS_S
@@ -37,22 +40,25 @@ class Size(NamedTuple):
     entities: int = 10_000
     days: int = 90
     posts_a_day: int = 50_000
-    kept_posts: int = 100_000
+    kept_posts: int = 100_000  # in the archive
     warm_requests: int = 20  # for each query and range
     cold_requests: int = 1
 
 
 def measure(size: Size | None = None) -> dict[str, Any]:
-    with scratch_folder() as folder, Redis(folder / "redis") as redis:
-        config = write_config(folder / "absa.toml", {"redis_url": redis.url})
-        return asyncio.run(run(size or Size(), redis, config))
+    """The archive holds only the latest posts, as after an upgrade, so Redis alone gives the counts."""
+    with running_stack() as stack:
+        values = {"redis_url": stack.redis.url, "broker": stack.kafka.broker}
+        return asyncio.run(run(size or Size(), stack.redis, write_config(stack.folder / "absa.toml", values)))
 
 
 async def run(size: Size, redis: Redis, config: Path) -> dict[str, Any]:
-    async with aclosing(Store(Settings(redis_url=redis.url))) as store, aiohttp.ClientSession() as http:
+    await ensure_topics(settings := load_settings(config))
+    async with aclosing(Store(settings)) as store, aiohttp.ClientSession() as http:
         shard = await store.live(0)
         history = History(store, shard, size.entities)
-        memory = await fill(store, history, size)
+        with Archive(settings) as archive:
+            memory = await fill(store, Writer(archive), history, size)
 
         async def outdate_every_bucket() -> None:
             await traffic()
@@ -83,7 +89,7 @@ async def run(size: Size, redis: Redis, config: Path) -> dict[str, Any]:
     return size._asdict() | {"queries": results, "keyspace_scans": scans, "memory": memory, "load": load}
 
 
-async def fill(store: Store, history: History, size: Size) -> dict[str, int]:
+async def fill(store: Store, writer: Writer, history: History, size: Size) -> dict[str, int]:
     async def used() -> int:
         return int((await store.redis.call("INFO", "memory"))["used_memory"])
 
@@ -91,7 +97,10 @@ async def fill(store: Store, history: History, size: Size) -> dict[str, int]:
     await history.write_counts(size.days, size.posts_a_day)
     counted = await used()
     for done in range(0, size.kept_posts, POSTS_A_BATCH):
-        await history.add_posts(min(POSTS_A_BATCH, size.kept_posts - done), 2 * DAY_S)
+        posts = await history.add_posts(min(POSTS_A_BATCH, size.kept_posts - done), 2 * DAY_S)
+        batch = writer.new_batch()
+        batch.add(0, [(each.key, each.value, done + n, each.timestamp) for n, each in enumerate(posts)])
+        writer.write(batch)
     for number, entity in enumerate(history.names[:ALERTS]):
         examples = [f"posts/{3 * number + each}" for each in (1, 2, 3)]
         alert = {"id": make_id(entity, time.time()), "entity": entity, "examples": examples}
@@ -99,7 +108,6 @@ async def fill(store: Store, history: History, size: Size) -> dict[str, int]:
     return {
         "counts_bytes_an_entity": round((counted - empty) / size.entities),
         "counts_mb": round((counted - empty) / 1e6),
-        "posts_mb": round((await used() - counted) / 1e6),
     }
 
 

@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from absa_nn import AbsaError, Analyzer
 from worker.analysis.pipeline import Pipeline
-from worker.bench.contenders import WORKER, Contender, Cost, is_committed, is_written, running
+from worker.bench.contenders import WORKER, Contender, Cost, is_committed, is_written, peak_memory_mb, running
 from worker.bench.output import describe_machine, figures
 from worker.bench.workload import OPENING, Workload, sample
 from worker.ingest.files.reader import Row
@@ -66,7 +66,7 @@ def measure(workload: Workload, model: Path | None) -> dict[str, Any]:
                 sample,
             ),
         ]
-        costs, stages, peak_memory_mb = asyncio.run(compete(contenders, stack, workload, overrides))
+        costs, stages, memory_mb = asyncio.run(compete(contenders, stack, workload, overrides))
 
     results = {name: summarise(each) for name, each in (costs | {"analyzer": alone}).items()}
     worker, cold, posts = results["worker"]["cpu_us"], results["worker"]["cold_cpu_us"], workload.measured
@@ -87,7 +87,7 @@ def measure(workload: Workload, model: Path | None) -> dict[str, Any]:
         "cold_speedup_over_forward": round(results["forward"]["cold_cpu_us"] / cold, 2),
         "cold_speedup_over_straightforward": round(results["straightforward"]["cold_cpu_us"] / cold, 1),
         "stages_cpu_us": stages_us | {"kafka": round(worker - sum(stages_us.values()), 1)},
-        "peak_memory_mb": peak_memory_mb,
+        "peak_memory_mb": memory_mb,
         "transactions_cost_percent": round(100 * (1 - results["no_transactions"]["cpu_us"] / worker), 1),
     }
 
@@ -155,7 +155,7 @@ async def compete(
             if before:
                 for stage, seconds in (await runner.stage_seconds()).items():
                     stages[stage] += seconds - before[stage]
-        return costs, stages, runners[0].peak_memory_mb()
+        return costs, stages, peak_memory_mb(runners[0].process)
 
 
 def summarise(costs: Sequence[Cost]) -> dict[str, Any]:

@@ -11,8 +11,9 @@ from worker.extras import require_extra
 from worker.ingest.files.options import FileOptions, reading_options
 
 # Each is a module of worker.bench, with measure() and show().
-PARTS_ON_POSTS = ("speed", "latency", "analyze", "library", "gpu")
+PARTS_ON_POSTS = ("speed", "latency", "analyze", "library", "gpu", "archive")
 PARTS = (*PARTS_ON_POSTS, "queries", "alerts")
+MAX_POSTS_IN_MEMORY = 1_000_000
 PARTS_WITH_NO_SERVICES = ("library", "gpu")
 
 
@@ -22,9 +23,9 @@ PARTS_WITH_NO_SERVICES = ("library", "gpu")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @click.option(
     "--posts",
-    type=click.IntRange(1000, 1_000_000),
+    type=click.IntRange(1000, 100_000_000),
     metavar="N",
-    help="How many posts to run. [default: up to 60,000, fewer if they are long]",
+    help="How many posts to run. [default: up to 60,000, fewer if they are long; 10,000,000 in the archive]",
 )
 @model_option
 @reading_options
@@ -40,6 +41,7 @@ def command(
       library  Analyzer beside vaderSentiment and MiniLM, on one text, and by language
       gpu      The network and the whole path on a GPU
       queries  The dashboard's queries, with 10,000 entities and 90 days of history
+      archive  Filtered views of a year of posts under traffic, and what archiving a post costs
       alerts   Spikes caught and false alerts, on simulated traffic
 
     The baselines are the same worker with no transactions, a bare copy in transactions, a stock Faust agent
@@ -50,6 +52,8 @@ def command(
     needs_posts = part in PARTS_ON_POSTS
     if not needs_posts and (files or posts or model):
         raise click.UsageError(f"--part {part} makes its own data, and takes no FILE, --posts or --model")
+    if posts and posts > MAX_POSTS_IN_MEMORY and part != "archive":
+        raise click.UsageError(f"--part {part} takes {MAX_POSTS_IN_MEMORY:,} posts at most")
     if part != "gpu":
         limit_threads(1)  # the spinning of idle threads would count as work
     if part not in PARTS_WITH_NO_SERVICES:
@@ -63,9 +67,12 @@ def command(
     from worker.local.demo import SAMPLE_POSTS
 
     module = import_module(f"worker.bench.{part}")
-    if needs_posts:
-        workload = make_workload([FileOptions(file, **options) for file in files or SAMPLE_POSTS], posts)
-        run = {"made_up": not files} | module.measure(workload, model)
+    sources = [FileOptions(file, **options) for file in files or SAMPLE_POSTS]
+    if part == "archive":
+        size = module.Size(posts) if posts else module.Size()
+        run = {"made_up": not files} | module.measure(make_workload(sources, None), model, size)
+    elif needs_posts:
+        run = {"made_up": not files} | module.measure(make_workload(sources, posts), model)
     else:
         run = module.measure()
     if as_json:
