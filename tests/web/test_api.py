@@ -3,12 +3,14 @@ import csv
 import io
 import json
 import time
+import tomllib
 from datetime import datetime, timedelta
 from itertools import product
 from urllib.parse import urljoin
 from zoneinfo import ZoneInfo
 
 import aiohttp
+import pandas as pd
 import pytest
 import redis
 from openapi_spec_validator import validate
@@ -16,6 +18,7 @@ from openapi_spec_validator import validate
 from tests.services import run_absa
 from tests.store.opinions import POLARITIES
 from tests.web.scene import DAY, MARKUP, fetch, net, record, run, seconds
+from worker.local.stack.launch import write_config
 from worker.web.timeline import PRESETS_S
 
 JSON = {"Content-Type": "application/json"}
@@ -194,6 +197,21 @@ def test_csv_has_the_same_numbers_and_no_formula(site):
     assert {cell[0] for cell in (aspect["aspect"], post["text"], post["author"], post["opinions"])} == {"'"}
     points = rows(site.request("series.csv", entity="Acme", step="1d"))
     assert sum(int(point["total"]) for point in points) == int(entities["Acme"]["total"])
+
+
+def test_export_gives_the_same_from_a_server_and_from_its_folder(site, tmp_path):
+    out = tmp_path / "out.parquet"
+    run_absa("export", "--config", site.config, "--out", out, "--entity", "Luigi's", "--text", "RUDE")
+    expected = [post for post, _ in site.matching("Luigi's") if "rude" in post["text"]]
+    assert len(pd.read_parquet(out)) == sum(len(post["opinions"]) or 1 for post in expected) > 0
+    everything = sum(len(post["opinions"]) or 1 for post in site.records)
+    assert len(rows(site.request("export.csv"))) == everything
+
+    # With no server on its folder, the command fills the archive from the topic.
+    values = tomllib.loads(site.config.read_text()) | {"archive": {}}
+    config, out = write_config(tmp_path / "absa.toml", values), tmp_path / "out.jsonl"
+    run_absa("export", "--config", config, "--out", out)
+    assert sorted(out.read_bytes().splitlines()) == sorted(site.request("export.jsonl").body.splitlines())
 
 
 def test_a_late_post_and_its_deletion_reach_a_ranking_that_was_already_read(site):
