@@ -71,7 +71,12 @@ class FileOptions:
         merged = self.merged(source)
         if not self.finds_fields(source):
             return merged
-        done = {"format": "json", "wrappers": (), "fields": {}, "attributes": source.attributes}
+        done: dict[str, Any] = {
+            "format": "json",
+            "wrappers": (),
+            "fields": {},
+            "attributes": source.attributes,
+        }
         if self.file_type != "json":  # a JSON row may pass unchanged, with its time still to be read
             done |= {"day_first": source.day_first, "tz": source.tz}
         return merged.model_copy(update=done)
