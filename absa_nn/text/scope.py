@@ -121,11 +121,14 @@ class Scopes:
         said = np.sign(np.bincount(owners + 1, weights, len(scores) + 1)[1:]).astype(np.int64).tolist()  # (E)
         for text, post in self._rivals.items():
             rows = range(entities.bounds[text], entities.bounds[text + 1])
+            of_rivals = {said[row] for row in rows if row != post.subject}
             of_others = {said[row] for row in rows} | {-1 if post.subject == NOBODY else 0}
             for row in rows:
                 sign, direction = signs[row], post.direction(row)
+                if row == post.subject and sign and (sign < 0 if direction else sign not in of_rivals):
+                    continue  # no rival explains it, and the whole post says more than its parts
                 if said[row] or direction < 0:
-                    settled = said[row] or -1
+                    settled = -1 if direction < 0 and row == post.subject else said[row] or -1
                 elif sign * direction < 0 or (sign and sign in of_others):  # it may only be borrowed
                     settled = sign * (row == post.subject and self._has_own_clause(text, post, sign))
                 else:
