@@ -243,3 +243,14 @@ def test_any_text_gets_one_record_whose_spans_and_entities_hold(records, texts):
             (first, last), (start, end) = opinion["sentence"], opinion["evidence"]
             assert 0 <= first <= start < end <= last <= len(record["text"])
             assert opinion["entity"] in (names(record) or [None])
+
+
+def test_a_post_is_unread_whatever_it_declares_and_lang_is_detected_where_it_declares_none(process):
+    korean = {"text": "배송이 너무 느리고 앱이 자꾸 꺼져요", "entity": "acme"}
+    outcome = process([korean | {"lang": "en"}, korean, {"text": REVIEW, "lang": "ko"}, {"text": "😀"}])
+    found = [json.loads(value) for *_, value in outcome.records]
+    assert [(each["lang"], each.get("unread")) for each in found] == [
+        ("en", True), ("ko", True), ("ko", None), (None, None),
+    ]  # fmt: skip
+    assert (found[0]["entities"], found[0]["opinions"]) == ([{"name": "acme", "polarity": "neutral"}], [])
+    assert outcome.unread == 2
