@@ -77,7 +77,7 @@ def rows_for(keys: list[str], lists: Sequence[Frequencies], most: int, unknown: 
 @click.command()
 @click.argument("corpora", type=click.Path(exists=True, path_type=Path))
 def main(corpora: Path) -> None:
-    by_language = dict(frequencies(corpora)) | {"zh": {}, "ja": {}}
+    by_language: dict[str, Frequencies] = dict(frequencies(corpora)) | {"zh": {}, "ja": {}}
     languages, of_words = list(by_language), list(by_language.values())
     of_letters, of_endings = by_key(of_words, letter_key), by_key(of_words, ending_key)
     letters = common(of_letters, COMMON_LETTER)

@@ -53,7 +53,8 @@ class Languages:
         if self.tuned_tokens is not None and tokens is not None and unread.any():
             unread &= _share_among(self.tuned_tokens, tokens, segments) < _LEAST_TUNED
         guesses[guesses == "hi-Latn"] = "hi"
-        findings = findings._replace(langs=np.where(is_sure, guesses, None).tolist())
+        guesses[~is_sure] = None
+        findings = findings._replace(langs=guesses.tolist())
         if not unread.any():
             return findings, outputs
         return _without(findings, unread), outputs and gold and _neutral_outputs(outputs, gold, unread)

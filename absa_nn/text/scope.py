@@ -53,12 +53,13 @@ class Scopes:
     def __init__(self, segments: Segments, mentions: Places, entities: Entities | None = None) -> None:
         """Rivals are told from a post's subject only if `entities` are given."""
         self._segments = segments
+        self.clause_words: Indices = segments.sentence_words  # (C + 1)
         self._cut_between(segments, mentions)
         self._rivals: dict[int, RivalPost] = {}  # by text
         if entities and mentions.names:
             self._rivals, cuts = find_rivals(self.clauses, entities, mentions.texts)
             if cuts:
-                self.clause_words = np.union1d(self.clause_words, cuts)
+                self.clause_words = np.union1d(self.clause_words, np.array(cuts))
 
     @cached_property
     def clauses(self) -> Clauses:
@@ -68,7 +69,6 @@ class Scopes:
     def _cut_between(self, segments: Segments, mentions: Places) -> None:
         self._words, self._texts = words, texts = segments.mention_words, mentions.texts
         self._begins_group = np.ones(len(words), np.bool_)  # (M) not joined to the one before
-        self.clause_words = segments.sentence_words  # (C + 1)
         self.turns = later = where(texts[1:] == texts[:-1]) + 1  # the mentions of another than the one before
         if not len(later):
             return
