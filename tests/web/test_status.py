@@ -42,9 +42,9 @@ def test_it_tells_of_a_new_install_a_dead_worker_a_backlog_and_an_emptied_redis(
         os.kill(private_redis.pid, signal.SIGSTOP)
         hung = fetch(f"{url}api/v1/status")
         private_redis.kill()
-        for reply in (hung, fetch(f"{url}api/v1/overview")):
-            assert reply.status == 503 and b"Redis, which holds the counts, is unavailable" in reply.body
-        assert "Redis gave no answer" in server.log.read_text()
+        gone = fetch(f"{url}api/v1/overview")
+        assert hung.status == 503 and b"Redis hangs" in hung.body
+        assert gone.status == 503 and b"Redis, which holds the counts, is unavailable" in gone.body
         private_redis.start()
         assert when(state="lost", is_new=False)["waiting"]["counting"] >= 30
 

@@ -3,14 +3,17 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from worker.kafka.admin import Admin, open_admin
 from worker.kafka.errors import DENIALS, Unreachable
 from worker.kafka.messages import OffsetRanges, TopicPartition
 from worker.kafka.reader import TopicReader, open_reader
 from worker.settings import Settings
+
+Result = TypeVar("Result")
 
 POLL_EVERY_S = 1
 
@@ -30,19 +33,34 @@ async def watch_workload(settings: Settings) -> AsyncGenerator[Workload, None]:
     """Until Kafka fails, which is an AbsaError."""
     async with open_admin(settings) as admin, open_reader(settings) as reader:
         while True:
-            workers = unanalysed = None
-            with contextlib.suppress(*DENIALS):
-                workers = await admin.count_members(settings.group)
-                unanalysed = await input_backlog(settings, admin, reader)
-            topic_id, opinions = await topic_offsets(admin, reader, settings.output_topic)
+            # At once, since each round trip waits for the event loop, which a backlog keeps busy.
+            workers, unanalysed, (topic_id, opinions) = await together(
+                unless_denied(admin.count_members(settings.group)),
+                unless_denied(input_backlog(settings, admin, reader)),
+                topic_offsets(admin, reader, settings.output_topic),
+            )
             yield Workload(time.monotonic(), workers, unanalysed, topic_id, opinions)
             await asyncio.sleep(POLL_EVERY_S)
 
 
+async def together(*questions: Awaitable[Any]) -> list[Any]:
+    """Even if one fails, none is left running on a client that is then closed."""
+    answers = await asyncio.gather(*questions, return_exceptions=True)
+    for answer in answers:
+        if isinstance(answer, BaseException):
+            raise answer
+    return answers
+
+
+async def unless_denied(answer: Awaitable[Result]) -> Result | None:
+    with contextlib.suppress(*DENIALS):
+        return await answer
+    return None
+
+
 async def input_backlog(settings: Settings, admin: Admin, reader: TopicReader) -> OffsetRanges:
-    held: OffsetRanges = {}
-    for source in settings.inputs:
-        held |= (await topic_offsets(admin, reader, source.topic))[1]
+    topics = await together(*(topic_offsets(admin, reader, each.topic) for each in settings.inputs))
+    held = {partition: offsets for _, bounds in topics for partition, offsets in bounds.items()}
     progress = await admin.progress(settings.group, held) if held else {}
     return {
         partition: range(offsets.stop - progress[partition].lag(offsets), offsets.stop)

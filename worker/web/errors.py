@@ -25,7 +25,7 @@ SEE_LOG = "; the server's log says why"
 FAULTS = {
     "cannot load the model": f"the model cannot be loaded{SEE_LOG}",
     "does not exist; `absa worker` creates it": "no worker has created the opinions topic yet",
-    "Redis at|Redis gave": f"Redis, which holds the counts, is unavailable{SEE_LOG}",
+    "Redis at": f"Redis, which holds the counts, is unavailable{SEE_LOG}",
     "Kafka at": f"Kafka is unavailable{SEE_LOG}",
     "the counts": f"the counts do not match this server's settings{SEE_LOG}",
     "archive": f"the archive of posts is unavailable{SEE_LOG}",

@@ -92,12 +92,13 @@ class View:
             self.notes.append(f"Some figures are missing: {reason}")
             return None
 
-    async def voices(self, entity: str, periods: Periods) -> Voices | None:
+    async def voices(self, entity: str, periods: Periods, mentions: Table) -> Voices | None:
         """None unless the archive has both periods."""
         now, before = periods
-        if before and not self.coverage.notes(before.start):
+        posts = mentions.sum(axis=1).tolist()
+        if before and all(posts) and not self.coverage.notes(before.start):
             with suppress(AbsaError):
-                return await self.archive.voices(entity, now.interval, before.interval)
+                return await self.archive.voices(entity, now.interval, before.interval, posts)
         return None
 
 
@@ -168,17 +169,16 @@ class Queries:
 
     async def summary(self, query: parameters.SummaryQuery) -> schemas.Summary:
         (view, periods), entity = await self._periods(query), query.entity
-        counted, aspects, unread, voices = await asyncio.gather(
+        counted, aspects, unread = await asyncio.gather(
             view.counts.mentions([entity], periods.ranges),
             view.counts.aspects([entity], periods.ranges, None),
             view.extra(view.archive.unread([entity], periods.now.interval)),
-            view.voices(entity, periods),
         )
         mentions, labels = counted[:, 0], in_use(aspects[entity])
         if not mentions.any() and not await self._is_known(view, entity):
             raise HTTPException(404, "no post has mentioned this entity")
         whole = sum(labels.values(), np.zeros_like(mentions))
-        causes = Causes(labels, mentions, voices)
+        causes = Causes(labels, mentions, await view.voices(entity, periods, mentions))
 
         def describe(aspect: str, own: frozenset[str]) -> dict[str, Any]:
             counts = sum((labels[label] for label in own), np.zeros_like(whole))

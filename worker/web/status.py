@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from contextlib import aclosing, suppress
 from typing import Any
 
+from fastapi import HTTPException
+
 from absa_nn import AbsaError
 from worker.kafka.workers import POLL_EVERY_S, Workload, watch_workload
-from worker.store.connection import Unavailable
 from worker.store.layout import offset_field
 from worker.web import schemas
 from worker.web.queries import Queries
@@ -17,7 +18,7 @@ from worker.web.timeline import moment
 
 ANSWER_WITHIN_S = 4
 FIRST_WORKLOAD_WAIT_S = 2
-WORKLOAD_STALE_S = 6
+WORKLOAD_STALE_S = 8
 LATE_AFTER_POLLS = 3  # what was sent since is steady traffic, and no backlog
 STALLED_AFTER_S = 30
 RETRY_S = 2
@@ -59,7 +60,7 @@ class StatusMonitor:
             self._reading.add_done_callback(lambda task: task.cancelled() or task.exception())  # or is logged
         reading = self._reading
         if not (await asyncio.wait([reading], timeout=ANSWER_WITHIN_S))[0]:
-            raise Unavailable(f"Redis gave no answer in {ANSWER_WITHIN_S} s")
+            raise HTTPException(503, "the counts cannot be read in time: Redis hangs, or the server is busy")
         return reading.result()
 
     async def watch_kafka(self) -> None:
@@ -69,6 +70,7 @@ class StatusMonitor:
                     async for workload in workloads:
                         self._workloads.append(workload)
                         self._has_asked.set()
+            self._workloads.clear()
             self._has_asked.set()
             await asyncio.sleep(RETRY_S)
 
@@ -76,7 +78,7 @@ class StatusMonitor:
         """A loss or a stall must be seen even if nobody was looking when it began."""
         while True:
             await asyncio.sleep(2 * POLL_EVERY_S)
-            with suppress(AbsaError):
+            with suppress(AbsaError, HTTPException):
                 await self.status()
 
     async def _read(self) -> schemas.Status:
@@ -170,8 +172,8 @@ def warnings_of(
         posts = "1 post is" if behind == 1 else f"{behind:,} posts are"
         warnings["catching_up"] = f"About {posts} not counted yet."
     if not workload:
-        warnings["unknown"] = "Kafka cannot be asked, so new posts may be missing."
-    elif workload.unanalysed is None:
+        warnings["unknown"] = "Kafka does not answer this server, so new posts may be missing."
+    elif workload.workers is None or workload.unanalysed is None:
         warnings["unknown"] = (
             "This server cannot tell whether the workers keep up: "
             "grant it Describe on their Kafka group and inputs."

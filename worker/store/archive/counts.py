@@ -16,6 +16,7 @@ from worker.store.counts import Aspects, Interval, Parts
 from worker.store.layout import SIGNS
 
 OPINIONS = "ARRAY JOIN aspects AS aspect, aspect_polarities AS sign"
+MAX_VOICES = 20_000  # a period, which bounds the time and memory of grouping them
 GROUP = "if(position(label, '#') > 1, substringIndex(label, '#', 1), label)"
 
 
@@ -114,11 +115,14 @@ class ArchiveCounts:
             found[entity][kind][label] = posts
         return {name: Complaints(posts[""], *rest) for name, (posts, *rest) in found.items()}
 
-    async def voices(self, entity: str, now: Interval, before: Interval) -> Voices:
+    async def voices(self, entity: str, now: Interval, before: Interval, posts: Sequence[int]) -> Voices:
+        """Of a period that has many `posts`, it reads a sample, which stays the same as more arrive."""
         selection = self._reader.select([entity], [now, before], self._wanted)
         period = f"created_at < {selection.time(now[0])}"
+        strides = ", ".join(str(2 ** (count // MAX_VOICES).bit_length()) for count in posts)
+        sampled = f"intHash64(version) % [{strides}][1 + ({period})] = 0"
         alike = f"""SELECT {period} AS period, aspects, aspect_polarities, count() AS posts
-            {selection.rows(apart=period)} GROUP BY ALL"""
+            {selection.rows(sampled, apart=period)} GROUP BY ALL"""
         attribute = "substring(label, greatest(position(label, '#'), 1))"
         sql = f"""SELECT period, topic, sumIf(n, balance > 0), sumIf(n, balance = 0), sumIf(n, balance < 0)
             FROM (
