@@ -29,6 +29,11 @@ WELL = {
     "absa_records_total": RISING,
     "absa_records_without_opinion_total": f"0+12x{MINUTES}",
     "absa_aggregated_records_total": RISING,
+    "absa_archive_up": ONE,
+    "absa_archive_lag_records": f"100x{MINUTES}",
+    "absa_archived_records_total": RISING,
+    "absa_archive_disk_free_ratio": f"0.5x{MINUTES}",
+    "absa_archive_erased_timestamp_seconds": RISING,
 }
 FAULTS = {
     "AbsaNoWorker": {"absa_in_group": ZERO},
@@ -37,6 +42,10 @@ FAULTS = {
     "AbsaCountsInDoubt": {"absa_counts_in_doubt": ONE},
     "AbsaAnalysisBehind": {"absa_input_lag_messages": RISING},
     "AbsaCountingBehind": {"absa_aggregated_records_total": ZERO},
+    "AbsaArchiveStopped": {"absa_archive_up": ZERO},
+    "AbsaArchiveBehind": {"absa_archived_records_total": ZERO},
+    "AbsaArchiveDiskLow": {"absa_archive_disk_free_ratio": f"0.1x{MINUTES}"},
+    "AbsaTextNotErased": {"absa_archive_erased_timestamp_seconds": ONE},
     "AbsaPodDown": {'up{job="absa-worker"}': ZERO},
     "AbsaWorkerUnstable": {'process_start_time_seconds{job="absa-worker"}': RISING},
     "AbsaDeadLetters": {REFUSED: f"0+6x{MINUTES}"},

@@ -75,6 +75,17 @@ def test_opinions_come_out_and_only_the_token_shows_them(pods):
     assert pods["dashboard"].get("http", "/api/v1/entities")[0] == 401
 
 
+def test_the_post_is_archived_on_the_dashboards_volume(pods):
+    dashboard = pods["dashboard"]
+
+    def status():
+        return json.loads(dashboard.get("http", "/archive/status", Authorization=f"Bearer {TOKEN}")[1])
+
+    dashboard.wait_until(lambda: status()["posts"] == 1 and not status()["notes"])
+    assert str(dashboard.folder / "archive") in status()["name"]
+    assert dashboard.get("http", "/archive/backup")[0] == 401
+
+
 @pytest.mark.parametrize("name", ["doctor", "replay"])
 def test_the_job_completes(pods, start, name):
     assert start(f"overlays/{name}", f"absa-{name}").wait(120) == 0

@@ -1,6 +1,6 @@
 # Policies add up. For another port, add one of your own that selects the same pods.
 
-# Nothing comes in, and only DNS and Redis are reached.
+# Nothing comes in, and only DNS, Redis and Kafka are reached.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -15,21 +15,6 @@ spec:
         - {port: 53, protocol: UDP}
         - {port: 53, protocol: TCP}
         - {port: 6379, endPort: 6380}
----
-# All but the dashboard also reach Kafka.
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  name: absa-to-kafka
-spec:
-  podSelector:
-    matchLabels:
-      app.kubernetes.io/name: absa
-    matchExpressions:
-      - {key: app.kubernetes.io/component, operator: NotIn, values: [dashboard]}
-  policyTypes: [Egress]
-  egress:
-    - ports:
         - {port: 9092, endPort: 9096}
 ---
 # Workers also reach the alerts' webhook.

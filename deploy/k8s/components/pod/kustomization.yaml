@@ -5,7 +5,3 @@ patches:
   - path: pod.yaml
     target:
       kind: Deployment|Job
-  - path: kafka-login.yaml
-    target:
-      kind: Deployment|Job
-      name: absa-(worker|doctor|replay)

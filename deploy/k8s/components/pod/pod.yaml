@@ -23,6 +23,7 @@ spec:
           envFrom:
             - configMapRef: {name: absa-env}
             - secretRef: {name: absa}
+            - secretRef: {name: absa-kafka, optional: true}
           # The whole folder: a file mounted by subPath would never see an edit.
           volumeMounts:
             - {name: settings, mountPath: /etc/absa, readOnly: true}

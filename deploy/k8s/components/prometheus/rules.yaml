@@ -35,6 +35,35 @@ spec:
           annotations:
             summary: The totals in Redis may be wrong. `absa report` says why.
 
+        - alert: AbsaArchiveStopped
+          expr: min by (namespace) (absa_archive_up) == 0
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: The archive takes no new post or deletion. The dashboard's log says why.
+
+        - alert: AbsaArchiveBehind
+          expr: |
+            sum by (namespace, instance) (absa_archive_lag_records)
+              > 300 * sum by (namespace, instance) (rate(absa_archived_records_total[5m]))
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: Over 5 minutes of records wait to be archived.
+
+        - alert: AbsaArchiveDiskLow
+          expr: min by (namespace) (absa_archive_disk_free_ratio) < 0.15
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "Only {{ $value | humanizePercentage }} of the archive's disk is free."
+
+        - alert: AbsaTextNotErased
+          expr: time() - min by (namespace) (absa_archive_erased_timestamp_seconds) > 18 * 3600
+          labels: {severity: warning}
+          annotations:
+            summary: Deleted and expired text has not been erased from the archive's disk for 18 hours.
+
         # Lag is held against the rate, so that one threshold fits 1 post a second and 100,000.
         - alert: AbsaAnalysisBehind
           expr: |
