@@ -36,7 +36,7 @@ def test_a_fresh_site_is_well_and_is_left_as_it_was(make_site, server, name):
     findings = json.loads(site.absa("doctor", "--json").stdout)
     assert {finding["status"] for finding in findings} == {"ok"}
     subjects = {finding["subject"].split()[0] for finding in findings}
-    assert subjects == {"settings", "Redis", "counts", "model", "Kafka", "groups", "transactions", "topic"}
+    assert subjects == set("settings Redis counts archive model Kafka groups transactions topic".split())
     assert [topic for topic in site.admin(lambda admin: admin.list_topics()) if name in topic] == []
     assert server.client.keys() == []
 
