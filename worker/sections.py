@@ -156,7 +156,7 @@ def _check_known(kind: str, names: Iterable[str], known: Sequence[str]) -> None:
 def _check_web_address(value: Url) -> Url:
     url = value.get_secret_value() if isinstance(value, SecretStr) else value
     if url is None:
-        return None
+        return value
     with suppress(ValueError):  # its message may quote the secret
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:

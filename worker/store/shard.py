@@ -103,9 +103,9 @@ class Shard:
 
     async def expire_old_posts(self, text_since: float) -> None:
         """Of those that 0.2.0 kept, while no archive has taken them. A full Redis allows all of this."""
-        old, call = self.keys.old_posts, self._redis.call
+        old, call, last = self.keys.old_posts, self._redis.call, int(text_since * 1000)
         await call("UNLINK", old.places, old.shelves, old.sizes)
-        while keys := await call("ZRANGE", old.ages, "-inf", text_since * 1000, "BYSCORE", "LIMIT", 0, 2000):
+        while keys := await call("ZRANGE", old.ages, "-inf", last, "BYSCORE", "LIMIT", 0, 2000):
             await call("HDEL", old.records, *keys)
             await call("ZREM", old.ages, *keys)
 

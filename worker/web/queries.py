@@ -246,12 +246,13 @@ class Queries:
         else:
             counts = await view.counts.mentions(entities, ranges)
         view.note(ranges)
+        names: list[str | None] = [*entities] or [None]
         points = []
         for (begins, piece), row in zip(pieces, counts, strict=True):
             time, start, end = map(moment, (begins, piece.start, piece.end))
             points += [
                 schemas.Point(entity=entity, time=time, start=start, end=end, **figures(each))
-                for entity, each in zip(entities or [None], row, strict=True)
+                for entity, each in zip(names, row, strict=True)
             ]
         fields = await self._range_fields(
             view, Periods(span, None), *(piece.rounded_to for _, piece in pieces)

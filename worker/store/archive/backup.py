@@ -26,7 +26,7 @@ def back_up(archive: Archive) -> Iterator[bytes]:
         chosen = ", ".join(kept(column) if column in TEXT_COLUMNS else column for column in columns)
         sql = f"SELECT {chosen} FROM {table} FINAL"
         with archive.explained(), archive.client() as client, client.raw_stream(sql, fmt="TSV") as rows:
-            while chunk := rows.read(2**20):
+            while chunk := rows.read(2**20):  # type: ignore[call-arg]  # declared as IOBase
                 yield packer.compress(chunk)
         yield packer.compress(b"\n")
     yield packer.flush()

@@ -86,7 +86,8 @@ class PostBatch:
             if not (key and raw_key):
                 self.unreadable += 1
                 continue
-            date, names, rows = 0, [], ()
+            date, rows = 0, ()
+            names: list[str] = []
             if record:
                 if record.created_at and 0 < (seconds := record.created_at.timestamp()) < LAST_DATE:
                     date = int(counted_second(seconds, timestamp) if record.date_only else seconds)

@@ -92,7 +92,8 @@ class Parser:
         self._symbols = [("", len(query)), *reversed(self._symbols)]  # a stack
 
     def all_of(self, depth: int) -> Search:
-        first, parts = self._symbols[-1][1], []
+        first = self._symbols[-1][1]
+        parts: list[Search] = []
         while (symbol := self._symbols[-1][0]) not in ("", ")"):
             if symbol == "AND" and parts:
                 self._symbols.pop()

@@ -97,7 +97,7 @@ class Writer:
 
     def _losers(self, hashes: Sequence[int]) -> dict[tuple[Any, ...], Version]:
         """By key, stream and offset."""
-        losers = {}
+        losers: dict[tuple[Any, ...], Version] = {}
         for versions in versions_by_key(self.archive, hashes).values():
             if len(versions) > 1:
                 losers |= {version[1:4]: version for version in versions}
