@@ -60,6 +60,8 @@ def plan(seed):
             else deal(faults.kafka_stopped, KAFKA_MOMENTS, 3, recovers=1),
             deal(faults.redis_restarted_older, REDIS_MOMENTS, 3, recovers=1),
             deal(faults.redis_rolled_back, REDIS_MOMENTS, recovers=1),
+            *(deal(faults.archive_killed, faults.ARCHIVE_MOMENTS, 3) for _ in range(2)),
+            Fault(faults.archive_disk_full, seconds=draw.uniform(0, 10)),
         ]
         draw.shuffle(mixed)
         # A recount from nothing would wipe out the traces of earlier faults, so it comes just after a check.
@@ -89,7 +91,7 @@ def play(site, round_, quota=0, tell=print):
 
 @click.command(help=__doc__)
 @click.option("--seed", default=1, show_default=True)
-@click.option("--rounds", default=10, show_default=True, help="Of 20 or 21 faults each.")
+@click.option("--rounds", default=10, show_default=True, help="Of 23 or 24 faults each.")
 @click.option("--posts", default=1_000_000, show_default=True, help="At least this many distinct posts.")
 @click.option("--rate", default=1200, show_default=True, help="Messages a second.")
 @click.option("--logs", default="build/faults", show_default=True, type=click.Path(path_type=Path))
@@ -99,6 +101,7 @@ def main(seed, rounds, posts, rate, logs):
         try:
             with deployed(folder, seed=seed, rate=rate, settings=SETTINGS) as site:
                 site.fleet.start(WORKERS)
+                site.start_serve()
                 site.sender.burst_every_s = 0.5
                 for number, round_ in enumerate(itertools.islice(plan(seed), rounds), 1):
                     verdict = play(site, round_, posts * MESSAGES_A_POST * number / rounds, click.echo)

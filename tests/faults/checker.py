@@ -1,13 +1,16 @@
 """The judge. It shares no code with the worker, not even the Kafka client: it reads with librdkafka.
 
-It knows the topics, `absa status --json` and `absa report --json`, as the docs describe them.
+It knows the topics, `absa status --json`, `absa report --json` and `export.csv`, as the docs describe them.
 """
 
 import base64
+import csv
+import io
 import json
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, fields
+from operator import itemgetter
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
@@ -25,6 +28,7 @@ class Verdict:
     not_last: list = field(default_factory=list)  # keys whose last record is not the post's last version
     mistallied: list = field(default_factory=list)  # figures of `absa status` that the input contradicts
     miscounted: list = field(default_factory=list)  # counts of `absa report` that the recount contradicts
+    misarchived: list = field(default_factory=list)  # rows of the export that are lacking, extra or stale
 
     @property
     def is_clean(self):
@@ -50,10 +54,11 @@ class Checker:
         self.letters_due, self.letters_seen = Counter(), Counter()
         self.tally_due = Counter()
         self.latest = {}  # by Kafka key: the cells that its last record counts in
+        self.rows_due = {}  # by Kafka key: hashes of the rows that an export should have
         self.cells = {}  # so that equal ones are stored once
 
-    def check(self, status, report):
-        """Call it when the workers are idle, with the parsed output of the two commands."""
+    def check(self, status, report, export=None):
+        """Call it when all is idle, with the two commands' parsed output, and the export's text."""
         for topic in self.inputs:
             for message in self.read(topic):
                 self.expect(message)
@@ -75,6 +80,9 @@ class Checker:
         verdict.mistallied = differences(self.tally_due, tally_of(status))
         recount = Counter(cell for cells in self.latest.values() for cell in cells)
         verdict.miscounted = differences(recount, counts_of(report))
+        if export is not None:
+            due = Counter((key, row) for key, rows in self.rows_due.items() for row in rows)
+            verdict.misarchived = differences(due, rows_of(export))
         return verdict
 
     def expect(self, message):
@@ -100,6 +108,7 @@ class Checker:
         if message.value() is None:
             self.seen[key].append(TOMBSTONE)
             self.latest.pop(key, None)
+            self.rows_due.pop(key, None)
             return
         record = json.loads(message.value())
         origin = origin_of(record)
@@ -111,6 +120,13 @@ class Checker:
             if each["entity"] is not None
         ]
         self.latest[key] = tuple(self.cells.setdefault(cell, cell) for cell in cells)
+        # A row for each opinion, or one for a post with none.
+        first = next(iter(record["entities"]), {"name": "", "polarity": record["polarity"]})
+        labels = [(each["entity"] or "", each["aspect"], each["polarity"]) for each in record["opinions"]]
+        post = record["text"], "; ".join(each["name"] for each in record["entities"])
+        self.rows_due[key] = [
+            row_hash(*each, *post) for each in labels or [(first["name"], "", first["polarity"])]
+        ]
 
     def read(self, topic):
         """The committed messages, to the very end: a transaction that is left open is an error."""
@@ -200,6 +216,17 @@ def counts_of(report):
             for polarity, count in by_polarity.items():
                 counts[row["entity"], aspect, polarity] += count
     return counts
+
+
+def row_hash(*cells):
+    return hash(tuple(cell.lstrip("'") for cell in cells))  # the export guards cells against spreadsheets
+
+
+def rows_of(export):
+    csv.field_size_limit(4 * MAX_TEXT_LENGTH)
+    compared = itemgetter("entity", "aspect", "polarity", "text", "entities")
+    rows = csv.DictReader(io.StringIO(export, newline=""))
+    return Counter((f"{row['topic']}/{row['id']}", row_hash(*compared(row))) for row in rows)
 
 
 def differences(due, given):

@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
+from urllib.request import urlopen
 
 import redis
 from confluent_kafka import KafkaException, TopicPartition
@@ -10,10 +11,11 @@ from confluent_kafka.admin import AdminClient
 
 from tests.faults import traffic
 from tests.faults.checker import PATIENCE_S, Checker, end_offsets, open_reader
-from tests.faults.fleet import Fleet
+from tests.faults.fleet import ROOT, Fleet
 from tests.services import run_absa
-from worker.local.stack import Kafka, Redis
-from worker.local.stack.launch import write_config
+from worker.local.stack import Kafka, Process, Redis
+from worker.local.stack.launch import PYTHON_MODULE, environment, write_config
+from worker.local.stack.process import LOOPBACK, free_ports
 
 # The default settings' names.
 INPUTS, OUTPUT, DEAD_LETTERS = ("reviews", "tweets"), "opinions", "dead-letters"
@@ -32,11 +34,13 @@ def deployed(folder, *, seed, rate, messages=traffic.mixed, kafka=None, settings
         config = write_config(folder / "absa.toml", basics | (settings or {}))
         fleet = Fleet(config, running)
         sender = traffic.Sender(broker.broker, messages(seed, INPUTS), rate)
-        yield running.enter_context(closing(Deployment(config, broker, store, fleet, sender)))
+        yield running.enter_context(closing(Deployment(config, broker, store, fleet, sender, running)))
 
 
 class Deployment:
-    def __init__(self, config, kafka, store, fleet, sender):
+    def __init__(self, config, kafka, store, fleet, sender, running):
+        self.running = running
+        self.serve = None
         self.config = config
         self.kafka = kafka
         self.redis = store
@@ -46,6 +50,36 @@ class Deployment:
 
     def close(self):
         self.sender.producer.purge()
+
+    def start_serve(self):
+        """From now on the archive is judged too."""
+        [self.port] = free_ports(1)
+        command = [*PYTHON_MODULE, "tests.faults.archivist", self.config, str(self.port)]
+        log, env = self.config.with_name("serve.log"), environment({"PYTHONPATH": ROOT})
+        self.serve = self.running.enter_context(Process("absa serve", command, log, env))
+
+    def ask_serve(self, path):
+        """None while it starts."""
+        self.serve.check()
+        with (
+            suppress(OSError),
+            urlopen(f"http://{LOOPBACK}:{self.port}{path}", timeout=PATIENCE_S) as response,
+        ):
+            return response.read()
+        return None
+
+    def archive_status(self):
+        return json.loads(self.fleet.wait_for(lambda: self.ask_serve("/archive/status"), "serve to answer"))
+
+    def wait_for_archive(self):
+        """Until it has read the opinions topic as far as it reaches now."""
+        ends = self.end_offsets(OUTPUT)
+
+        def has_read():
+            offsets = next(iter(self.archive_status()["offsets"].values()), {})
+            return all(offsets.get(str(number), 0) >= end for number, end in ends.items())
+
+        self.fleet.wait_for(has_read, f"the archive to reach {ends}")
 
     def ask_redis(self, *command):
         with redis.Redis.from_url(self.redis.url, decode_responses=True, socket_timeout=PATIENCE_S) as client:
@@ -120,6 +154,10 @@ class Deployment:
             json.loads(run_absa(command, "--json", "--config", self.config).stdout)
             for command in ("status", "report")
         )
-        verdict = self.checker.check(status, report)
+        export = None
+        if self.serve:
+            self.wait_for_archive()
+            export = self.ask_serve("/api/v1/export.csv?range=all").decode("utf-8-sig")
+        verdict = self.checker.check(status, report, export)
         assert self.checker.messages.total() == self.sender.sent, "the input is not what was sent"
         return verdict

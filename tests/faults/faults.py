@@ -4,11 +4,13 @@ A function returns only if its fault has fired.
 """
 
 import os
+import resource
 import signal
 from contextlib import contextmanager
 
 SESSION_S = 2
 MOST_WORKERS = 4
+FULL_AT_BYTES = 4096  # so that a write begins, and fails halfway
 
 # The launcher's traps.
 KAFKA_STEPS = (
@@ -22,6 +24,7 @@ KAFKA_MOMENTS = (*KAFKA_STEPS, "during send_records", "during send_offset", "dur
 REDIS_MOMENTS = ("before apply", "before reapply", "after apply", "during apply")
 TAKEOVER_MOMENTS = ("before open", "before read_progress", "after open", "before resume")
 MOMENTS = (*KAFKA_MOMENTS, *REDIS_MOMENTS, *TAKEOVER_MOMENTS)
+ARCHIVE_MOMENTS = ("during versions", "after versions", "during posts", "after posts", "during state")
 
 
 def hold(site, moment):
@@ -115,6 +118,25 @@ def redis_rolled_back(site, moment, _):
     take_snapshot_and_pass_it(site)
     with holding(site, moment):
         site.ask_redis("DEBUG", "RELOAD", "NOSAVE")
+
+
+def archive_killed(site, moment, seconds):
+    (site.fleet.traps / moment).touch()
+    site.fleet.wait_for(lambda: site.serve.exit_code is not None, f"serve to reach {moment!r}")
+    assert not (site.fleet.traps / moment).exists(), site.serve.log.read_text()[-3000:]
+    site.fleet.pause(seconds)
+    site.serve.restart()
+
+
+def archive_disk_full(site, _, seconds):
+    """By a limit on the size of its files, which takes no privilege. It must still answer, and say why."""
+    site.archive_status()
+    limits = resource.prlimit(site.serve.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(site.serve.pid, resource.RLIMIT_FSIZE, (FULL_AT_BYTES, limits[1]))
+    site.fleet.wait_for(lambda: "cannot use" in str(site.archive_status()["notes"]), "serve to tell of it")
+    site.fleet.pause(seconds)
+    assert site.ask_serve("/api/v1/posts?entity=acme&range=all")
+    resource.prlimit(site.serve.pid, resource.RLIMIT_FSIZE, limits)
 
 
 def take_snapshot_and_pass_it(site):

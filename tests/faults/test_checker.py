@@ -23,12 +23,16 @@ def judge(broker, name):
     def origin(offset):
         return {"origin": {"topic": source, "partition": 0, "offset": offset}}
 
-    def judge(records=(0, 1), letters=(2,), skipped=1, mentions=1):
+    def judge(records=(0, 1), letters=(2,), skipped=1, mentions=1, archived=("new",)):
         producer = Producer({"bootstrap.servers": broker, "enable.idempotence": True})
         for value in INPUT:
             producer.produce(source, value)
         for offset in records:
-            found = {"entities": [{"name": "acme", "polarity": "neutral"}], "opinions": []}
+            found = {
+                "entities": [{"name": "acme", "polarity": "neutral"}],
+                "opinions": [],
+                "polarity": "neutral",
+            }
             producer.produce(
                 output, json.dumps(json.loads(INPUT[offset]) | found | origin(offset)), f"{source}/a"
             )
@@ -39,7 +43,9 @@ def judge(broker, name):
         tally = {"published": 2, "dead_letters": 1, "skipped": {"tombstone": skipped}}
         status = [{"topic": source, "partition": 0} | tally]
         report = [{"entity": "acme", "mentions": {"neutral": mentions}, "aspects": {}}]
-        verdict = Checker(broker, [source], output, dead_letters).check(status, report)
+        export = "topic,id,entity,aspect,polarity,entities,text\n"
+        export += "".join(f"{source},a,acme,,neutral,acme,{text}\n" for text in archived)
+        verdict = Checker(broker, [source], output, dead_letters).check(status, report, export)
         return {kind for kind, cases in vars(verdict).items() if cases}
 
     return judge
@@ -51,11 +57,12 @@ def judge(broker, name):
         ({}, set()),
         ({"records": [1]}, {"lost"}),
         ({"records": [0, 1, 1]}, {"doubled"}),
-        ({"records": [1, 0]}, {"not_last"}),
+        ({"records": [1, 0], "archived": ["old"]}, {"not_last"}),
         ({"letters": []}, {"lost"}),
         ({"letters": [1, 2]}, {"doubled"}),
         ({"skipped": 2}, {"mistallied"}),
         ({"mentions": 2}, {"miscounted"}),
+        *(({"archived": texts}, {"misarchived"}) for texts in ([], ["old"], ["new", "new"])),
     ],
     ids=str,
 )

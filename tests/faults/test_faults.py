@@ -14,7 +14,7 @@ RATE = 200
 pytestmark = pytest.mark.timeout(900)
 
 
-def test_no_post_is_lost_or_doubled_and_redis_equals_a_recount_whatever_dies(tmp_path):
+def test_no_post_is_lost_or_doubled_and_redis_and_the_archive_equal_a_recount_whatever_dies(tmp_path):
     round_ = [
         Fault(faults.redis_flushed, "before reapply"),
         Fault(faults.redis_restarted_empty, "during apply"),
@@ -24,11 +24,15 @@ def test_no_post_is_lost_or_doubled_and_redis_equals_a_recount_whatever_dies(tmp
         *(Fault(faults.worker_killed, step) for step in (*faults.KAFKA_STEPS, "before apply", "after apply")),
         Fault(faults.worker_frozen, "before apply"),
         Fault(faults.worker_frozen, "after send_records"),
+        Fault(faults.archive_killed, "after versions"),
+        Fault(faults.archive_killed, "during posts"),
+        Fault(faults.archive_disk_full),
         Fault(faults.worker_joins),
         Fault(faults.worker_leaves, "after send_offset"),
     ]
     with deployed(tmp_path, seed=1, rate=RATE, settings=SETTINGS) as site:
         site.fleet.start(WORKERS)
+        site.start_serve()
         verdict = play(site, round_)
     assert verdict.is_clean, str(verdict)
     assert site.checker.messages.keys() == {"post", "repeat or edit", "delete", "poison", "skip"}
