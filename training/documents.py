@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from absa_nn.results import POLARITIES, Mention, Polarity, Span
 
 SoftLabel = tuple[float, ...]  # a model's probability for each of POLARITIES, learned instead of the label
+UNKNOWN = -1.0  # in place of a probability to learn
 SMOOTHING = 0.01  # the probability that a label leaves to each other polarity
 
 
@@ -71,7 +72,7 @@ class Document:
     polarity: Polarity | None = None  # of the whole: towards its brand if it has one, else the writer's mood
     soft_label: SoftLabel | None = None
     brand: SoftLabel | None = None  # towards the brand alone, so neutral if there is none
-    intents: SoftLabel | None = None  # the probability of each of INTENTS
+    intents: SoftLabel | None = None  # the probability of each of INTENTS, or UNKNOWN
 
     @property
     def length(self) -> int:

@@ -18,12 +18,11 @@ from absa_nn.models.cnn.kernels import Runs
 from absa_nn.models.cnn.network import CUT, TARGET, Encoded
 from absa_nn.ragged import Indices, covered, rows_of
 from absa_nn.results import GENERAL, INTENTS, POLARITIES
-from training.documents import AspectLabel, Document, SoftLabel, TargetLabel, smoothed
+from training.documents import UNKNOWN, AspectLabel, Document, SoftLabel, TargetLabel, smoothed
 from training.labelled_batch import LabelledBatch
 from training.trainable import TrainableModel
 
 ATTENTION_WEIGHT, TAG_WEIGHT = 0.3, 0.3
-UNKNOWN = -1.0  # in place of a probability to learn
 
 
 class _Placed(NamedTuple):

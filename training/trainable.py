@@ -16,7 +16,7 @@ from absa_nn.models.folder import Domain
 from absa_nn.text.subwords import UNKNOWN
 from absa_nn.text.tokenise import Tokenizer
 
-_ASPECT_TABLES = {"aspect_weight": 0, "aspect_bias": 0, "aspect_query": 0, "query_bias": FIRST_ASPECT_QUERY}
+ASPECT_TABLES = {"aspect_weight": 0, "aspect_bias": 0, "aspect_query": 0, "query_bias": FIRST_ASPECT_QUERY}
 PROJECTION_SCALE = 0.25  # slows the projection: a step of it moves every embedding
 _PRODUCTS = ("LAPTOP", "PHONE", "CAMERA", "RESTAURANT", "HOTEL", "OVERALL")
 
@@ -50,12 +50,12 @@ class TrainableModel(nn.Module, ABC):
         super().__init__()
         self.tokenizer, self.domains = tokenizer, domains
         self.rows = aspect_rows(domains)
-        self.row_of = _rows_by_name(domains)
+        self.row_of = rows_by_name(domains)
         self.network = _with_domains(network, known, domains, dropout)
         if not known:  # a new network: without this, most of its filters die early in training
             self.network.rescale = nn.BatchNorm1d(network.sizes.features, momentum=0.01)
             nn.init.constant_(self.network.rescale.bias, -0.7)
-        for table, first_row in _ASPECT_TABLES.items():
+        for table, first_row in ASPECT_TABLES.items():
             if table != "aspect_bias":
                 shared = _SharedParts(
                     [aspect for _, aspect in self.row_of], first_row, getattr(self.network, table)
@@ -159,7 +159,7 @@ class _SharedParts(nn.Module):
         return own + functional.embedding_bag(self.parts, self.weight, mode="sum") * self.sharing
 
 
-def _rows_by_name(domains: dict[str, Domain]) -> dict[tuple[str, str], int]:
+def rows_by_name(domains: dict[str, Domain]) -> dict[tuple[str, str], int]:
     pairs = [(name, aspect) for name, domain in domains.items() for aspect in domain.aspects]
     return {pair: row for row, pair in enumerate(pairs)}
 
@@ -169,14 +169,14 @@ def _with_domains(
     source: Network, known: dict[str, Domain], wanted: dict[str, Domain], dropout: float
 ) -> Network:
     """A copy of `source` with rows for the `wanted` aspects. A new one starts from its namesake, or blank."""
-    old_rows, new_rows = _rows_by_name(known), _rows_by_name(wanted)
+    old_rows, new_rows = rows_by_name(known), rows_by_name(wanted)
     namesakes = {aspect: row for (_, aspect), row in old_rows.items()}
     network = Network(source.sizes, len(new_rows), dropout)
     for name, weight in network.named_parameters():
-        if name not in _ASPECT_TABLES:
+        if name not in ASPECT_TABLES:
             weight.copy_(source.get_parameter(name))
             continue
-        first, old = _ASPECT_TABLES[name], getattr(source, name)
+        first, old = ASPECT_TABLES[name], getattr(source, name)
         weight[:first] = old[:first]
         for pair, row in new_rows.items():
             if (old_row := old_rows.get(pair, namesakes.get(pair[1]))) is not None:

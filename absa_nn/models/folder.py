@@ -15,7 +15,6 @@ from absa_nn.errors import AbsaError
 
 FORMAT_VERSION = 2  # adds the sizes `cues` and `brand` to the CNN, and its tokens' meanings
 BUNDLED = Path(__file__).parents[1] / "default"
-TEACHER = BUNDLED.with_name("teacher")
 FILES = CONFIG, WEIGHTS, TOKENIZER = ("config.json", "model.safetensors", "tokenizer.json")
 
 _FAULTS = ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError, msgspec.DecodeError

@@ -87,7 +87,7 @@ def recipe(tmp_path_factory):
         patch.setattr(student, "SIZES", Sizes(32, 5, 64, 8, 32, cues=4, brand=32))
         patch.setattr(student, "FIRST_SCHEDULE", replace(student.FIRST_SCHEDULE, **quick))
         patch.setattr(student, "SCHEDULE", replace(student.SCHEDULE, perturbation=0.0, **quick))
-        yield lambda work: build.Recipe(work, work, CPU, new_teacher=True)
+        yield lambda work: build.Recipe(work, work, CPU)
 
 
 @pytest.fixture(scope="module")

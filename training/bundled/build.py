@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from absa_nn.models.cnn.folder import CnnFolder, quantised
 from absa_nn.models.cnn.model import Cnn
-from absa_nn.models.folder import CONFIG, TEACHER
+from absa_nn.models.folder import CONFIG
 from absa_nn.models.registry import load_model
 from absa_nn.text.tokenise import Tokenizer
 from training.bundled import meanings, student
@@ -48,7 +48,6 @@ class Recipe:
     device: torch.device
     left_out: Sequence[str] = ()
     start: Path | None = None  # a CNN's folder, in place of training the first CNN
-    new_teacher: bool = False  # in place of the one that is shipped
     teacher_reads: float = 1  # how much of the transfer set
 
     def build(self, out: Path, all_data: bool, epochs: int | None) -> dict[str, Scores]:
@@ -62,7 +61,7 @@ class Recipe:
             start = student.continuing(self.first_cnn, *self.vocabulary)
             student.train_cnn(start, mix, schedule, "default", self.device, folder)
         taught = replace(CnnFolder.load(folder), meanings=quantised(self.meanings))
-        fine_tune_student(taught, mix, self.device, out)
+        fine_tune_student(taught, self.first_cnn, mix, self.device, out)
         record_languages(out, LANGUAGES)
         model = load_model(out, self.device)
         return {name: evaluate(model, corpus, domain) for name, (corpus, domain) in mix.validation.items()}
@@ -89,7 +88,7 @@ class Recipe:
 
     @cached_property
     def teacher(self) -> Cnn:
-        folder = self._stages / "teacher" if self._trains_teacher else TEACHER
+        folder = self._stages / "teacher"
         if not (folder / CONFIG).exists():
             train_teacher(self._mix, self.device, folder)
         teacher = load_model(folder, self.device)
@@ -137,10 +136,6 @@ class Recipe:
         }
 
     @property
-    def _trains_teacher(self) -> bool:
-        return self.new_teacher or bool(self.left_out)  # the shipped one has seen every source
-
-    @property
     def _stages(self) -> Path:
         """No stage is reused by a run that must not see its sources."""
         return self.work / "-without-".join(["stages", *sorted(set(self.left_out))]).replace("/", "_")
@@ -148,8 +143,7 @@ class Recipe:
     @property
     def _taught(self) -> Path:
         """Nor by a run with other teachers."""
-        teacher = "new" if self._trains_teacher else "shipped"
-        return self._stages / f"from-{self.first_cnn.digest}-and-{teacher}-teacher-{self.teacher_reads:g}"
+        return self._stages / f"from-{self.first_cnn.digest}-and-teacher-{self.teacher_reads:g}"
 
 
 def _kept(path: Path, make: Callable[[Path], None]) -> Path:

@@ -193,12 +193,9 @@ def _add_tweets(mix: Mix, root: Path) -> None:
     # The earlier sets are 2017's training data. The one held out has topics of its own, as the test has.
     earlier = ("2015train-BD", "2015test-BD", "2016train-CE", "2016dev-CE", "2016test-CE")
     topics = [_polarity_alone(d) for name in earlier for d in _read(root / f"semeval2017/twitter-{name}.tsv")]
-    for polarity, share in (("negative", 2.0), ("neutral", 0.6), ("positive", 0.7)):  # evens the classes out
-        mix.add(
-            f"semeval2017/{polarity}",
-            (document for document in topics if document.polarity == polarity),
-            share,
-        )
+    mix.add("semeval2017/all", topics, 0.7)
+    # This evens out the polarities towards entities. Those of posts keep their true shares.
+    mix.add("semeval2017/negative", (Document(d.passages) for d in topics if d.polarity == "negative"), 1.3)
     mix.validation["semeval2017"] = (
         read_corpus(root / "semeval2017/twitter-2016devtest-BD.tsv", GENERAL),
         GENERAL,

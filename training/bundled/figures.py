@@ -134,9 +134,7 @@ TABLES = ("brands", "reviews", "tweets", "served", "translated", "vader")
 
 @click.command()
 @click.argument("corpora", type=_FOLDER)
-@click.option(
-    "--model", "folder", type=_FOLDER, help="Such as absa_nn/teacher.  [default: the bundled model]"
-)
+@click.option("--model", "folder", type=_FOLDER, help="A CNN or a teacher.  [default: the bundled model]")
 @click.option("--only", multiple=True, type=click.Choice(TABLES), help="Print only this table. Repeatable.")
 @click.option(
     "--most", type=click.IntRange(40), help="Score a fixed sample of so many posts from a larger set."

@@ -12,6 +12,7 @@ import torch
 
 from absa_nn.models.cnn.folder import CnnFolder
 from training.bundled.corpora import Mix
+from training.bundled.student import averaged
 from training.documents import Corpus, Passage
 from training.trainable import InitialWeights, TrainableCnn
 from training.trainer import Schedule, finish, fit
@@ -20,17 +21,20 @@ SCHEDULE = Schedule(
     epochs=1, batch_characters=12_000, rate=5e-4, token_rate=0.02, weight_decay=0.0, dropout=0.1,
     token_dropout=0.05, perturbation=0.08,
 )  # fmt: skip
-SHARE, MAMS_SHARE = 0.4, 4.0  # of an ordinary epoch
+# Of an ordinary epoch, by the first of these that a corpus's name begins with.
+SHARES = {"mams/acsa": 4.0, "semeval2016": 0.6, "pseudo/reviews": 0.6, "": 0.35}
 
 
-def fine_tune_student(student: CnnFolder, mix: Mix, device: torch.device, out: Path) -> None:
+def fine_tune_student(
+    student: CnnFolder, first: CnnFolder, mix: Mix, device: torch.device, out: Path
+) -> None:
     corpora = [
         Corpus(
             [
                 replace(d, passages=tuple(_served(p, student.domains) for p in d.passages))
                 for d in corpus.documents
             ],
-            corpus.share * (MAMS_SHARE if name == "mams/acsa" else SHARE),
+            corpus.share * next(share for start, share in SHARES.items() if name.startswith(start)),
         )
         for name, corpus in mix.training.items()
         if name != "pseudo/reviews/mams/atsa"  # the same sentences, labelled as SemEval would
@@ -41,7 +45,7 @@ def fine_tune_student(student: CnnFolder, mix: Mix, device: torch.device, out: P
     fit(trainable, corpora, SCHEDULE, device, out)
     validation = [corpus for corpus, _ in mix.validation.values()]
     tuned = replace(trainable.export(student.name, student.domains), meanings=student.meanings)
-    finish(tuned, validation, device, out)
+    finish(averaged(tuned, first), validation, device, out)
 
 
 def _served(passage: Passage, domains: Collection[str]) -> Passage:

@@ -1,5 +1,6 @@
 """Trains the CNNs: a first one from pretrained vectors, and the student from where that one left off."""
 
+import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,9 +9,10 @@ from torch import Tensor
 
 from absa_nn.models.cnn.folder import CnnFolder
 from absa_nn.models.cnn.network import Network, Sizes
+from absa_nn.results import GENERAL
 from absa_nn.text.tokenise import Tokenizer
 from training.bundled.corpora import Mix, served_domains
-from training.trainable import InitialWeights, TrainableCnn
+from training.trainable import ASPECT_TABLES, InitialWeights, TrainableCnn, rows_by_name
 from training.trainer import Schedule, domains_of, finish, fit
 from training.widening import widened
 
@@ -21,6 +23,7 @@ FIRST_SCHEDULE = Schedule(
 SCHEDULE = replace(
     FIRST_SCHEDULE, epochs=8, rate=1.5e-3, token_rate=0.1, token_dropout=0.05, perturbation=0.08
 )
+FIRST_SHARE = 0.15  # of the first CNN, in the final average
 
 
 def from_scratch(tokenizer: Tokenizer, vectors: Tensor) -> InitialWeights:
@@ -35,9 +38,7 @@ def continuing(first: CnnFolder, tokenizer: Tokenizer, vectors: Tensor) -> Initi
     A new token's embedding is what its pretrained vector would predict, by least squares over the old tokens.
     """
     torch.manual_seed(SCHEDULE.seed)
-    known = {piece: row for row, (piece, _) in enumerate(first.tokenizer.pieces)}
-    pairs = [(row, known[piece]) for row, (piece, _) in enumerate(tokenizer.pieces) if piece in known]
-    rows, old_rows = torch.tensor(pairs).T
+    rows, old_rows = _shared_tokens(tokenizer, first.tokenizer)
     shared, embeddings = vectors[rows], first.embeddings[old_rows]
     projection = torch.linalg.solve(shared.T @ shared + torch.eye(vectors.shape[1]), shared.T @ embeddings)
     corrections = torch.zeros(len(vectors), SIZES.embedding).index_put_(
@@ -45,6 +46,40 @@ def continuing(first: CnnFolder, tokenizer: Tokenizer, vectors: Tensor) -> Initi
     )
     network, _ = widened(first.network, SIZES)
     return InitialWeights(tokenizer, vectors, projection, network, first.domains, corrections)
+
+
+@torch.no_grad()
+def averaged(student: CnnFolder, first: CnnFolder) -> CnnFolder:
+    """Each weight moved part of the way back to where it began, which undoes some forgetting.
+
+    After WiSE-FT (Wortsman et al. 2022). Tokens, aspects and heads that `first` lacks stay as they are.
+    """
+    rows, old_rows = _shared_tokens(student.tokenizer, first.tokenizer)
+    embeddings, network = student.embeddings.clone(), copy.deepcopy(student.network)
+    embeddings[rows] = embeddings[rows].lerp(first.embeddings[old_rows], FIRST_SHARE)
+    aspects, old_aspects = rows_by_name(student.domains), rows_by_name(first.domains)
+    # The general aspects' meanings may have changed.
+    pairs = [
+        (row, old_aspects[key]) for key, row in aspects.items() if key in old_aspects and key[0] != GENERAL
+    ]
+    for name, old in first.network.named_parameters():
+        weight = network.get_parameter(name)
+        if (skipped := ASPECT_TABLES.get(name)) is None:
+            weight[: len(old)].lerp_(old, FIRST_SHARE)
+        else:
+            at, old_at = torch.tensor(
+                [*enumerate(range(skipped)), *((a + skipped, b + skipped) for a, b in pairs)]
+            ).T
+            weight[at] = weight[at].lerp(old[old_at], FIRST_SHARE)
+    return replace(student, embeddings=embeddings, network=network)
+
+
+def _shared_tokens(new: Tokenizer, old: Tokenizer) -> Tensor:
+    """(2, N): their rows in each."""
+    known = {piece: row for row, (piece, _) in enumerate(old.pieces)}
+    return torch.tensor(
+        [(row, known[piece]) for row, (piece, _) in enumerate(new.pieces) if piece in known]
+    ).T
 
 
 def train_cnn(

@@ -3,7 +3,7 @@
 import random
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from absa_nn.results import POLARITIES
@@ -29,20 +29,24 @@ def contrasts(documents: Sequence[Document], rng: random.Random, count: int = 12
         yield Document((joined(first, rng.choice(_LINKS), second),))
 
 
+def filled(template: str, words: Mapping[str, str], rng: random.Random) -> str:
+    """{a|b} is a choice, and {name} a choice from `words`."""
+
+    def choose(choice: re.Match[str]) -> str:
+        return rng.choice(filled(words.get(choice[1], choice[1]), words, rng).split("|"))
+
+    while _CHOICE.search(template):
+        template = _CHOICE.sub(choose, template)
+    return template
+
+
 def phrases(rng: random.Random) -> Iterator[Document]:
     """The templates of phrases.toml, filled in at random."""
     templates = tomllib.loads(Path(__file__).with_name("phrases.toml").read_text("utf-8"))
-    words: dict[str, str] = templates["words"]
-
-    def choose(choice: re.Match[str]) -> str:
-        return rng.choice(words.get(choice[1], choice[1]).split("|"))
-
     for group in templates["group"]:
         polarity = group.get("polarity")
         for _ in range(group["count"]):
-            text = rng.choice(group["templates"])
-            while _CHOICE.search(text):
-                text = _CHOICE.sub(choose, text)
+            text = filled(rng.choice(group["templates"]), templates["words"], rng)
             if polarity in POLARITIES:
                 labels = [AspectLabel(group.get("aspect", OVERALL), polarity)] * (polarity != "neutral")
                 yield as_general(text, labels, polarity, follows_guide=False)

@@ -26,7 +26,7 @@ SHARES = {
     "labelled": 1.6, "written/general.pairs": 2.0, "written/general": 0.35, "made-up/phrases": 0.08,
     "semeval2016/hotels": 0.9, "semeval2016/laptops": 3.0, "semeval2016/restaurants_train_english": 2.5,
     "semeval2016": 1.7, "mams/atsa": 0.4, "sentihood": 0.3,
-    "semeval2017/negative": 0.7, "semeval2017/neutral": 0.15, "semeval2017/positive": 0.18,
+    "semeval2017/negative": 0.53, "semeval2017": 0.17,
     "xlm-t": 1.0, "dong2014": 0.4, "stompol": 2.0,
     "dmaste": 0.45, "dynasent": 1.5, "sst": 0.15, "smsa": 0.2, "wisesight": 0.4, "polemo": 0.08,
 }  # fmt: skip

@@ -100,7 +100,7 @@ class Inference:
 
         post_scores, brand_scores, intents = self._of_posts(output)
         entity_scores = entities.scores(brand_scores, output.polarity[aspects_end:entities_end])
-        entity_scores[intents[entities.texts, PROMOTION]] = SURELY_NEUTRAL
+        _make_neutral(entity_scores, intents[entities.texts, PROMOTION])
 
         opinions, certainty, is_aside = self._detected_opinions(output, detected_end, intents)
         if len(self._keyword_names):
@@ -139,7 +139,8 @@ class Inference:
         intents &= has_words[:, None]
         of_brand = brand.polarity if brand and self._is_general else whole
         for scores in (whole, of_brand):
-            scores[~has_words | intents[:, PROMOTION]] = SURELY_NEUTRAL
+            scores[~has_words] = SURELY_NEUTRAL
+            _make_neutral(scores, intents[:, PROMOTION])
         return whole, of_brand, intents
 
     def _detected_opinions(
@@ -178,7 +179,9 @@ class Inference:
         mentions = batch.segments.mention_words
         is_aside = is_third_party & (self._entities.counts[texts] == 1)
         is_aside &= mentions.searchsorted(first) == mentions.searchsorted(end)
-        return opinions.take(distinct), certainty[distinct], is_aside[distinct]
+        opinions = opinions.take(distinct)
+        _follow_brand(opinions, brand.polarity, is_third_party[distinct])
+        return opinions, certainty[distinct], is_aside[distinct]
 
     def _names_a_thing(self, words: Indices, anchors: Indices) -> Flags:
         """With nothing named, attention falls on the opinion word ("pricey"), a tag or a small word."""
@@ -235,6 +238,11 @@ def _terms(gold: GoldInputs) -> Places:
     return Places(posts, starts, ends, list(map(str, names)))
 
 
+def _make_neutral(scores: Floats, rows: Flags) -> None:
+    """Positive and negative keep their order, for a contest that allows only those."""
+    scores[rows] = 0.9 * SURELY_NEUTRAL + 0.1 * scores[rows]
+
+
 def _is_factual(texts: Indices, labels: Indices, certainty: Floats, post_scores: Floats) -> Flags:
     """Which opinions are no more than a topic that news or a question brings up.
 
@@ -248,6 +256,14 @@ def _is_factual(texts: Indices, labels: Indices, certainty: Floats, post_scores:
     is_weak = (labels == NEUTRAL) | (~is_mixed & (certainty < neutrality[texts]))
     factual: Flags = (post_polarity[texts] == NEUTRAL) & is_weak & (certainty != ALWAYS_KEPT)
     return factual
+
+
+def _follow_brand(opinions: Opinions, brand_scores: Floats, is_third_party: Flags) -> None:
+    """A post's only opinion cannot go against the post, which was read whole."""
+    scores = brand_scores[opinions.texts]
+    is_against = (scores.argmax(1) - NEUTRAL) * (opinions.probabilities.argmax(1) - NEUTRAL) < 0
+    is_against &= (np.bincount(opinions.texts)[opinions.texts] == 1) & ~is_third_party
+    opinions.probabilities[is_against] = scores[is_against]
 
 
 def _distinct(opinions: Opinions, aspects: Indices, certainty: Floats) -> Indices:

@@ -343,7 +343,7 @@ class Network(nn.Module):
         gains = GATE_SCALE * self.gate.view(-1, context.shape[1]).to(features.dtype)
         groups = features.unflatten(1, gains.shape)
         if self.training:
-            return (groups * (1 + gains * context[:, None]).relu()).flatten(1)
+            return torch.flatten(groups * (1 + gains * context[:, None]).relu(), 1)
         context = context.to(features.dtype)
         for group, gain in zip(groups.unbind(1), gains, strict=True):  # in place, which is twice as fast
             group *= relu_((context * gain).add_(1))
@@ -367,7 +367,8 @@ def _context(cues: Tensor, *reaches: tuple[Tensor, Tensor, int], exact: bool) ->
     if exact:  # should a total overflow, its differences are still right
         strengths = (strengths * CUE_GRID).int()
     totals = functional.pad(strengths, (0, 0, 1, 0)).cumsum(0, dtype=strengths.dtype)  # (T + 1, C)
-    tokens, firsts, ends = torch.arange(len(cues), device=cues.device), [], []
+    tokens = torch.arange(len(cues), device=cues.device)
+    firsts, ends = list[Tensor](), list[Tensor]()
     for starts, owners, most in reaches:
         firsts += starts.index_select(0, owners).maximum(tokens - most), tokens + 1
         ends += tokens, starts.index_select(0, owners + 1).minimum(tokens + (1 + most))

@@ -33,7 +33,7 @@ def download(output: ModelOutput[Tensor]) -> ModelOutput[HostArray]:
         part, buffer = buffer[: tensor.numel()].reshape(tensor.shape), buffer[tensor.numel() :]
         arrays.append(part if tensor.is_floating_point() else part.astype(np.int64))
     brand = BrandOutput(*arrays[len(own) :]) if output.brand else None
-    return ModelOutput(*arrays[: len(own)])._replace(brand=brand)
+    return ModelOutput._make([*arrays[: len(own)], *[None] * (output.all_presence is None), brand])
 
 
 def _host_buffer(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:

@@ -70,7 +70,7 @@ class Adapted(nn.Module):
         rows = inputs.flatten(0, -2)
         thin, up = rows @ self.down.to(rows.dtype), self.up.to(rows.dtype)
         outputs: Tensor = self.frozen(rows).addmm_(thin, up, alpha=ADAPTER_SCALE)
-        return outputs.unflatten(0, inputs.shape[:-1])
+        return outputs.view(*inputs.shape[:-1], -1)
 
     @torch.no_grad()
     def merged(self) -> nn.Linear:

@@ -1,6 +1,7 @@
 """The labels joined to their texts, as documents to train on."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from absa_nn.results import GENERAL, INTENTS, POLARITIES, Span
@@ -13,8 +14,8 @@ from training.readers.labels import POLARITY_NAMES
 
 UNLABELLED_TIMES = 3  # as many as were labelled, where a source has them
 MIXED = (0.2, 0.6, 0.2)  # users get "neutral" for it
-# These are on anything. Their own corpora teach a post's polarity, which is its mood where it has no brand.
-_CHATTER = ("xlm-t", "isarcasm", "stompol", "id-smsa", "th-wisesight")
+# These are from corpora on anything, whose own labels teach a post's polarity: its mood, if it has no brand.
+_CHATTER = ("xlm-t", "semeval2017", "dong2014", "isarcasm", "stompol", "id-smsa", "th-wisesight")
 _HANDLE, _NAME = re.compile(r"^@\w+"), re.compile(rf"[@#]?\b(?:{BRANDS.pattern})\b", re.IGNORECASE)
 _NAMING = {"airline-tweets": _HANDLE, "en-support-tweets": _HANDLE, "semeval2017": _NAME, "dong2014": _NAME}
 
@@ -56,9 +57,6 @@ def document_of(label: Label, text: str, source: str) -> Document:
     # A watched name is hidden from the network, and so is the brand in half of these posts.
     named = _NAMING[source].search(text) if source in _NAMING and label["hash"] < "8" else None
     targets = (TargetLabel((named.span(),), polarity, True, soft_label=brand),) if named else ()
-    return Document(
-        (Passage(text, {GENERAL: opinions}, targets),),
-        *((None, None) if source.startswith(_CHATTER) else (polarity, brand)),
-        brand,
-        tuple(float(intent in label["intents"]) for intent in INTENTS),
-    )
+    intents = tuple(float(intent in label["intents"]) for intent in INTENTS)
+    document = Document((Passage(text, {GENERAL: opinions}, targets),), brand=brand, intents=intents)
+    return document if source.startswith(_CHATTER) else replace(document, polarity=polarity, soft_label=brand)

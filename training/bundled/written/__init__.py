@@ -11,8 +11,8 @@ of those otherwise, so they teach an opinion's polarity and target, but mostly n
 import re
 from pathlib import Path
 
-from absa_nn.results import GENERAL, Polarity
-from training.documents import AspectLabel, Document, Passage, TargetLabel, smoothed
+from absa_nn.results import GENERAL, INTENTS, Polarity
+from training.documents import UNKNOWN, AspectLabel, Document, Passage, TargetLabel, smoothed
 from training.readers.labels import locate
 
 FOLDER = Path(__file__).parent
@@ -41,7 +41,10 @@ def as_general(text: str, labels: list[AspectLabel], polarity: Polarity, follows
         passage = Passage(text, {GENERAL: labels}, entities, absence_weight=0.0)
     towards_brand = polarity if labels else "neutral"
     is_clear = follows_guide or all(entity.polarity == towards_brand for entity in entities)
-    return Document((passage,), polarity, brand=smoothed(towards_brand) if is_clear else None)
+    lacks = set() if any(label.polarity == "negative" for label in labels) else {"complaint"}
+    lacks |= {"churn"} if polarity == "positive" and len(entities) < 2 else set()
+    intents = tuple(0.0 if intent in lacks else UNKNOWN for intent in INTENTS)
+    return Document((passage,), polarity, None, smoothed(towards_brand) if is_clear else None, intents)
 
 
 def marked_entities(text: str) -> tuple[TargetLabel, ...]:

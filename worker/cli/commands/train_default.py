@@ -23,17 +23,14 @@ from worker.extras import require_extra
     help="Go on from this CNN, in place of training a first one.",
 )  # fmt: skip
 @click.option(
-    "--new-teacher", is_flag=True, help="Train the teacher again, in place of the one that is shipped."
-)
-@click.option(
     "--teacher-reads", type=click.FloatRange(0, 1), default=1.0, show_default=True,
-    help="The share of the transfer set that the teacher labels, which is the slowest stage.",
+    help="The share of the transfer set that the teacher labels, which is slow. With 0 none is trained.",
 )  # fmt: skip
 @epochs_option
 @device_option
 def command(
     corpora: Path, out: Path, leave_out: tuple[str, ...], all_data: bool, work: Path, start: Path | None,
-    new_teacher: bool, teacher_reads: float, epochs: int | None, device: str,
+    teacher_reads: float, epochs: int | None, device: str,
 ) -> None:  # fmt: skip
     """Rebuild the bundled model from the public corpora.
 
@@ -44,7 +41,7 @@ def command(
     from training.bundled.build import Recipe
     from training.device import use_device
 
-    recipe = Recipe(corpora, work, use_device(device), leave_out, start, new_teacher, teacher_reads)
+    recipe = Recipe(corpora, work, use_device(device), leave_out, start, teacher_reads)
     for name, scores in recipe.build(out, all_data, epochs).items():
         click.echo(f"Validation, {name}: {scores.describe()}")
     click.echo(f"Saved the model in {out}")
