@@ -38,7 +38,8 @@ def imported_modules():
 
 def test_dependencies_are_exactly_what_is_imported():
     extras = [line for extra in MODULES for line in PROJECT["optional-dependencies"][extra]]
-    assert distributions(imported_modules()) == names(PROJECT["dependencies"] + extras)
+    loaded_by_others = {"chdb-core"}  # clickhouse-connect's embedded engine
+    assert distributions(imported_modules()) | loaded_by_others == names(PROJECT["dependencies"] + extras)
 
 
 def test_commands_ask_for_exactly_what_their_extra_installs():

@@ -26,12 +26,12 @@ from worker.alerts.reader import AlertReader
 from worker.stack import Kafka, Redis, scratch_folder
 from worker.stack.launch import absa_process, isolated_settings, write_config
 from worker.stack.process import free_ports
+from worker.store.posts import PostReader
 
 from absa_nn import Analyzer
 from tests.alerts.scene import webhook
 from training.readers import read_corpus
 from training.tune import tune
-from worker.store.posts import PostReader
 from worker.store.reader import Reader
 
 OUT = Path(__file__).with_name("290250e")

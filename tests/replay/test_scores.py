@@ -78,7 +78,7 @@ def test_scores_are_broken_down_and_count_each_posts_latest_version(site):
         labelled(1, PRAISE, FOOD, "positive", lang="en", entity="a"),
         labelled(2, BLAME, SERVICE, "negative", lang="en", entity="b"),
         labelled(3, BLAME, SERVICE, "negative", entity="b"),
-        labelled(3, BLAME, SERVICE, "positive", entity="b"),
+        labelled(3, BLAME, SERVICE, "positive", lang="fr", entity="b"),
         labelled(4, BLAME, SERVICE, "positive"),
         {"id": "p4", "deleted": True},
         labelled(5, BLAME, SERVICE, "angry"),
@@ -94,7 +94,7 @@ def test_scores_are_broken_down_and_count_each_posts_latest_version(site):
 
     assert scores["posts"] == 3
     assert accuracies("by_aspect") == {FOOD: 100, SERVICE: 50}
-    assert accuracies("by_language") == {"en": 100, "unknown": 0}
+    assert accuracies("by_language") == {"en": 100, "fr": 0}
     assert accuracies("by_entity") == {"a": 100, "b": 50}
     assert scores["model"]["confusion"]["positive"] == {"negative": 1, "neutral": 0, "positive": 1}
     [notice] = summary["notices"]

@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.progress import Progress
 from rich.text import Text
 
+from worker.alerts.examples import Examples
 from worker.alerts.store import AlertStore
 from worker.kafka.progress import Tally
 from worker.kafka.reader import TopicReader, open_reader
@@ -98,7 +99,8 @@ class Monitor:
         newest = (await self.alerts.find(limit=ALERTS_SHOWN)).items
         for alert in reversed(newest):
             if alert["id"] not in self.alerts_seen:
-                self.console.print(alert_view(alert), "")
+                posts = await Examples(self.backlog.settings, self.backlog.store).read(alert["examples"])
+                self.console.print(alert_view(alert | {"examples": posts}), "")
         self.alerts_seen = {alert["id"] for alert in newest}
 
     async def has_news(self) -> bool:
