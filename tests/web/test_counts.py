@@ -62,7 +62,7 @@ def made_up(draw, number):
         lang=draw.choice(["en", "de", None]),
         rating=draw.choice([1, 4.5, 5, None]),
         intents=draw.sample(["complaint", "churn"], draw.randrange(3)),
-        reach=draw.choice([0, 0, 2.5, 7, -1]),
+        reach=draw.choice([0, 0, 2.5, 7, -1, 10**18]),
         unread=draw.random() < 0.1,
         attributes={name: value for name, value in attributes.items() if value},
     )

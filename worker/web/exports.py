@@ -10,6 +10,7 @@ from fastapi import HTTPException, Response
 from starlette.types import Receive, Scope, Send
 
 from absa_nn import AbsaError
+from worker.logs import describe
 from worker.spreadsheets import to_csv
 from worker.store.archive import export
 from worker.store.counts import group_of
@@ -78,11 +79,13 @@ class Stream(Response):
                     while piece is not None and not left.done():
                         await send_body(piece)
                         piece = await following()
-                except AbsaError as error:
-                    log.error("An export broke off: %s", error)
-                    await send_body(BROKEN_OFF)
                 except TimeoutError:
                     log.warning("An export was not read for %d s, and was dropped", STALLED_S)
+                except Exception as fault:
+                    log.error(
+                        "An export broke off: %s", fault if isinstance(fault, AbsaError) else describe(fault)
+                    )
+                    await send_body(BROKEN_OFF)
                 else:  # without this the server drops the connection, which a client reports
                     await send_body(b"", more=False)
         finally:

@@ -10,7 +10,7 @@ import msgspec
 
 from worker.spreadsheets import to_csv
 from worker.store.archive.listing import ORDER_BY, Item, Listing
-from worker.store.archive.rows import RECORD_COLUMNS, to_record
+from worker.store.archive.rows import RECORD_COLUMNS, to_float, to_record
 from worker.store.counts import falls_under
 
 Format = Literal["csv", "parquet", "jsonl"]
@@ -67,6 +67,7 @@ def opinions(listing: Listing) -> Sheet:
             "repost": bool(post.get("repost")),
             "unread": "unread" in post,
         }
+        post |= {name: to_float(post[name]) for name in ("rating", "reach") if name in post}
         common = list(map(post.get, OF_POST))
         if not (own := chosen(post, listing)):
             entity = listing.entity or next(iter(towards), "")
