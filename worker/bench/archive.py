@@ -91,7 +91,7 @@ async def run(stack: Stack, workload: Workload, model: Path | None, size: Size) 
 def fill(archive: Archive, year: Year, posts: int) -> int:
     """By the agent's own writer, with no Kafka. Gives the bytes on disk."""
     writer, now, written = Writer(archive), time.time(), None
-    archive.command("SYSTEM STOP MERGES")  # one merge at the end gives the same parts, sooner
+    archive.command("SYSTEM STOP MERGES posts")  # one merge at the end gives the same parts, sooner
     with ThreadPoolExecutor(1) as thread:
         for first in tqdm(range(0, posts, POSTS_AN_INSERT), "Filling", leave=False, disable=None):
             past = min(first + POSTS_AN_INSERT, posts)
@@ -103,7 +103,7 @@ def fill(archive: Archive, year: Year, posts: int) -> int:
             written = thread.submit(writer.write, batch)
         if written:
             written.result()
-    archive.command("SYSTEM START MERGES")
+    archive.command("SYSTEM START MERGES posts")
     for table in ("posts", "versions"):  # as ClickHouse leaves a month, a day after its last write
         archive.command(f"OPTIMIZE TABLE {table} FINAL")
     [[size]] = archive.query("SELECT sum(bytes_on_disk) FROM system.parts WHERE active")
