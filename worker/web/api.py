@@ -128,6 +128,14 @@ async def posts(query: Annotated[parameters.PostsQuery, Query()], queries: Queri
     return await queries.posts(query)
 
 
+@router.get("/posts/count")
+async def post_counts(
+    query: Annotated[parameters.PostCountsQuery, Query()], queries: QueriesDep
+) -> schemas.PostCounts:
+    """How many posts `/posts` lists. With an aspect, the other routes count opinions instead."""
+    return schemas.PostCounts(**await query.listing(queries.archive).counts())
+
+
 @router.get("/alerts")
 async def alerts(query: Annotated[parameters.AlertsQuery, Query()], queries: QueriesDep) -> schemas.Page:
     """Jumps in negative mentions, with example posts. With no range: all that are kept."""

@@ -26,6 +26,10 @@ Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Names = Annotated[
     list[Name], Field(min_length=1, max_length=MAX_COMPARED, description="Repeat it for each entity")
 ]
+OptionalNames = Annotated[
+    list[Name],
+    Field(max_length=MAX_COMPARED, description="Repeat it for each entity. Default: every post once"),
+]
 OptionalName = Annotated[Name | None, Field(description="Default: every post once, by its own polarity")]
 Aspect = Annotated[Name | None, Field(description="A label such as FOOD#QUALITY, or FOOD for all under it")]
 Cursor = Annotated[str | None, Field(max_length=4000, description="The `next` of the page before")]
@@ -49,6 +53,7 @@ class FilterQuery(Parameters):
     )
     text: str = Field(default="", description='Words, "a phrase", OR, -word, prefix* and (groups)')
     distinct: bool = Field(default=False, description="Count a post, its copies and its reposts once")
+    unread: bool = Field(default=False, description="Only posts in a language that the model cannot read")
 
     @field_validator("where")
     @classmethod
@@ -59,7 +64,7 @@ class FilterQuery(Parameters):
 
     @property
     def filter(self) -> Filter:
-        return Filter(by_name(self.where), parse(self.text), self.distinct)
+        return Filter(by_name(self.where), parse(self.text), self.distinct, self.unread)
 
 
 def by_name(conditions: list[str]) -> dict[str, list[str]]:
@@ -171,9 +176,7 @@ class CompareQuery(CountsQuery):
 
 
 class SeriesQuery(CountsQuery):
-    entity: list[Name] = Field(
-        default=[], max_length=MAX_COMPARED, description="Repeat it for each entity. Default: every post once"
-    )
+    entity: OptionalNames = []
     aspect: Aspect = None
     step: Step | None = Field(default=None, description="Default: one that gives up to 100 points")
 
@@ -184,7 +187,8 @@ class BreakdownQuery(ScopedQuery):
     limit: int = Field(default=1000, ge=1, le=10_000)
 
 
-class FiltersQuery(ScopedQuery):
+class FiltersQuery(CountsQuery):
+    entity: OptionalNames = []
     limit: int = Field(default=20, ge=1, le=1000, description="Values a name")
 
 
@@ -194,6 +198,13 @@ class PostFilter(ScopedQuery):
 
     def _listing(self, reader: ArchiveReader, span: Span, order: Order) -> Listing:
         return Listing(reader, self.entity, span.interval, self.filter, self.aspect, self.polarity, order)
+
+
+class PostCountsQuery(ScopedQuery):
+    aspect: Aspect = None
+
+    def listing(self, reader: ArchiveReader) -> Listing:
+        return Listing(reader, self.entity, self.exact_span().interval, self.filter, self.aspect)
 
 
 class SortedPosts(PostFilter):

@@ -280,7 +280,7 @@ class Queries:
 
     async def filters(self, query: parameters.FiltersQuery) -> schemas.Filters:
         view, (span, _) = await self._periods(query, by_redis=False)
-        posts, unread, found = await view.archive.fields(query.scope, span.interval, query.limit)
+        posts, unread, found = await view.archive.fields(query.entity or "posts", span.interval, query.limit)
         offered = [
             schemas.FilterField(
                 name=name,

@@ -20,6 +20,10 @@ class PolarityCounts(BaseModel):
     negative: int
 
 
+class PostCounts(PolarityCounts):
+    total: int = Field(description="Less than their sum if a post has opinions of two polarities")
+
+
 class Lifetime(BaseModel):
     entity: str
     mentions: PolarityCounts

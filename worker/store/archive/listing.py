@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -11,6 +11,7 @@ from worker.store.archive.reading import ArchiveReader
 from worker.store.archive.rows import RECORD_COLUMNS, to_record
 from worker.store.archive.selection import SENIORITY, Filter, Scope, Selection
 from worker.store.counts import Interval
+from worker.store.layout import SIGNS
 
 Item = dict[str, Any]
 Order = Literal["newest", "reach"]
@@ -74,6 +75,13 @@ class Listing:
             return fits
         others = selection.all_rows("is_first = 0", fits, every_entity=True)
         return f"({fits} OR version IN (SELECT version {others}))"
+
+    async def counts(self) -> dict[str, int]:
+        """How many posts it has of each polarity, and in all. A post may both praise and fault an aspect."""
+        selection, signs = self.select(), {"total": None} | {sign: sign for sign in SIGNS}
+        each = (f"countIf({replace(self, polarity=sign).fits(selection)})" for sign in signs.values())
+        [found] = await self.reader.query(f"SELECT {', '.join(each)} {selection.rows()}", selection)
+        return dict(zip(signs, found, strict=True))
 
     async def page(self, limit: int, after: Position | None = None) -> tuple[list[Item], Position | None]:
         """Records, and the position to go on from, if there are more."""

@@ -31,9 +31,10 @@ class Filter:
     where: Mapping[str, Sequence[str]] = field(default_factory=dict)  # any value of each name
     search: Search | None = None
     distinct: bool = False  # copies and reposts count once
+    unread: bool = False  # only posts in a language that the model cannot read
 
     def __bool__(self) -> bool:
-        return bool(self.where or self.search or self.distinct)
+        return bool(self.where or self.search or self.distinct or self.unread)
 
 
 class Selection:
@@ -50,6 +51,8 @@ class Selection:
             listed = self.bind(list(values), "Array(String)")
             check = "hasAny({}, {})" if name == "intent" else "{} IN {}"
             self._conditions.append(check.format(self.field(name), listed))
+        if wanted.unread:
+            self._conditions.append("unread = 1")
         if wanted.search:
             self._conditions += [f"analysed_at >= {self.time(text_since)}", wanted.search.to_sql(self.bind)]
 
