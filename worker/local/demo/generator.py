@@ -22,7 +22,10 @@ CRISIS_BRAND, CRISIS_TOPIC = "Brumajet", "baggage"
 CRISIS_POSTS, CRISIS_S = 30, 150
 CRISIS_SHARE = 0.3  # of the live posts
 
-Brand = dict[str, Any]
+REPOST_SHARE = 0.04  # of the posts to a handle
+FOREIGN_SHARE = 0.004
+
+Brand = Post = dict[str, Any]
 
 
 class PostGenerator:
@@ -32,6 +35,9 @@ class PostGenerator:
         parts = tomllib.loads((SAMPLES / "history.toml").read_text("utf-8"))
         self._brands: list[Brand] = [brand | parts["trades"][brand["trade"]] for brand in parts["brands"]]
         self._shares = [brand["share"] for brand in self._brands]
+        self._countries: dict[str, int] = parts["countries"]
+        self._foreign: dict[str, str] = parts["foreign"]
+        self._loudest: dict[str, Post] = {}  # by brand: what is being reposted
         self._random = random.Random(0)
         self._count = 0
 
@@ -59,25 +65,52 @@ class PostGenerator:
         rng = self._random
         [brand] = rng.choices(self._brands, self._shares)
         shifted: dict[str, float] = brand.get("this_week", {}) if is_this_week else {}
-        remarks = []
-        for topic in dict.fromkeys(rng.choices([*brand["topics"], *shifted], k=rng.randint(1, 2))):
-            tone = "kind" if rng.random() < shifted.get(topic, float(brand["praise"])) else "harsh"
-            remarks.append(rng.choice(brand["topics"][topic][tone]))
-        return self._post(brand, remarks, timestamp)
+        topics = dict.fromkeys(rng.choices([*brand["topics"], *shifted], k=rng.randint(1, 2)))
+        remarks, tones = [], []
+        for topic in topics:
+            tones.append(rng.random() < shifted.get(topic, float(brand["praise"])))
+            remarks.append(rng.choice(brand["topics"][topic]["kind" if tones[-1] else "harsh"]))
+        post = self._post(brand, remarks, timestamp, is_shifted=not shifted.keys().isdisjoint(topics))
+        if "handle" not in brand:
+            post["rating"] = 1 + round(3 * sum(tones) / len(tones) + rng.random())
+        elif rng.random() < FOREIGN_SHARE:
+            lang, text = rng.choice(list(self._foreign.items()))
+            post |= {"lang": lang, "text": f"{brand['handle']} {text} {self._count}"}
+        else:
+            post = self._spread(brand["name"], post)
+        return orjson.dumps(post)
 
     def _complaint(self, timestamp: float) -> bytes:
         [brand] = (each for each in self._brands if each["name"] == CRISIS_BRAND)
-        return self._post(brand, [self._random.choice(brand["topics"][CRISIS_TOPIC]["harsh"])], timestamp)
+        remark = self._random.choice(brand["topics"][CRISIS_TOPIC]["harsh"])
+        return orjson.dumps(self._post(brand, [remark], timestamp, is_shifted=True))
 
-    def _post(self, brand: Brand, remarks: list[str], timestamp: float) -> bytes:
+    def _post(self, brand: Brand, remarks: list[str], timestamp: float, *, is_shifted: bool) -> Post:
+        """What has shifted this week comes mostly from one country, for a breakdown to find."""
+        rng = self._random
         self._count += 1
-        words = [brand.get("handle"), self._random.choice(brand["openers"]), *remarks]
-        post = {
+        [country] = rng.choices(list(self._countries), list(self._countries.values()))
+        if is_shifted and rng.random() < 0.7:
+            country = brand["shifted_in"]
+        # Without a number of its own, a post would be a copy of the many others of the same sentences.
+        words = [brand.get("handle"), rng.choice(brand["openers"]), *remarks, f"#{rng.randrange(10**5):05}"]
+        return {
             "id": f"made-up-{self._count}",
             "text": " ".join(filter(None, words)),
             "entity": None if "handle" in brand else brand["name"],
             "domain": brand["domain"],
             "lang": brand.get("lang", "en"),
             "created_at": int(timestamp),
+            "reach": int(rng.paretovariate(0.9 if "handle" in brand else 1.8)) - 1,
+            "attributes": {"country": country}
+            | {name: rng.choice(values) for name, values in brand["attributes"].items()},
         }
-        return orjson.dumps(post)
+
+    def _spread(self, name: str, post: Post) -> Post:
+        """The post, or now and then a repost of the brand's farthest reaching one of late."""
+        loudest = self._loudest.setdefault(name, post)
+        if post["reach"] >= loudest["reach"] or post["created_at"] - loudest["created_at"] > DAY_S:
+            self._loudest[name] = post
+        elif self._random.random() < REPOST_SHARE:
+            return post | {"text": loudest["text"], "repost": True, "reach": 0}
+        return post

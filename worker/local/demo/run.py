@@ -14,7 +14,6 @@ from typing import Any
 from rich.console import Console
 
 from absa_nn import AbsaError
-from worker.alerts.message import rfc3339
 from worker.ingest.files.options import FileOptions
 from worker.ingest.files.sending import send_file
 from worker.kafka.topics import ensure_topics
@@ -36,7 +35,7 @@ from worker.local.stack.programs import kafka_jars
 from worker.sections import CENTURY_DAYS, InputSettings
 from worker.settings import Settings, load_settings
 from worker.store.generations import Store
-from worker.store.layout import DAY_S, Bucket
+from worker.store.layout import Bucket
 from worker.web.timeline import PRESETS_S
 
 PLAIN_WIDTH = 110
@@ -108,15 +107,11 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
 
 
 async def range_fragment(settings: Settings) -> str:
-    """The dashboard's URL fragment for these posts' days, if its default range would miss some."""
+    """The dashboard's URL fragment for all time, if its default range would miss some posts."""
     async with aclosing(Store(settings)) as store:
         buckets = map(Bucket.parse, await store.redis.call("HKEYS", (await store.live(0)).keys.buckets))
     days = [bucket.start for bucket in buckets if bucket.resolution == "day"]
-    if not days or min(days) > time.time() - PRESETS_S["7d"]:
-        return ""
-    end = max(days) + DAY_S
-    start = max(min(days), end - PRESETS_S["1y"])
-    return f"#/overview?start={rfc3339(start)}&end={rfc3339(end)}"
+    return "#/overview?range=all" if days and min(days) <= time.time() - PRESETS_S["7d"] else ""
 
 
 def announce_dashboard(monitor: Monitor, server: Process, address: str, config: Path) -> None:
