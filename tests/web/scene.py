@@ -34,6 +34,11 @@ def seconds(text):
     return datetime.fromisoformat(text).timestamp()
 
 
+def opinion(entity, aspect, polarity, span):
+    found = {"confidence": 0.9, "sentence": span, "evidence": span}
+    return {"entity": entity, "aspect": aspect, "polarity": polarity} | found
+
+
 def record(number, entity, aspect, polarity, at, before="😀 About it: ", evidence="the evidence", **more):
     """A record as a worker would publish it, whose labels depend on no model."""
     span = [len(before), len(before + evidence)]
@@ -44,7 +49,7 @@ def record(number, entity, aspect, polarity, at, before="😀 About it: ", evide
         "polarity": polarity,
         "text": f"{before}{evidence} ({number}).",
         "entities": [{"name": entity, "polarity": polarity}],
-        "opinions": [{"entity": entity, "aspect": aspect, "polarity": polarity, "evidence": span}],
+        "opinions": [opinion(entity, aspect, polarity, span)],
     }
     return f"made-up/{number}".encode(), json.dumps(value | more).encode()
 

@@ -3,49 +3,15 @@
 import re
 import time
 from datetime import datetime, timedelta
-from urllib.parse import parse_qs, quote
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.store.opinions import POLARITIES
-from tests.web.scene import ARABIC, DAY, MARKUP, TOKEN, net, record, seconds
-
-
-def number(locator):
-    return float(re.search(r"[+−]?[\d,.]+", locator.inner_text())[0].replace("−", "-").replace(",", ""))
-
-
-def total(counts):
-    return sum(counts.values())
-
-
-def card(page, title):
-    return page.locator("section.card").filter(has=page.get_by_role("heading", name=title, exact=True))
-
-
-def tile(page, label):
-    return page.locator(f".tile[data-key='{label}'] .figure")
-
-
-def row(scope, name):
-    return scope.locator("tbody tr").filter(has=scope.page.get_by_role("rowheader", name=name, exact=True))
-
-
-def settled(page, title):
-    expect(page.locator("h1")).to_have_text(title)
-    expect(page.locator("#view")).to_have_attribute("aria-busy", "false")
-
-
-def plotted(scope):
-    """What plotly.js was given, once it has drawn."""
-    scope.locator(".trace").first.wait_for(state="attached")
-    return scope.locator(".canvas").evaluate("chart => chart.data.map(trace => trace.y)")
-
-
-def days_ago(days):
-    return time.time() - days * DAY
+from tests.web.page import card, days_ago, downloaded, number, parameters, plotted, row, settled, tile, total
+from tests.web.scene import ARABIC, MARKUP, TOKEN, net, record, seconds
 
 
 def test_overview_ranks_searches_pages_and_keeps_its_state_in_the_url(site, open_page):
@@ -77,7 +43,7 @@ def test_overview_ranks_searches_pages_and_keeps_its_state_in_the_url(site, open
     page.get_by_label("Filter by name").press_sequentially("shop 2", delay=60)
     expect(entities.locator("tbody tr")).to_have_count(10)
     expect(page.get_by_label("Filter by name")).to_be_focused()
-    assert parse_qs(page.url.partition("?")[2]) == {
+    assert parameters(page) == {
         "sort": ["net"],
         "order": ["desc"],
         "range": ["30d"],
@@ -85,9 +51,7 @@ def test_overview_ranks_searches_pages_and_keeps_its_state_in_the_url(site, open
     }
     page.reload()
     expect(entities.locator("tbody tr")).to_have_count(10)
-    with page.expect_download() as download:
-        entities.get_by_role("link", name="CSV").click()
-    assert len(download.value.path().read_text("utf-8").splitlines()) == 11
+    assert len(downloaded(entities.get_by_label("CSV"))) == 10
     page.go_back()
     expect(tile(page, "Mentions")).to_have_text(f"{total(everyone):,}")
     expect(entities.locator("tbody tr")).to_have_count(25)
@@ -116,16 +80,18 @@ def test_an_entity_leads_by_keyboard_to_the_posts_behind_its_numbers(site, open_
     expect(card(page, "What changed")).to_contain_text("Delivery pulled it down most")
 
     card(page, "What changed").get_by_role("link", name="Delivery").press("Enter")
-    settled(page, "Negative posts: Delivery")
+    settled(page, "Posts negative on Delivery")
     behind = [post for post, tone in site.matching("Acme", "DELIVERY", days_ago(7)) if tone == "negative"]
     texts = [post["text"] for post in sorted(behind, key=lambda post: (post["created_at"], post["id"]))[::-1]]
-    expect(page.locator(".choices [aria-current]").last).to_have_text(f"Negative {len(texts)}")
+    expect(page.get_by_role("group", name="Polarity").locator("[aria-current]")).to_have_text(
+        f"Negative {len(texts)}"
+    )
     expect(page.locator(".post .text")).to_have_text(texts[:20])
     expect(page.locator("mark")).to_have_text(["the evidence"] * 20)  # each follows an emoji
     page.get_by_role("link", name="Older").press("Enter")
     expect(page.locator(".post .text")).to_have_text(texts[20:40])
     page.get_by_label("Aspect", exact=True).select_option("FOOD#PRICES")
-    settled(page, "Negative posts: Food · Prices")
+    settled(page, "Posts negative on Food · Prices")
 
     page.get_by_role("link", name="‹ Acme").press("Enter")
     settled(page, "Acme")
@@ -135,7 +101,7 @@ def test_an_entity_leads_by_keyboard_to_the_posts_behind_its_numbers(site, open_
     shown = [int(each) for each in chart.locator(".tip b").all_inner_texts()]
     chart.press("Enter")
     settled(page, "Posts")
-    query = parse_qs(page.url.partition("?")[2])
+    query = parameters(page)
     assert shown == list(
         site.recount("Acme", None, seconds(query["start"][0]), seconds(query["end"][0])).values()
     )
@@ -149,7 +115,7 @@ def test_compare_has_a_line_and_a_column_for_each_entity(site, open_page):
     page.get_by_role("link", name="Remove Initech").and_(page.locator("[href*=Globex]")).click()
     grid = card(page, "Aspects by entity")
     expect(grid.locator("thead th")).to_have_text(["Aspect", "Acme", "Globex"])
-    page.get_by_role("link", name="In detail").click()
+    grid.get_by_role("link", name="In detail").click()
     for place, entity in enumerate(("Acme", "Globex")):
         mentions = total(site.recount(entity, start=days_ago(30)))
         assert number(row(card(page, "Side by side"), entity).locator("td").first) == mentions
@@ -162,7 +128,7 @@ def test_compare_has_a_line_and_a_column_for_each_entity(site, open_page):
         dotted, solid = plotted(card(page, "Mentions"))[2 * place : 2 * place + 2]
         assert sum(b or a or 0 for a, b in zip(dotted, solid, strict=True)) == mentions
     cell.get_by_role("link").click()
-    settled(page, "Posts: Food · Prices")
+    settled(page, "Posts on Food · Prices")
     expect(page.get_by_role("link", name=f"All {total(opinions)}")).to_be_visible()
 
 
@@ -183,17 +149,34 @@ def test_the_workers_alert_shows_with_its_posts(site, open_page):
     page.get_by_role("link", name=re.compile(f"Initech.* had {alert['negative']} negative")).click()
     settled(page, "Alerts")
     expect(page.locator("#view .post")).to_have_count(3)
+    failed = alert | {"delivery": {"webhook": "failed"}, "delivery_errors": {"webhook": "it answered 404"}}
+    page.route("**/alerts?*", lambda route: route.fulfill(json={"items": [failed]}), times=1)
+    page.get_by_role("link", name="1y").click()
+    expect(page.get_by_text("Webhook: failed (it answered 404)")).to_be_visible()
     page.get_by_role("link", name="Its posts").click()
     expect(page.get_by_role("link", name="Negative 40")).to_be_visible()
+    for tab, expected in (("Alerts", "all"), ("Overview", "1y")):  # the alert's minutes are left behind
+        page.locator("#nav").get_by_role("link", name=tab).click()
+        settled(page, tab)
+        assert (parameters(page)["range"], parameters(page).get("start")) == ([expected], None)
 
 
 def test_try_it_shows_what_the_worker_published_for_the_same_text(site, open_page):
     published, _ = next(site.matching("Luigi's"))
-    page = open_page(site.url, "#/alerts")
+    page = open_page(site.url, "#/alerts", viewport={"width": 800, "height": 500})
     page.get_by_role("link", name="Try it").click()
     page.get_by_label("Domain").select_option("restaurants")
-    page.get_by_label("Text", exact=True).fill(published["text"])
-    page.get_by_role("button", name="Analyse").click()
+    text, analyse = page.get_by_label("Text", exact=True), page.get_by_role("button", name="Analyse")
+    text.focus()
+    page.keyboard.insert_text("a" * 10_669)
+    analyse.click()
+    expect(page.locator("#view")).to_contain_text("It has 10,669 characters, and the limit is 10,000")
+    text.fill(published["text"])
+    page.route("**/analyze", lambda route: route.abort(), times=1)
+    analyse.click()
+    expect(page.locator("#view")).to_contain_text("The server does not answer")
+    analyse.click()
+    expect(page.locator(".specimen")).to_be_in_viewport(ratio=1)
     opinions = published["opinions"]
     expect(page.locator("td.evidence")).to_have_text(
         [published["text"][slice(*each["evidence"])] for each in opinions]
@@ -209,35 +192,51 @@ def test_a_post_comes_and_goes_with_no_reload_and_doubt_and_outages_show(site, o
     original.focus()
     key, value = record("fresh", "Globex", "FOOD#QUALITY", "positive", time.time())
     site.send([(key, value)])
-    expect(page.locator(".post").first).to_contain_text("(fresh)")
+    arrived = page.get_by_role("button", name="1 new post")
+    expect(arrived).to_be_visible()
     expect(original).to_be_focused()
+    expect(page.get_by_text("(fresh)")).to_have_count(0)  # what is being read holds still
+    arrived.click()
+    expect(page.locator(".post").first).to_contain_text("(fresh)")
     site.send([(key, None)])
     expect(page.get_by_text("(fresh)")).to_have_count(0)
 
     page.context.set_offline(True)
     expect(page.locator("#notices")).to_contain_text("Not updating")
     expect(original).to_be_visible()
+    page.get_by_role("button", name="Offline").click()  # which must not pause the retries
     reason = request.getfixturevalue("doubt")
     page.context.set_offline(False)
     expect(page.locator("#notices")).to_have_text(re.compile(f"^These totals may be wrong. {reason}"))
 
 
-@pytest.mark.parametrize(("zone", "rounds"), [("Pacific/Auckland", False), ("Asia/Calcutta", True)])
-def test_chosen_dates_are_the_viewers_or_the_page_says_what_it_rounds_to(site, open_page, zone, rounds):
+@pytest.mark.parametrize("zone", ["Pacific/Auckland", "Asia/Calcutta"])
+def test_chosen_dates_are_the_viewers_and_their_link_gives_anyone_the_same_figures(site, open_page, zone):
     midnight = datetime.now(ZoneInfo(zone)).replace(hour=0, minute=0, second=0, microsecond=0)
     first, past = midnight - timedelta(6), midnight - timedelta(4)
     page = open_page(site.url, "#/posts?entity=Acme", timezone_id=zone)
     settled(page, "Posts")
     page.get_by_text("Dates").click()
+    page.get_by_label("First day").fill("1969-12-31")
+    page.get_by_role("button", name="Apply").click()
+    assert "start" not in parameters(page)
     page.get_by_label("First day").fill(f"{first:%Y-%m-%d}")
     page.get_by_label("Last day").fill(f"{past - timedelta(1):%Y-%m-%d}")
     page.get_by_role("button", name="Apply").click()
-    moved = 1800 * rounds
-    expected = total(site.recount("Acme", None, first.timestamp() + moved, past.timestamp() + moved))
-    expect(page.get_by_role("link", name=f"All {expected}", exact=True)).to_be_visible()
-    about = page.locator("#heading p")
-    expect(about).to_contain_text(re.compile(rf"^{first:%b} {first.day}.* 12:{30 * rounds:02}\sAM –"))
-    assert ("rounded to the UTC hour" in about.inner_text()) == rounds
+    expect(page.locator(".range summary")).to_be_focused()
+    expect(page.get_by_label("First day")).to_be_hidden()
+    expected = total(site.recount("Acme", None, first.timestamp(), past.timestamp()))
+    for viewer in (
+        page,
+        open_page(site.url, page.url.removeprefix(site.url), timezone_id="America/Los_Angeles"),
+    ):
+        expect(viewer.get_by_role("link", name=f"All {expected}", exact=True)).to_be_visible()
+        expect(viewer.locator("#heading p")).to_have_text(
+            re.compile(rf"^{first:%b} {first.day}.* 12:00\sAM –.*{zone}$")
+        )
+    saved = downloaded(viewer.get_by_label("Download the series"))
+    assert saved[0]["start"] == first.isoformat()
+    assert sum(int(point["total"]) for point in saved) == expected
 
 
 def test_on_a_dark_phone_every_view_fits_and_names_and_posts_stay_text(site, open_page):
@@ -247,6 +246,7 @@ def test_on_a_dark_phone_every_view_fits_and_names_and_posts_stay_text(site, ope
         "overview": "Overview",
         f"compare?{both}": "Compare",
         "alerts": "Alerts",
+        "posts?text=<i>x</i>&where=<i>:<img>": "Posts with “<i>x</i>”",
         "try?text=<i>x</i>": "Try it",
     }
     for address, title in (views | {f"entity?{both.partition('&')[0]}": MARKUP}).items():
@@ -274,11 +274,25 @@ def test_signing_in_leads_on_to_the_link_and_an_empty_store_explains_itself(guar
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
         expect(page.get_by_text(says)).to_be_visible()
-    for tab, says in (("Overview", "No mentions in this range"), ("Compare", "Nothing to compare yet")):
-        page.get_by_role("link", name=tab).click()
+    for tab, says in (
+        ("Overview", "No entity has been mentioned yet"),
+        ("Compare", "Nothing to compare yet"),
+    ):
+        page.locator("#nav").get_by_role("link", name=tab).click()
         expect(page.get_by_text(says)).to_be_visible()
     expect(page.locator(".freshness")).to_contain_text("no posts yet")
+    page.locator("#nav").get_by_role("link", name="Posts").click()
+    expect(page.locator("#notices")).to_contain_text(re.compile("The archive.* the latest posts"))  # no Kafka
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Token")).to_be_visible()
-    page.goto(guarded + "api/v1/status")
-    expect(page.get_by_text("send the token")).to_be_attached()
+    assert page.request.get(guarded + "api/v1/status").status == 401
+
+
+def test_the_page_says_when_no_worker_runs_or_the_server_hangs(serve, open_page):
+    page = open_page(serve())
+    expect(page.locator(".freshness")).to_have_text("No workerno posts yet")
+    expect(page.locator("#notices")).to_contain_text("No worker is running")
+    page.route("**/api/**", lambda _: None)
+    expect(page.locator("#notices")).to_contain_text("Not updating")
+    expect(page.locator(".freshness")).to_have_text("Offline")
+    page.unroute_all(behavior="ignoreErrors")

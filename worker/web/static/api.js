@@ -1,21 +1,23 @@
-import { toQuery } from "./state.js";
+import { toQuery, zone } from "./state.js";
 
-export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const TIMEOUT_MS = 60_000; // the model may have to load
 
 export class ApiError extends Error {
-  constructor(message, status) {
+  /** `position` is that of the fault in a search. */
+  constructor(message, status, position) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, position });
   }
 }
 
-export const address = (path, parameters = {}) => `api/v1/${path}${toQuery(parameters)}`;
+const address = (path, parameters = {}) => `api/v1/${path}${toQuery(parameters)}`;
 
-export const get = (path, parameters) => call(address(path, parameters));
+/** For the routes that take a range, whose days begin in the page's time zone. */
+export const rangedAddress = (path, parameters) =>
+  address(path, { ...parameters, tz: parameters.tz ?? zone() });
 
-/** For the routes that take a range, whose days begin in the viewer's time zone. */
-export const getRanged = (path, parameters) => get(path, { ...parameters, tz: ZONE });
+export const get = (path, timeout) => call(address(path), {}, timeout);
+export const getRanged = (path, parameters) => call(rangedAddress(path, parameters));
 
 export const post = (path, body) =>
   call(address(path), {
@@ -24,12 +26,19 @@ export const post = (path, body) =>
     body: JSON.stringify(body),
   });
 
-async function call(url, options) {
-  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(() => {
+/** For catch(): what only the archive can give is left out while that is away, and the view's notes say so. */
+export function unlessUnavailable(error) {
+  if (error.status !== 503) throw error;
+  return null;
+}
+
+async function call(url, options, timeout = TIMEOUT_MS) {
+  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(timeout) }).catch(() => {
     throw new ApiError("The server does not answer.");
   });
   if (response.status === 401) location.reload(); // the sign-in has run out, and this brings the form
   const body = await response.json().catch(() => null);
   if (response.ok && body) return body;
-  throw new ApiError(body?.error ?? `The server answered with status ${response.status}.`, response.status);
+  const message = body?.error ?? `The server answered with status ${response.status}.`;
+  throw new ApiError(message, response.status, body?.position);
 }

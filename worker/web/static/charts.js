@@ -1,10 +1,25 @@
 // From the API's series to charts.
 
+import { getRanged } from "./api.js";
 import { h } from "./dom.js";
-import { capital, clock, count, day, NONE, period, POLARITIES, signed, weekday } from "./format.js";
-import { link } from "./state.js";
+import { saveButton } from "./exports.js";
+import {
+  capital,
+  clock,
+  count,
+  day,
+  days,
+  month,
+  NONE,
+  period,
+  POLARITIES,
+  signed,
+  weekday,
+  year,
+} from "./format.js";
+import { link, readState } from "./state.js";
 import "./time-chart.js";
-import { colourOf, empty, name, swatch } from "./widgets.js";
+import { colourOf, empty, name, picker, swatch } from "./widgets.js";
 
 const STEPS = {
   "1m": ["minute", 60],
@@ -13,21 +28,60 @@ const STEPS = {
   "6h": ["6 hours", 21_600],
   "1d": ["day", 86_400],
   "1w": ["week", 604_800],
+  "1mo": ["month", 2_419_200], // each at its shortest
+  "3mo": ["quarter", 7_689_600],
+  "1y": ["year", 31_536_000],
 };
+const DAY_MS = 86_400_000;
+const [FEWEST_POINTS, MOST_POINTS] = [4, 400];
+const STEADY = 20; // mentions a point, under which a line of net sentiment is mostly noise
 const ROUNDINGS = { hour: "older edges fall on whole UTC hours", day: "older days begin at midnight UTC" };
+
+export const every = ({ step }) => `Every ${STEPS[step][0]}`;
 
 export function caption({ step, range, points }) {
   const isMoved = points.some(({ time, start }) => start !== range.start && start !== time);
   const rounding = isMoved && ROUNDINGS[range.rounded_to];
-  return `Every ${STEPS[step][0]}${rounding ? `; ${rounding}` : ""}`;
+  const history = readState().range === "all" ? `, ${days(range)}` : "";
+  return `${every({ step })}${history}${rounding ? `; ${rounding}` : ""}`;
 }
+
+/** The steps that give a chart of this range a sensible number of points. */
+function fittingSteps({ range }) {
+  const seconds = (new Date(range.end) - new Date(range.start)) / 1000;
+  const fits = (points) => FEWEST_POINTS <= points && points <= MOST_POINTS;
+  return Object.keys(STEPS).filter((step) => fits(seconds / STEPS[step][1]));
+}
+
+export function stepPicker(reply) {
+  const offered = new Set([...fittingSteps(reply), reply.step]);
+  const steps = Object.entries(STEPS).filter(([step]) => offered.has(step));
+  return picker("Step", "step", new Map(steps.map(([step, [name]]) => [step, `By ${name}`])), reply.step);
+}
+
+/** The series in steps long enough for its net sentiment to mean something, unless the viewer chose one. */
+export function steadied(reply, query) {
+  const totals = reply.points
+    .map((point) => point.total)
+    .filter(Boolean)
+    .sort((a, b) => a - b);
+  const perSecond = totals[Math.floor(totals.length / 2)] / STEPS[reply.step][1];
+  const longer = fittingSteps(reply).filter((step) => STEPS[step][1] >= STEPS[reply.step][1]);
+  const step = longer.find((step) => perSecond * STEPS[step][1] >= STEADY) ?? longer.at(-1) ?? reply.step;
+  return query.step || step === reply.step ? reply : getRanged("series", { ...query, step });
+}
+
+export const seriesButton = ({ range, points }) =>
+  saveButton(
+    "series",
+    range,
+    points.map(({ time, entity, start, end, ...figures }) => ({ entity, start, end, ...figures })),
+  );
 
 /** `filter` says whose posts a click leads to. */
 export function polarityChart(reply, filter) {
   const shown = filter.polarity ? [filter.polarity] : POLARITIES.toReversed();
-  const series = shown.map((polarity) =>
-    counted(capital(polarity), `--${polarity}`, reply.points, polarity),
-  );
+  const series = shown.map((polarity) => counted(capital(polarity), `--${polarity}`, reply.points, polarity));
   return chart("Mentions by polarity", "bars", reply, series, filter);
 }
 
@@ -69,7 +123,7 @@ function chart(label, kind, reply, series, filter) {
     const isEdge = index === 0 || index === points.length - 1;
     const isLocalDay = reply.step === "1d" && start === time && end === points[index + 1]?.time;
     return {
-      title: isLocalDay ? weekday(time) : period({ start, end }),
+      title: isLocalDay ? weekday(time) : (width > DAY_MS ? days : period)({ start, end }),
       partial: isEdge && (new Date(end) - new Date(start) < 0.95 * width || new Date(end) > Date.now()),
       href: filter && link("posts", { ...filter, start, end }),
     };
@@ -89,16 +143,18 @@ function chart(label, kind, reply, series, filter) {
   ];
 }
 
+/** Where a year, a month or a day begins, whichever suits the length. Within a few days, at round times. */
 function ticks(points, width) {
-  const all = points.map(({ time }, index) => ({
-    index,
-    time,
-    isNewDay: index > 0 && day(time) !== day(points[index - 1].time),
+  const all = points.map(({ time }, index) => ({ index, time }));
+  const begins = (unit, { index, time }) => index > 0 && unit(time) !== unit(points[index - 1].time);
+  const length = (width * points.length) / DAY_MS;
+  const unit = length > 1100 ? year : length > 200 ? month : length > 3 && day;
+  if (unit)
+    return all.filter((tick) => begins(unit, tick)).map(({ index, time }) => ({ index, text: unit(time) }));
+  const apart = points.length > 30 ? 5 : 1;
+  const round = all.filter(({ time }) => Math.floor(new Date(time) / width) % apart === 0);
+  return round.map((tick) => ({
+    index: tick.index,
+    text: (begins(day, tick) || width >= DAY_MS ? day : clock)(tick.time),
   }));
-  if (width * points.length > 3 * 86_400_000) {
-    return all.filter((tick) => tick.isNewDay).map(({ index, time }) => ({ index, text: day(time) }));
-  }
-  const tickStep = points.length > 30 ? 5 * width : width;
-  const round = all.filter(({ time }) => new Date(time) % tickStep === 0);
-  return round.map(({ index, time, isNewDay }) => ({ index, text: isNewDay ? day(time) : clock(time) }));
 }

@@ -1,6 +1,6 @@
 // Building and updating elements. A string only ever becomes a text node, so no post can bring in markup.
 
-const isProperty = (name) => name.startsWith("on") || ["value", "spec"].includes(name);
+const isProperty = (name) => name.startsWith("on") || ["value", "checked", "spec"].includes(name);
 const flatten = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
 /** h("a.button.small", {href}, "text"). A child that is null or false is left out. */
@@ -53,7 +53,8 @@ function update(node, fresh) {
   for (const name of Object.keys({ ...node.properties, ...fresh.properties })) {
     const value = fresh.properties[name] ?? null;
     const isBeingTyped = name === "value" && node === document.activeElement;
-    if (value !== node.properties[name] && !isBeingTyped) node[name] = value;
+    const current = name === "checked" ? node.checked || null : node.properties[name];
+    if (value !== current && !isBeingTyped) node[name] = value;
   }
   node.properties = fresh.properties;
 }

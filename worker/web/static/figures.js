@@ -1,8 +1,8 @@
 // Sentiment and its change, each shown with how sure it is.
 
 import { h } from "./dom.js";
-import { count, NONE, percent, plural, POLARITIES, signed, signedTenths } from "./format.js";
-import { link } from "./state.js";
+import { capital, count, NONE, percent, plural, POLARITIES, signed, signedTenths } from "./format.js";
+import { postsHref } from "./state.js";
 import { tile } from "./widgets.js";
 
 export const UNCERTAIN = "* A small sample, or a change that chance could explain";
@@ -39,7 +39,7 @@ export function polarityBar(figures, filter) {
     h("a", {
       class: polarity,
       style: { "flex-grow": figures[polarity] },
-      href: link("posts", { ...filter, polarity }),
+      href: postsHref({ ...filter, polarity }),
       title: `${count(figures[polarity])} ${polarity}`,
       "aria-label": `${count(figures[polarity])} ${polarity}`,
       tabindex: -1,
@@ -48,27 +48,37 @@ export function polarityBar(figures, filter) {
 }
 
 export const postsLink = (filter, content) =>
-  h("a.behind", { href: link("posts", filter), title: "See the posts" }, content);
+  h("a.behind", { href: postsHref(filter), title: "See the posts" }, content);
 
 /** The figures in an entity's row of a table. */
 export function entityCells(compared, share) {
   const { entity, mentions } = compared;
   return [
     h("td.number", null, postsLink({ entity }, count(mentions.total))),
-    h("td.number", null, volumeChange(compared)),
+    compared.previous && h("td.number", null, volumeChange(compared)),
     h("td.number.roomy", null, percent(share)),
     h("td.bar.roomy", null, polarityBar(mentions, { entity })),
     h("td.number", null, net(mentions)),
-    h("td.number", null, netChange(compared)),
+    compared.previous && h("td.number", null, netChange(compared)),
   ];
 }
 
-export function mentionsTile(compared, filter) {
+/** The same figures, for a file. */
+export const entityRow = ({ entity, mentions, change }, share) => ({
+  entity,
+  ...mentions,
+  share,
+  volume_change: change?.volume,
+  net_change: change?.net,
+});
+
+/** `noun` is what is counted: with no entity, posts. */
+export function mentionsTile(compared, filter, noun = "mention") {
   const total = count(compared.mentions.total);
   const detail = compared.previous?.total
     ? [volumeChange(compared), " on the period before"]
     : "Nothing before to compare with";
-  return tile("Mentions", filter ? postsLink(filter, total) : total, detail);
+  return tile(`${capital(noun)}s`, filter ? postsLink(filter, total) : total, detail);
 }
 
 export function netTile(compared) {
@@ -81,9 +91,8 @@ export function netTile(compared) {
   return tile("Net sentiment", [net(mentions), margin], detail);
 }
 
-export function polarityTile(mentions, polarity, filter) {
+export function polarityTile(mentions, polarity, filter, noun = "mention") {
   const share = percent(mentions.total ? (100 * mentions[polarity]) / mentions.total : null);
-  const posts = plural(mentions[polarity], "mention");
-  const label = polarity === "positive" ? "Positive" : "Negative";
-  return tile(label, share, filter ? postsLink({ ...filter, polarity }, posts) : posts);
+  const posts = plural(mentions[polarity], noun);
+  return tile(capital(polarity), share, filter ? postsLink({ ...filter, polarity }, posts) : posts);
 }

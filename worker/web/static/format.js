@@ -1,5 +1,7 @@
 // Numbers and times as the viewer's browser writes them. The page is in English, so only its region counts.
 
+import { readState, zone } from "./state.js";
+
 const LOCALE = navigator.languages.find((language) => /^en\b/.test(language)) ?? "en-GB";
 export const NONE = "–";
 export const POLARITIES = ["positive", "neutral", "negative"];
@@ -13,26 +15,51 @@ function number(options, unit = "") {
 const TENTHS = { minimumFractionDigits: 1, maximumFractionDigits: 1 };
 export const count = number({});
 export const tenths = number(TENTHS);
-export const percent = number(TENTHS, "%");
+const tenthsOfPercent = number(TENTHS, "%");
+export const percent = (value) => (0 < value && value < 0.05 ? "<0.1%" : tenthsOfPercent(value));
 export const signed = number({ signDisplay: "exceptZero" });
 export const signedTenths = number({ ...TENTHS, signDisplay: "exceptZero" });
 export const plural = (n, noun, many = `${noun}s`) => `${count(n)} ${n === 1 ? noun : many}`;
 
 const CLOCK = { hour: "numeric", minute: "2-digit" };
 const DATE = { day: "numeric", month: "short" };
-const dates = (options) => new Intl.DateTimeFormat(LOCALE, options);
-const time = (format) => (moment) => format.format(new Date(moment));
-const DATE_AND_CLOCK = dates({ ...DATE, ...CLOCK });
-const WITH_YEAR = dates({ ...DATE, ...CLOCK, year: "numeric" });
+const formats = new Map(); // making one is slow
 
-export const clock = time(dates(CLOCK));
-export const day = time(dates(DATE));
-export const weekday = time(dates({ ...DATE, weekday: "short", year: "numeric" }));
+/** In the page's zone, unless the options give one. */
+function dates(options, locale = LOCALE) {
+  const key = JSON.stringify([options, readState().tz]);
+  if (!formats.has(key)) formats.set(key, new Intl.DateTimeFormat(locale, { timeZone: zone(), ...options }));
+  return formats.get(key);
+}
 
-const fitting = (moment) =>
-  new Date(moment).getFullYear() === new Date().getFullYear() ? DATE_AND_CLOCK : WITH_YEAR;
+const time = (options, locale) => (moment) => dates(options, locale).format(new Date(moment));
+const YEAR = { year: "numeric" };
+
+export const clock = time(CLOCK);
+export const day = time(DATE);
+export const weekday = time({ ...DATE, ...YEAR, weekday: "short" });
+export const month = time({ ...YEAR, month: "short" });
+export const year = time(YEAR);
+export const isoDate = time({ dateStyle: "short" }, "sv"); // Swedish writes YYYY-MM-DD
+
+/** Of a date that has no time of day, and so no zone. */
+export const calendarDay = time({ ...DATE, ...YEAR, timeZone: "UTC" });
+export const dayRange = (...edges) =>
+  dates({ ...DATE, timeZone: "UTC" }).formatRange(...edges.map((edge) => new Date(edge)));
+
+/** RFC 3339, with the offset of the page's zone. */
+export function isoTime(moment) {
+  const offset = time({ timeZoneName: "longOffset" }, "en")(moment).match(/[+-]\d\d:\d\d/) ?? "+00:00";
+  return `${isoDate(moment)}T${time({ timeStyle: "medium" }, "sv")(moment)}${offset}`;
+}
+
+const fitting = (moment) => dates({ ...DATE, ...CLOCK, ...(year(moment) !== year(Date.now()) && YEAR) });
 export const dayAndClock = (moment) => fitting(moment).format(new Date(moment));
 export const period = ({ start, end }) => fitting(start).formatRange(new Date(start), new Date(end));
+
+/** The days that a range touches. Its end is excluded. */
+export const days = ({ start, end }) =>
+  dates({ ...DATE, ...YEAR }).formatRange(new Date(start), new Date(end) - 1);
 
 export function ago(moment, now = Date.now()) {
   const seconds = (new Date(now) - new Date(moment)) / 1000;
@@ -47,6 +74,8 @@ export function ago(moment, now = Date.now()) {
 }
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+export const sentence = (text) => capital(text).replace(/(?<![.!?])$/, ".");
 const words = (label) =>
   (label === label.toUpperCase() ? capital(label.toLowerCase()) : label).replaceAll("_", " ");
 
@@ -58,3 +87,15 @@ export const aspectName = (label) =>
     .map(words)
     .join(" · ");
 export const attributeName = (label) => words(label.slice(label.indexOf("#") + 1));
+
+const FIELDS = new Map(Object.entries({ lang: "Language", rating: "Stars" }));
+const LANGUAGES = new Intl.DisplayNames(LOCALE, { type: "language" });
+
+export const fieldName = (field) => FIELDS.get(field) ?? capital(field.replaceAll("_", " "));
+
+export function valueName(field, value) {
+  if (!value) return "Not given";
+  if (field === "rating") return `${value} ★`;
+  if (field === "lang" && /^[a-z]{2,3}(-[a-z]{2})?$/i.test(value)) return LANGUAGES.of(value);
+  return field === "intent" ? capital(value) : value;
+}

@@ -1,6 +1,7 @@
 const PATHS = {
   overview: "M4 20V10M10 20V4M16 20v-7M22 20H2",
   compare: "M4 5h6v14H4zM14 9h6v10h-6z",
+  posts: "M4 6h16M4 10h10M4 15h16M4 19h10",
   alerts: "M6 16v-5a6 6 0 0 1 12 0v5l2 2H4zM10 21h4",
   try: "M4 5h16v11H10l-4 4v-4H4zM8 9h8M8 12h5",
   search: "M10.5 17a6.5 6.5 0 1 0 0-13 6.5 6.5 0 0 0 0 13zM15.5 15.5 20 20",

@@ -1,19 +1,22 @@
 // Shows the view that the URL names, and keeps it up to date.
 //
-// A view has title(state), load(state) and render(data, state). `ranged` gives it the range picker and live updates.
+// A view has title(state), load(state, earlier) and render(data, state). `earlier` is its data on the screen, if
+// this is only an update. `ranged` gives it the range picker and live updates, and `filtered` the filter bar.
+// One that `isAnswer` has a form, whose result is brought into sight.
 
 import { get } from "./api.js";
 import { h, patch } from "./dom.js";
-import { capital } from "./format.js";
-import { showHeading, showStatus } from "./shell.js";
-import { link, readState } from "./state.js";
+import { failureCard } from "./failure.js";
+import { offered, showFilters } from "./filters.js";
+import { showHeading } from "./shell.js";
+import { readState, rangeOf, spellOut } from "./state.js";
+import { showStatus } from "./status.js";
 import alerts from "./views/alerts.js";
 import compare from "./views/compare.js";
 import entity from "./views/entity.js";
 import overview from "./views/overview.js";
 import posts from "./views/posts.js";
 import trial from "./views/try.js";
-import { empty } from "./widgets.js";
 
 const VIEWS = new Map(Object.entries({ overview, entity, compare, posts, alerts, try: trial }));
 const MISSING = {
@@ -21,71 +24,113 @@ const MISSING = {
   load: () => Promise.reject(new Error("This address names no view.")),
 };
 const POLL_MS = 2000;
+const STATUS_TIMEOUT_MS = 6000;
 const RELOAD_MS = 10_000; // the range moves on, and alerts come, even when no count changes
 
-const root = document.getElementById("view");
-const live = { status: null, failure: null, paused: false };
-let shown = {}; // what is on the screen: {hash, viewKey, range, version, at}
+const [main, root] = ["main", "view"].map((id) => document.getElementById(id));
+const live = { status: null, offline: null, stale: null, paused: false, notes: [] };
+let shown = {}; // what is on the screen: {viewKey, page, data, version, at, isRefused}
 let latestLoad = 0;
+let isLoading = false;
 
-async function show() {
-  const [state, hash, thisLoad] = [readState(), location.hash, ++latestLoad];
+async function show({ isUpdate, isBack }) {
+  if (readState().start) spellOut(rangeOf(readState()));
+  const [state, thisLoad, version] = [readState(), ++latestLoad, live.status?.version];
   const view = VIEWS.get(state.view) ?? MISSING;
   const viewKey = state.view === "compare" ? state.view : `${state.view} ${state.entity}`;
-  const version = live.status?.version;
-  if (hash !== shown.hash) {
-    root.ariaBusy = "true";
-    if (viewKey !== shown.viewKey) {
-      patch(root, h("div.skeleton", { "aria-label": "Loading", role: "progressbar" }));
-      if (shown.viewKey) document.getElementById("main").focus({ preventScroll: true });
-      scrollTo(0, 0);
-      shown = { viewKey };
-    }
-    showHeading(view, state, shown.range);
+  const [from, place] = [shown, isBack ? history.state?.scrollY : undefined];
+  isLoading = true;
+  if (!isUpdate) leave(view, state, viewKey);
+  const loads = [view.load(state, isUpdate ? shown.data : undefined), view.filtered && offered(state)];
+  const [[data, fields], error] = await Promise.all(loads).then(
+    (answers) => [answers],
+    (error) => [[], error],
+  );
+  if (thisLoad !== latestLoad) return;
+  isLoading = false;
+  // Figures that were right a moment ago stay, under a notice. Those of another query do not.
+  live.stale = isUpdate && shown.data && !(error?.status < 500) ? error : null;
+  if (!live.stale) {
+    const hadFocus = document.activeElement !== document.body;
+    shown = { viewKey, page: state.cursor ?? state.offset, data, version, at: Date.now() };
+    shown.isRefused = error?.status === 422; // asking again would not help, and a stopped query is costly
+    live.notes = data?.notes ?? [];
+    patch(root, error ? failureCard(error, state) : view.render(data, readState()));
+    showHeading(view, state, data);
+    showFilters(view, state, fields);
+    if (hadFocus && document.activeElement === document.body) main.focus({ preventScroll: true });
   }
-  try {
-    const data = await view.load(state);
-    if (thisLoad !== latestLoad) return;
-    patch(root, view.render(data, state));
-    shown = { hash, viewKey, range: data.range, version, at: Date.now() };
-  } catch (error) {
-    if (thisLoad !== latestLoad) return;
-    // Figures that were right a moment ago stay, under a notice. Those of another query do not.
-    if (shown.hash === hash && !(error.status < 500)) {
-      live.failure = error;
-      return;
-    }
-    const back = h("a", { href: link("overview", { range: "7d" }) }, "Go to the overview");
-    patch(
-      root,
-      h("div.card", { role: "alert" }, empty("This cannot be shown", capital(error.message), h("br"), back)),
-    );
-    shown = { viewKey };
-  }
-  showHeading(view, state, shown.range);
+  showStatus(live, onFreshness);
   root.ariaBusy = "false";
+  if (isUpdate) return;
+  if (place !== undefined) scrollTo(0, place);
+  else if (from.viewKey === viewKey && (from.page !== shown.page || view.isAnswer)) reveal(view);
+  keepPlace();
 }
 
-function togglePause() {
-  live.paused = !live.paused;
-  showStatus(live, togglePause);
+/** Until the next view has loaded. */
+function leave(view, state, viewKey) {
+  root.ariaBusy = "true";
+  if (viewKey !== shown.viewKey) {
+    patch(root, h("div.skeleton", { "aria-label": "Loading", role: "progressbar" }));
+    if (shown.viewKey) main.focus({ preventScroll: true });
+    scrollTo(0, 0);
+    shown = { viewKey };
+    showFilters(view, state);
+  }
+  showHeading(view, state, shown.data);
+}
+
+/** Another page of a list is read from its top. An answer only has to be in sight. */
+function reveal({ isAnswer }) {
+  const card = root.querySelector(".revealed");
+  if (!isAnswer) card?.focus({ preventScroll: true });
+  card?.scrollIntoView({ block: isAnswer ? "nearest" : "start" });
+}
+
+/** For the Back button. The browser's own memory fails, since a view loads after it is entered. */
+function keepPlace() {
+  if (root.ariaBusy === "false") history.replaceState({ scrollY }, "");
+}
+
+/** While the server is away, a click tries it again at once. */
+function onFreshness() {
+  live.paused = !live.paused && !(live.offline || live.stale);
+  showStatus(live, onFreshness);
+  check();
+}
+
+async function check() {
+  if (document.hidden || live.paused) return;
+  const [status, error] = await get("status", STATUS_TIMEOUT_MS).then(
+    (status) => [status],
+    (error) => [live.status, error],
+  );
+  if (live.paused) return;
+  [live.status, live.offline] = [status, error];
+  showStatus(live, onFreshness);
+  const isOld = live.stale || status?.version !== shown.version || Date.now() - shown.at > RELOAD_MS;
+  if (
+    !error &&
+    !isLoading &&
+    isOld &&
+    !shown.isRefused &&
+    (VIEWS.get(readState().view)?.ranged || !shown.data)
+  )
+    show({ isUpdate: true });
 }
 
 async function poll() {
-  if (!document.hidden && !live.paused) {
-    try {
-      [live.status, live.failure] = [await get("status"), null];
-      const isOld = live.status.version !== shown.version || Date.now() - shown.at > RELOAD_MS;
-      if (isOld && root.ariaBusy === "false" && VIEWS.get(readState().view)?.ranged) await show();
-    } catch (error) {
-      live.failure = error;
-    }
-    showStatus(live, togglePause);
-  }
+  await check();
   setTimeout(poll, POLL_MS);
 }
 
-addEventListener("hashchange", show);
-showStatus(live, togglePause);
-show();
+history.scrollRestoration = "manual";
+addEventListener("scrollend", keepPlace);
+addEventListener("click", keepPlace, { capture: true });
+addEventListener("hashchange", ({ isTrusted }) => show({ isBack: isTrusted })); // go() fakes one to reload;
+// A file from the server has the figures of now, so the page catches up with it.
+addEventListener("click", ({ target }) => live.paused && target.closest("a[download]") && onFreshness());
+showStatus(live, onFreshness);
+show({ isBack: true });
 poll();

@@ -1,13 +1,26 @@
 // A post, with the evidence of its opinions marked.
 
 import { h } from "./dom.js";
-import { ago, aspectName, capital, dayAndClock } from "./format.js";
+import {
+  ago,
+  aspectName,
+  calendarDay,
+  capital,
+  count,
+  dayAndClock,
+  fieldName,
+  plain,
+  plural,
+} from "./format.js";
 import { icon } from "./icons.js";
+import { filtersOf, link, readState } from "./state.js";
 import { name } from "./widgets.js";
 
 const SIGNS = { positive: "+", neutral: "○", negative: "−" };
 const LONG = 700; // code points; of a longer post, only the parts around the evidence show at first
-const CONTEXT = 120;
+const [EXCERPT, CONTEXT] = [460, 120];
+const RECENT_MS = 30 * 86_400_000;
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/u;
 
 export const badge = (polarity, text = capital(polarity)) =>
   h(
@@ -17,23 +30,53 @@ export const badge = (polarity, text = capital(polarity)) =>
     h("span", null, text),
   );
 
-/** By its first word that is no handle or link: dir="auto" would take "@Acme مرحبا" for left to right. */
-function direction(text) {
-  const [letter = ""] = text.replace(/^RT\b|@[\w.@-]+|https?:\S+/g, "").match(/\p{L}/u) ?? [];
-  return /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/u.test(letter) ? "rtl" : "ltr";
+/** By most of its words, less handles, tags and links: dir="auto" goes by the first, often a brand's name. */
+export function direction(text) {
+  const words = text.replace(/^RT\b|[@#][\w.@-]+|https?:\S+/g, "").match(/\p{L}[\p{L}\p{M}]*/gu) ?? [];
+  const leftward = words.filter((word) => RIGHT_TO_LEFT.test(word)).length;
+  return leftward > 0 && 2 * leftward >= words.length ? "rtl" : "ltr";
 }
 
-/** Spans count code points, and may overlap. */
+/** Where the search's words stand in a text. The server decides what matches: this only helps the eye. */
+function hits(text) {
+  const wanted = filtersOf(readState()).text?.replace(/(^|[\s(])-("[^"]*"|\S+)|\b(OR|AND)\b/g, " ") ?? "";
+  const terms = plain(wanted).match(/[\p{L}\p{N}]+\*?/gu) ?? [];
+  const isWanted = (word) =>
+    terms.some((term) => (term.endsWith("*") ? word.startsWith(term.slice(0, -1)) : word === term));
+  const words = terms.length ? [...text.matchAll(/[\p{L}\p{M}\p{N}]+/gu)] : [];
+  const offset = (index) => [...text.slice(0, index)].length;
+  return words
+    .filter(([word]) => isWanted(plain(word)))
+    .map(({ 0: word, index }) => [offset(index), offset(index + word.length)]);
+}
+
+/** [from, to), cut wherever a span begins or ends. */
+function cutUp(spans, from, to) {
+  const inner = spans.flat().filter((cut) => from < cut && cut < to);
+  const cuts = [...new Set([from, ...inner, to])].sort((a, b) => a - b);
+  return cuts.slice(1).map((stop, index) => [cuts[index], stop]);
+}
+
+const covers = (span, [start, stop]) => span?.[0] <= start && stop <= span[1];
+
+/** Spans count code points, and may overlap. Bold are the words searched for, or else the things judged. */
 export function marked(text, opinions, from = 0, to = Infinity) {
-  const letters = [...text];
+  const [letters, found] = [[...text], hits(text)];
+  const bold = found.length ? found : opinions.map(({ target }) => target ?? []);
+  const words = (part) => {
+    const run = letters.slice(...part).join("");
+    // Where one clause holds both praise and blame, only its targets can show which is which.
+    const tone = opinions.find(({ target }) => covers(target, part))?.polarity;
+    return bold.some((span) => covers(span, part)) ? h("strong", { class: tone }, run) : run;
+  };
   const end = Math.min(to, letters.length);
-  const inner = opinions
-    .flatMap((opinion) => opinion.evidence ?? [])
-    .filter((cut) => from < cut && cut < end);
-  const cuts = [...new Set([from, ...inner, end])].sort((a, b) => a - b);
-  const pieces = cuts.slice(1).map((stop, index) => {
-    const piece = letters.slice(cuts[index], stop).join("");
-    const over = opinions.filter(({ evidence }) => evidence?.[0] <= cuts[index] && stop <= evidence[1]);
+  const pieces = cutUp(
+    opinions.map(({ evidence }) => evidence ?? []),
+    from,
+    end,
+  ).map((part) => {
+    const piece = cutUp(bold, ...part).map(words);
+    const over = opinions.filter(({ evidence }) => covers(evidence, part));
     if (!over.length) return piece;
     const title = [...new Set(over.map((each) => `${aspectName(each.aspect)}: ${each.polarity}`))].join("\n");
     const agree = over.every((each) => each.polarity === over[0].polarity);
@@ -42,46 +85,92 @@ export function marked(text, opinions, from = 0, to = Infinity) {
   return h("p.text", { dir: direction(text) }, from > 0 && "… ", pieces, end < letters.length && " …");
 }
 
-/** The filter picks the opinions that are marked. */
+/** The filter picks the opinions that are marked. With no entity in it, the post is shown as a whole. */
 export function postItem(post, { entity, aspect, polarity }) {
-  const own = post.opinions.filter((opinion) => opinion.entity === entity);
+  const isOwn = (other) => !entity || sameName(other, entity);
+  const own = post.opinions.filter((opinion) => isOwn(opinion.entity));
   const matchesFilter = (opinion) =>
     [opinion.aspect, opinion.aspect.split("#")[0]].includes(aspect) &&
     (!polarity || opinion.polarity === polarity);
   const opinions = aspect ? own.filter(matchesFilter) : own;
-  const entityPolarity = post.entities.find((mention) => mention.name === entity)?.polarity;
+  const overall = entity ? post.entities.find(({ name }) => isOwn(name))?.polarity : post.polarity;
   const labels = new Map(own.map((opinion) => [`${opinion.aspect} ${opinion.polarity}`, opinion]));
+  const verdict = post.unread
+    ? h("span.towards.neutral", null, "Language not read")
+    : overall && h("span.towards", { class: overall }, capital(overall), aspect && " as a whole");
   return h(
     "article.post",
     { "data-key": post.key },
     h(
       "header",
       null,
-      post.author && h("strong", null, name(post.author)),
-      post.created_at &&
-        h(
-          "time.quiet",
-          { datetime: post.created_at },
-          `${dayAndClock(post.created_at)} · ${ago(post.created_at)}`,
+      !entity &&
+        post.entities.map(({ name: entity }) =>
+          h("a.entity", { href: link("entity", { entity }) }, name(entity)),
         ),
+      post.author && h("strong", null, name(post.author)),
+      stars(post.rating),
+      post.created_at && date(post),
       post.url &&
         h("a", { href: post.url, target: "_blank", rel: "noopener noreferrer" }, "Original", icon("away")),
-      entityPolarity &&
-        h("span.towards", { class: entityPolarity, title: "Towards the entity" }, capital(entityPolarity)),
+      verdict,
     ),
-    body(post.text ?? "", opinions),
+    body(post.text, opinions, polarity ?? overall),
     labels.size > 0 &&
       h(
         "footer",
         null,
         [...labels.values()].map((each) => badge(each.polarity, aspectName(each.aspect))),
       ),
+    h(
+      "ul.facts.quiet",
+      null,
+      facts(post).map((fact) => h("li", null, fact)),
+    ),
   );
 }
 
-function body(text, opinions) {
-  if ([...text].length <= LONG) return marked(text, opinions);
-  const from = Math.max(0, (opinions[0]?.evidence?.[0] ?? 0) - CONTEXT);
+/** As the server tells entities apart. */
+function sameName(...names) {
+  const [a, b] = names.map((each) => each?.trim().replace(/\s+/g, " ").toUpperCase().toLowerCase());
+  return a === b;
+}
+
+/** A rating's scale is not known, so no empty stars are drawn. */
+function stars(rating) {
+  if (typeof rating !== "number") return null;
+  const text = Number.isInteger(rating) && 1 <= rating && rating <= 5 ? "★".repeat(rating) : `${rating} ★`;
+  return h("span.stars", { role: "img", "aria-label": `Rated ${rating}`, title: `Rated ${rating}` }, text);
+}
+
+function date({ created_at: at, date_only: isDay }) {
+  const isRecent = Date.now() - new Date(at) < RECENT_MS;
+  const text = isDay ? calendarDay(at) : [dayAndClock(at), isRecent && ` · ${ago(at)}`];
+  return h("time.quiet", { datetime: isDay ? at.slice(0, 10) : at }, text);
+}
+
+function facts({ copies, reach, intents = [], attributes, key, topic = key?.split("/")[0], id }) {
+  const fact = (label, value) => value && [name(label), " ", h("b", null, name(value))];
+  return [
+    copies > 1 && h("b", null, `+${plural(copies - 1, "copy or repost", "copies or reposts")}`),
+    fact("Reach", reach && count(reach)),
+    fact("Intent", intents.join(", ")),
+    ...Object.entries(attributes ?? {}).map(([field, value]) => fact(fieldName(field), value)),
+    fact("Topic", topic),
+    fact("ID", id),
+  ].filter(Boolean);
+}
+
+/** A long post opens at the words searched for, or its first opinion of the polarity that it is shown for. */
+function body(text, opinions, polarity) {
+  if (!text) return h("p.quiet", null, "Its text is not kept.");
+  const { length } = [...text];
+  if (length <= LONG) return marked(text, opinions);
+  const lead = opinions.find((opinion) => opinion.polarity === polarity) ?? opinions[0];
+  const from = Math.max(
+    0,
+    Math.min(((hits(text)[0] ?? lead?.evidence)?.[0] ?? 0) - CONTEXT, length - EXCERPT),
+  );
   const whole = h("details", null, h("summary", null, "The whole post"), marked(text, opinions));
-  return h("div.long", null, marked(text, opinions, from, from + LONG - 2 * CONTEXT), whole);
+  return h("div.long", null, marked(text, opinions, from, from + EXCERPT), whole);
 }

@@ -1,6 +1,7 @@
 import { h } from "./dom.js";
-import { linkWith, go, rangeOf } from "./state.js";
-import { choices } from "./widgets.js";
+import { dayRange, isoDate } from "./format.js";
+import { go, linkWith, NO_RANGE, rangeOf, zone } from "./state.js";
+import { choices, closeMenu, menu } from "./widgets.js";
 
 const PRESETS = {
   "1h": "1h",
@@ -12,45 +13,48 @@ const PRESETS = {
   "1y": "1y",
   all: "All",
 };
+const EARLIEST = "1970-01-02"; // in any zone, after the server's time begins
 
-/** YYYY-MM-DD on the viewer's calendar, some days on. The server reads such a date in the viewer's zone. */
-function localDate(moment, days = 0) {
-  const date = new Date(/^[\d-]+$/.test(moment) ? `${moment}T12:00` : moment);
-  const shifted = new Date(Date.UTC(date.getFullYear(), date.getMonth(), date.getDate() + days));
-  return shifted.toJSON()?.slice(0, 10) ?? "";
+/** YYYY-MM-DD, some days on from a date or from an instant's date in the page's zone. */
+function dateOf(moment, days = 0) {
+  if (Number.isNaN(Date.parse(moment))) return "";
+  const date = new Date(/^[\d-]+$/.test(moment) ? moment : isoDate(moment));
+  date.setUTCDate(date.getUTCDate() + days);
+  return date.toJSON().slice(0, 10);
 }
 
 export function rangePicker(state) {
-  const today = localDate(new Date());
+  const today = isoDate(new Date());
   const field = (label, name, value) =>
-    h("label", null, label, h("input", { type: "date", name, value, max: today, required: true }));
+    h(
+      "label",
+      null,
+      label,
+      h("input", { type: "date", name, value, min: EARLIEST, max: today, required: true }),
+    );
 
   function onsubmit(event) {
     event.preventDefault();
     const [first, last] = [...new FormData(event.target).values()].sort();
-    event.target.closest("details").open = false;
-    go(linkWith({ range: null, start: first, end: localDate(last, 1) }));
+    closeMenu(event.target);
+    go(linkWith({ ...NO_RANGE, start: first, end: dateOf(last, 1), tz: zone() }));
   }
 
-  const lastDay = state.end ? localDate(state.end, state.end.includes("T") ? 0 : -1) : today;
+  const first = state.start ? dateOf(state.start) : dateOf(today, -6);
+  const last = state.end ? dateOf(state.end, state.end.includes("T") ? 0 : -1) : today;
   const form = h(
-    "form.card",
+    "form",
     { onsubmit },
-    field("First day", "first", state.start ? localDate(state.start) : localDate(today, -6)),
-    field("Last day", "last", lastDay),
+    field("First day", "first", first),
+    field("Last day", "last", last),
     h("button.button.primary", null, "Apply"),
   );
-  const closeOnEscape = (event) => {
-    if (event.key === "Escape") event.currentTarget.open = false;
-  };
   return h(
     "div.range",
     null,
-    choices("Range", "range", PRESETS, rangeOf(state).range, { start: null, end: null }),
-    h(
-      "details",
-      { onkeydown: closeOnEscape },
-      h("summary.button", { "aria-current": state.start && "true" }, "Dates"),
+    choices("Range", "range", PRESETS, rangeOf(state).range, NO_RANGE),
+    menu(
+      { label: state.start && first && last ? dayRange(first, last) : "Dates", isCurrent: state.start },
       form,
     ),
   );

@@ -9,6 +9,7 @@ class TimeChart extends HTMLElement {
   #spec;
   #drawn;
   #index = null;
+  #follows = false;
   #canvas = h("div.canvas", { "aria-hidden": "true" });
   #cursor = h("div.cursor");
   #tip = h("div.tip", { "aria-live": "polite" });
@@ -25,10 +26,16 @@ class TimeChart extends HTMLElement {
     this.replaceChildren(this.#cursor, this.#canvas, this.#tip);
     this.#resizes.observe(this);
     addEventListener("themechange", this.#onTheme);
-    this.onpointermove = this.onpointerdown = (event) => this.#point(this.#placeAt(event));
+    this.onpointerdown = (event) => {
+      // A finger cannot hover, so its first tap reads a step. A second, on that or on its tip, follows it.
+      const isAgain = this.#tip.contains(event.target) || this.#placeAt(event) === this.#index;
+      this.#follows = event.pointerType === "mouse" || isAgain;
+      this.onpointermove(event);
+    };
+    this.onpointermove = (event) => this.#tip.contains(event.target) || this.#point(this.#placeAt(event));
     this.onpointerleave = (event) => event.pointerType === "mouse" && this.#point(null);
     this.onblur = () => this.#point(null);
-    this.onclick = (event) => event.pointerType !== "touch" && this.#follow(); // a tap only reads
+    this.onclick = () => this.#follows && this.#follow();
     this.onkeydown = (event) => this.#onKey(event);
   }
 
@@ -90,7 +97,12 @@ class TimeChart extends HTMLElement {
     const row = (each) =>
       h("div", null, swatch(each.colour), name(each.label), h("b", null, each.texts[index]));
     const rows = (kind === "bars" ? series.toReversed() : series).map(row); // as they are stacked
-    patch(this.#tip, h("strong", null, step.title), rows);
+    patch(
+      this.#tip,
+      h("strong", null, step.title),
+      rows,
+      step.href && h("span.follow", null, "See the posts ›"),
+    );
     const left = MARGIN.l + index * this.#stepWidth;
     const beside = index < steps.length / 2 ? left + this.#stepWidth + 8 : left - this.#tip.offsetWidth - 8;
     Object.assign(this.#cursor.style, { left: `${left}px`, width: `${this.#stepWidth}px` });

@@ -1,18 +1,18 @@
 // The pieces that views are made of.
 
-import { address, ZONE } from "./api.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
-import { linkWith } from "./state.js";
+import { go, isFiltered, linkWith, NO_FILTERS, NO_RANGE } from "./state.js";
 
 /** Isolated, so that a right-to-left name cannot reorder what stands around it. */
 export const name = (text) => h("bdi", null, text);
 
-export function card({ title, about, tools, key }, ...content) {
+/** One that `isRevealed` comes into view with its next page or answer. */
+export function card({ title, about, tools, key, isRevealed }, ...content) {
   const heading = h("div", null, h("h2", null, title), about && h("p.quiet", null, about));
   return h(
     "section.card",
-    { "data-key": key },
+    { "data-key": key, ...(isRevealed && { class: "revealed", tabindex: -1 }) },
     h("header", null, heading, tools && h("div.tools", null, tools)),
     content,
   );
@@ -28,16 +28,27 @@ export const tile = (label, value, detail) =>
   );
 
 export const empty = (title, ...advice) =>
-  h("div.empty", null, icon("empty"), h("h3", null, title), h("p", null, advice));
+  h("div.empty", null, icon("empty"), h("h2", null, title), h("p", null, advice));
 
-export const longerRange = () => [
-  "Try a longer range, or ",
-  h("a", { href: linkWith({ range: "all", start: null, end: null }) }, "all time"),
-  ".",
-];
+/** The ways out of an empty view. */
+export function widen(state) {
+  const ways = [
+    state.range !== "all" && h("a", { href: linkWith({ ...NO_RANGE, range: "all" }) }, "all time"),
+    isFiltered(state) && h("a", { href: linkWith(NO_FILTERS) }, "no filters"),
+  ].filter(Boolean);
+  return ways.length > 0 && ["Try ", ways[0], ways[1] && [", or ", ways[1]], "."];
+}
 
 export const notice = (title, ...text) =>
-  h("div.notice", { "data-key": title }, icon("warning"), h("p", null, h("strong", null, title), " ", text));
+  h(
+    "div.notice",
+    { "data-key": title },
+    icon("warning"),
+    h("p", null, title && [h("strong", null, title), " "], text),
+  );
+
+/** What these answers say that the archive lacks, each thing once. */
+export const notesOf = (...answers) => [...new Set(answers.flatMap((answer) => answer?.notes ?? []))];
 
 /** Links that each set one parameter. `options` maps its values to their labels. */
 export function choices(label, parameter, options, chosen, alsoSet = {}) {
@@ -50,15 +61,42 @@ export function choices(label, parameter, options, chosen, alsoSet = {}) {
   return h("div.choices", { role: "group", "aria-label": label }, Object.entries(options).map(choice));
 }
 
-export function csvLink(path, parameters) {
-  const href = address(`${path}.csv`, { ...parameters, tz: ZONE });
-  return h(
-    "a.button",
-    { href, download: true, "aria-label": `Download the ${path} as CSV` },
-    icon("download"),
-    "CSV",
-  );
+/** Like choices(), for more options than fit in a row. `options` is a Map. */
+export function picker(label, parameter, options, value) {
+  const option = ([value, text]) => h("option", { value, "data-key": value }, text);
+  const onchange = ({ target }) => go(linkWith({ [parameter]: target.value }));
+  return h("select", { "aria-label": label, value, onchange }, [...options].map(option));
 }
+
+/** A button that opens a panel. Escape, or a click or the focus elsewhere, closes it. */
+export const menu = ({ label, key, isCurrent }, ...content) =>
+  h(
+    "details.menu",
+    { "data-key": key, onkeydown: (event) => event.key === "Escape" && closeMenu(event.target) },
+    h("summary.button", { "aria-current": isCurrent && "true" }, label),
+    h("div.popup", null, content),
+  );
+
+export function closeMenu(inner) {
+  const details = inner.closest("details");
+  details.open = false;
+  details.firstChild.focus();
+}
+
+for (const type of ["pointerdown", "keyup"]) {
+  addEventListener(type, ({ target }) => {
+    for (const open of document.querySelectorAll(".menu[open]")) open.open = open.contains(target);
+  });
+}
+
+export const chip = (text, href, mark) =>
+  h(
+    "span.chip",
+    { "data-key": text },
+    mark,
+    name(text),
+    href && h("a", { href, "aria-label": `Remove ${text}` }, icon("close")),
+  );
 
 export const table = (headings, rows) =>
   h(
@@ -72,7 +110,26 @@ export const column = (label, kind) => h("th", { scope: "col", class: kind }, la
 export const pageLink = (label, changes) =>
   changes
     ? h("a.button", { href: linkWith(changes) }, label)
-    : h("a.button", { "aria-disabled": "true" }, label);
+    : h("a.button", { role: "link", "aria-disabled": "true" }, label);
+
+/** The URL's `cursor` lists those of all the pages so far, which is the way back. */
+const cursors = ({ cursor }) => cursor?.split(".") ?? [];
+export const cursorOf = (state) => cursors(state).at(-1);
+
+export function pager(state, next, [first, previous, following] = ["Newest", "Newer", "Older"]) {
+  const trail = cursors(state);
+  return (
+    (trail.length > 0 || next) &&
+    h(
+      "footer",
+      null,
+      h("span.quiet", null, `Page ${trail.length + 1}`),
+      trail.length > 1 && pageLink(first, {}),
+      pageLink(previous, trail.length > 0 && { cursor: trail.slice(0, -1).join(".") }),
+      pageLink(following, next && { cursor: [...trail, next].join(".") }),
+    )
+  );
+}
 
 /** Entities get colours that stay apart from those of the polarities. */
 export const colourOf = (index) => `--series-${index + 1}`;

@@ -3,8 +3,8 @@ import { h } from "../dom.js";
 import { ago, aspectName, capital, count, dayAndClock, plural, tenths } from "../format.js";
 import { icon } from "../icons.js";
 import { badge, postItem } from "../post.js";
-import { link, rangeOf } from "../state.js";
-import { card, empty, name, pageLink } from "../widgets.js";
+import { link, NO_FILTERS, rangeOf } from "../state.js";
+import { card, cursorOf, empty, name, pager, widen } from "../widgets.js";
 
 export default {
   ranged: true,
@@ -12,7 +12,7 @@ export default {
   about: "Jumps in negative mentions, over an entity's or an aspect's own baseline",
 
   load: (state) =>
-    getRanged("alerts", { ...rangeOf(state), entity: state.entity, cursor: state.cursor, limit: 10 }),
+    getRanged("alerts", { ...rangeOf(state), entity: state.entity, cursor: cursorOf(state), limit: 10 }),
 
   render({ enabled, items, next }, state) {
     if (!items.length) {
@@ -20,16 +20,16 @@ export default {
       return h(
         "div.card",
         null,
-        enabled ? empty("No alerts in this range", "One shows here as soon as it is raised.") : off,
+        enabled
+          ? empty(
+              state.range === "all" ? "No alerts" : "No alerts in this range",
+              !state.end && "One shows here as soon as it is raised. ",
+              widen({ range: state.range }),
+            )
+          : off,
       );
     }
-    const pages = h(
-      "footer",
-      null,
-      pageLink("Newest", state.cursor && {}),
-      pageLink("Older", next && { cursor: next }),
-    );
-    return [items.map(alertCard), (state.cursor || next) && pages];
+    return [items.map(alertCard), pager(state, next)];
   },
 };
 
@@ -44,30 +44,38 @@ function finding({ negative, expected, aspect, window_start: start, raised_at: e
 export const alertStrip = (alert) =>
   h(
     "a.notice.strip",
-    { href: link("alerts"), "data-key": "alert" },
+    { href: link("alerts", { range: "all" }), "data-key": "alert" },
     icon("alerts"),
     h("p", null, h("strong", null, subject(alert)), ` had ${finding(alert)}.`),
     h("time", { datetime: alert.raised_at }, ago(alert.raised_at)),
   );
 
-function alertCard(alert) {
+function alertCard(alert, index) {
   const { entity, aspect, window_start: start, raised_at: raised } = alert;
   const filter = { entity, aspect, polarity: "negative" };
   const end = new Date(new Date(raised).getTime() + 60_000).toISOString();
   const tools = [
-    h("a.button", { href: link("posts", { ...filter, start, end }) }, "Its posts"),
-    h("a.button", { href: link("entity", { entity }) }, "Entity"),
+    h("a.button", { href: link("posts", { ...NO_FILTERS, ...filter, start, end }) }, "Its posts"),
+    h("a.button", { href: link("entity", { ...NO_FILTERS, entity }) }, "Entity"),
   ];
   const jumped = (each) =>
     badge(
       "negative",
       `${aspectName(each.aspect)}: ${count(each.negative)}, usually ${tenths(each.expected)}`,
     );
-  const delivery = Object.entries(alert.delivery).map(([channel, outcome]) =>
-    h("span.pill", { class: outcome === "failed" && "negative" }, `${capital(channel)}: ${outcome}`),
-  );
+  const delivery = Object.entries(alert.delivery).map(([channel, outcome]) => {
+    const reason = alert.delivery_errors?.[channel];
+    const text = `${capital(channel)}: ${outcome}${reason ? ` (${reason})` : ""}`;
+    return h("span.pill", { class: outcome === "failed" && "negative" }, text);
+  });
   return card(
-    { title: subject(alert), about: `${dayAndClock(raised)} · ${ago(raised)}`, tools, key: alert.id },
+    {
+      title: subject(alert),
+      about: `${dayAndClock(raised)} · ${ago(raised)}`,
+      tools,
+      key: alert.id,
+      isRevealed: index === 0,
+    },
     h("p.verdict", null, `${finding(alert)}.`),
     h("div.pills", null, alert.aspects.map(jumped), delivery),
     alert.examples.map((post) => postItem(post, filter)),

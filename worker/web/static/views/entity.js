@@ -1,6 +1,8 @@
-import { getRanged } from "../api.js";
-import { caption, netChart, polarityChart } from "../charts.js";
+import { getRanged, unlessUnavailable } from "../api.js";
+import { breakdownCard, loadBreakdown } from "../breakdown.js";
+import { caption, every, netChart, polarityChart, seriesButton, steadied, stepPicker } from "../charts.js";
 import { h } from "../dom.js";
+import { saveButton } from "../exports.js";
 import {
   starred,
   mentionsTile,
@@ -14,34 +16,42 @@ import {
   UNCERTAIN,
 } from "../figures.js";
 import { aspectName, attributeName, count, signed, signedTenths } from "../format.js";
-import { postItem } from "../post.js";
-import { link, rangeOf } from "../state.js";
-import { card, choices, column, csvLink, empty, longerRange, name, table } from "../widgets.js";
+import { loadPosts, newPosts, postItems } from "../post-list.js";
+import { isFiltered, link, rangeOf, scopeOf } from "../state.js";
+import { card, choices, column, empty, name, notesOf, table, widen } from "../widgets.js";
 import { alertStrip } from "./alerts.js";
+import { alongside } from "./compare.js";
 import { noPosts } from "./posts.js";
 
 const MOVERS = 6;
+const LATEST = 4;
 const RANKINGS = { volume: "Volume", best: "Best net", worst: "Worst net" };
 
 export default {
   ranged: true,
+  filtered: true,
   title: (state) => state.entity ?? "Entity",
   above: () => h("a.above", { href: link("overview") }, "‹ Overview"),
 
-  async load(state) {
-    const query = { ...rangeOf(state), entity: state.entity };
-    const [summary, series, posts, alerts] = await Promise.all([
+  async load(state, earlier) {
+    const { entity, step } = state;
+    if (!entity) throw new Error("This address names no entity.");
+    const query = { ...scopeOf(state), entity };
+    const [summary, series, posts, alerts, breakdown] = await Promise.all([
       getRanged("summary", query),
-      getRanged("series", query),
-      getRanged("posts", { ...query, limit: 6 }),
-      getRanged("alerts", { ...query, limit: 1 }),
+      getRanged("series", { ...query, step }),
+      loadPosts({ ...query, distinct: true }, LATEST, earlier?.posts).catch(unlessUnavailable),
+      getRanged("alerts", { ...rangeOf(state), entity, limit: 1 }),
+      loadBreakdown(state, { entity }),
     ]);
-    return { range: summary.range, summary, series, posts, alerts };
+    const steady = await steadied(series, { ...query, step });
+    const notes = notesOf(summary, series, posts);
+    return { range: summary.range, notes, summary, series, steady, posts, alerts, breakdown };
   },
 
-  render({ summary, series, posts, alerts }, state) {
+  render({ summary, series, steady, posts, alerts, breakdown }, state) {
     const { entity, mentions } = summary;
-    const [filter, query] = [{ entity }, { ...rangeOf(state), entity }];
+    const filter = { entity };
     const tiles = h(
       "div.tiles",
       { "data-key": "tiles" },
@@ -50,44 +60,53 @@ export default {
       polarityTile(mentions, "positive", filter),
       polarityTile(mentions, "negative", filter),
     );
-    if (!mentions.total)
-      return [tiles, h("div.card", null, empty("No mentions in this range", longerRange()))];
-    const more = [h("a.button", { href: link("compare", filter) }, "Compare"), csvLink("series", query)];
+    if (!mentions.total) {
+      const title = isFiltered(state) ? "No mentions match" : "No mentions in this range";
+      return [tiles, h("div.card", null, empty(title, widen(state)))];
+    }
+    const compare = h("a.button", { href: link("compare", { entity: alongside(entity) }) }, "Compare");
+    const tools = [stepPicker(series), compare, seriesButton(series)];
+    const [changed, split] = [whatChanged(summary), breakdown && breakdownCard(breakdown, state, "Mentions")];
     return [
       alerts.items.map(alertStrip),
       tiles,
       h(
         "div.split.wide-first",
         { "data-key": "charts" },
-        card({ title: "Mentions", about: caption(series), tools: more }, polarityChart(series, filter)),
+        card({ title: "Mentions", about: caption(series), tools }, polarityChart(series, filter)),
         card(
-          { title: "Net sentiment", about: "With its 95% interval; hollow where the sample is small" },
-          netChart(series, filter),
+          {
+            title: "Net sentiment",
+            about: `${every(steady)}, with its 95% interval; hollow if few`,
+          },
+          netChart(steady, filter),
         ),
       ),
       h(
         "div.split.wide-first",
         { "data-key": "aspects" },
-        aspects(summary, state, query),
-        whatChanged(summary),
+        aspects(summary, state),
+        changed ?? split ?? nothingChanged(),
       ),
-      card(
-        {
-          title: "Latest posts",
-          key: "posts",
-          tools: h("a.button", { href: link("posts", filter) }, "All posts"),
-        },
-        posts.items.length
-          ? h(
-              "div.columns",
-              null,
-              posts.items.map((post) => postItem(post, filter)),
-            )
-          : noPosts(posts),
+      h(
+        "div.split.reading",
+        { "data-key": "posts", class: changed && split ? "wide-first" : "whole" },
+        posts && latest(posts, filter, state),
+        changed && split,
       ),
     ];
   },
 };
+
+const latest = (posts, filter, state) =>
+  card(
+    {
+      title: "Latest posts",
+      key: "posts",
+      tools: [newPosts(posts), h("a.button", { href: link("posts", filter) }, "All posts")],
+    },
+    posts.items.length ? h("div.columns", null, postItems(posts, filter)) : noPosts(posts, state),
+  );
 
 /** They come by volume. By net, small samples follow the rest. */
 function ranked(aspects, ranking) {
@@ -98,7 +117,7 @@ function ranked(aspects, ranking) {
     : current;
 }
 
-function aspects({ entity, aspects: groups }, state, query) {
+function aspects({ entity, aspects: groups, range }, state) {
   const ranking = state.aspects ?? "volume";
   const row = ({ aspect, opinions }, label, kind) =>
     h(
@@ -127,7 +146,12 @@ function aspects({ entity, aspects: groups }, state, query) {
     column("Polarity"),
     column("Net", "number"),
   ];
-  const tools = [choices("Rank by", "aspects", RANKINGS, ranking), csvLink("aspects", query)];
+  const saved = ranked(groups, ranking).flatMap((group) =>
+    [{ ...group, level: "group" }, ...ranked(group.parts, ranking)].map(
+      ({ aspect, level = "aspect", opinions }) => ({ entity, level, aspect, ...opinions }),
+    ),
+  );
+  const tools = [choices("Rank by", "aspects", RANKINGS, ranking), saveButton("aspects", range, saved)];
   return card(
     { title: "Aspects", about: SMALL, tools, key: "aspects" },
     rows.length
@@ -136,20 +160,27 @@ function aspects({ entity, aspects: groups }, state, query) {
   );
 }
 
-function whatChanged({ entity, aspects: groups, opinions, previous_opinions: before }) {
-  const frame = (about, ...content) => card({ title: "What changed", about, key: "changed" }, content);
-  if (!before?.total || !opinions.total) {
-    return frame(
-      null,
-      empty("Nothing to compare", "This needs opinions both in the range and in the period before it."),
-    );
-  }
-  const bySize = groups.toSorted((a, b) => Math.abs(b.contribution) - Math.abs(a.contribution));
+const nothingChanged = () =>
+  card(
+    { title: "What changed", key: "changed" },
+    empty("Nothing to compare", "This needs opinions both in the range and in the period before it."),
+  );
+
+/** The server names the cause, which may be one attribute of several aspects: "#PRICES". */
+function blame(cause) {
+  if (!cause) return "No aspect moved it by more than chance.";
+  const verb = cause.contribution < 0 ? "pulled it down" : "lifted it";
+  if (cause.is_overall) return `Overall remarks ${verb}, and no single aspect.`;
+  return [h("b", null, name(aspectName(cause.name.replace(/^#/, "")))), ` ${verb} most.`];
+}
+
+function whatChanged({ entity, aspects: groups, opinions, previous_opinions: before, cause }) {
+  if (!before?.total || !opinions.total) return null;
+  const bySize = groups
+    .flatMap((group) => group.parts)
+    .sort((a, b) => Math.abs(b.contribution) - Math.abs(a.contribution));
   const [movers, rest] = [bySize.slice(0, MOVERS), bySize.slice(MOVERS)];
   const largest = Math.max(...movers.map((each) => Math.abs(each.contribution)), 2);
-  const move = opinions.net - before.net;
-  const causes = movers.filter((each) => each.explains && each.contribution * move > 0);
-  const cause = causes.find((each) => each.aspect !== "OVERALL") ?? causes[0]; // "overall" tells nobody what to mend
   const verdict = h(
     "p.verdict",
     null,
@@ -158,13 +189,7 @@ function whatChanged({ entity, aspects: groups, opinions, previous_opinions: bef
     " to ",
     h("b", null, signed(opinions.net)),
     ". ",
-    cause
-      ? [
-          cause !== causes[0] && "Overall remarks aside, ",
-          h("b", null, name(aspectName(cause.aspect))),
-          ` ${move < 0 ? "pulled it down" : "lifted it"} most.`,
-        ]
-      : "No aspect moved it that way by more than chance.",
+    blame(cause),
   );
   const row = (label, detail, points, isSure) =>
     h(
@@ -203,8 +228,8 @@ function whatChanged({ entity, aspects: groups, opinions, previous_opinions: bef
       false,
     );
   const list = h("ul.movers", null, movers.map(mover), others);
-  return frame(
-    "Each aspect's part of the move, in points",
+  return card(
+    { title: "What changed", about: "Each aspect's part of the move, in points", key: "changed" },
     verdict,
     list,
     h("p.quiet.footnote", null, UNCERTAIN),

@@ -1,22 +1,24 @@
 import { getRanged } from "../api.js";
-import { caption, volumeChart } from "../charts.js";
+import { breakdownCard, loadBreakdown } from "../breakdown.js";
+import { caption, stepPicker, volumeChart } from "../charts.js";
 import { h } from "../dom.js";
-import { entityCells, mentionsTile, netTile, polarityTile, UNCERTAIN } from "../figures.js";
+import { csvLink, saveButton } from "../exports.js";
+import { entityCells, entityRow, mentionsTile, netTile, polarityTile, UNCERTAIN } from "../figures.js";
 import { count, percent } from "../format.js";
 import { icon } from "../icons.js";
-import { linkWith, link, rangeOf, replace } from "../state.js";
+import { isFiltered, linkWith, link, rangeOf, replace, scopeOf } from "../state.js";
 import {
   card,
   colourOf,
   column,
-  csvLink,
   empty,
-  longerRange,
   name,
+  notesOf,
   pageLink,
   swatch,
   table,
   tile,
+  widen,
 } from "../widgets.js";
 import { alertStrip } from "./alerts.js";
 
@@ -25,28 +27,42 @@ const LEADERS = 5;
 const TYPING_MS = 150;
 let typing;
 
-const listing = (state) => ({ ...rangeOf(state), q: state.q, sort: state.sort, order: state.order });
+const listing = (state) => ({ ...scopeOf(state), q: state.q, sort: state.sort, order: state.order });
 
 export default {
   ranged: true,
+  filtered: true,
   title: () => "Overview",
 
   async load(state) {
-    const range = rangeOf(state);
+    const scope = scopeOf(state);
     const isPlain = !(state.q || state.sort || state.order || state.offset);
-    const [list, top, alerts] = await Promise.all([
+    const [list, top, alerts, breakdown] = await Promise.all([
       getRanged("overview", { ...listing(state), offset: state.offset, limit: PAGE }),
-      !isPlain && getRanged("overview", { ...range, limit: LEADERS }),
-      getRanged("alerts", { ...range, limit: 1 }),
+      !isPlain && getRanged("overview", { ...scope, limit: LEADERS }),
+      getRanged("alerts", { ...rangeOf(state), limit: 1 }),
+      loadBreakdown(state, {}),
     ]);
     const leaders = (top || list).entities.slice(0, LEADERS).filter((each) => each.mentions.total);
     const series =
       leaders.length > 0 &&
-      (await getRanged("series", { ...range, entity: leaders.map((each) => each.entity) }));
-    return { range: list.range, list, leaders, series, alerts };
+      (await getRanged("series", { ...scope, step: state.step, entity: leaders.map((each) => each.entity) }));
+    const ever = list.matches ? list : await getRanged("overview", { range: "all", limit: 1 });
+    const isNew = !ever.matches;
+    return {
+      range: list.range,
+      notes: notesOf(list, series),
+      list,
+      leaders,
+      series,
+      alerts,
+      breakdown,
+      isNew,
+    };
   },
 
-  render({ list, leaders, series, alerts }, state) {
+  render({ list, leaders, series, alerts, breakdown, isNew }, state) {
+    if (isNew) return h("div.card", null, noEntities());
     return [
       alerts.items.map(alertStrip),
       h(
@@ -61,13 +77,27 @@ export default {
         h(
           "div.split.wide-first",
           { "data-key": "charts" },
-          card({ title: "The most mentioned", about: caption(series) }, volumeChart(series)),
+          card(
+            { title: "The most mentioned", about: caption(series), tools: stepPicker(series) },
+            volumeChart(series),
+          ),
           shareOfVoice(list, leaders),
         ),
       ranking(list, state),
+      breakdown && breakdownCard(breakdown, state, "Posts"),
     ];
   },
 };
+
+const noEntities = () =>
+  empty(
+    "No entity has been mentioned yet",
+    "Send posts with ",
+    h("code", null, "absa send"),
+    ". Each must name its entity, or one on the watchlist. Any others are under ",
+    h("a", { href: link("posts") }, "Posts"),
+    ".",
+  );
 
 function shareOfVoice({ mentions, active }, leaders) {
   const others = mentions.total - leaders.reduce((sum, each) => sum + each.mentions.total, 0);
@@ -117,28 +147,33 @@ function ranking(list, state) {
     dir: "auto",
     oninput,
   });
-  const tools = [h("div.field", null, icon("search"), filter), csvLink("overview", listing(state))];
-  const frame = (...content) => card({ title: "Entities", about: UNCERTAIN, tools, key: "ranking" }, content);
+  const file =
+    list.entities.length === list.matches
+      ? saveButton(
+          "entities",
+          list.range,
+          list.entities.map((each) => entityRow(each, each.share)),
+        )
+      : csvLink("overview", listing(state));
+  const tools = [h("div.field", null, icon("search"), filter), file];
+  const frame = (...content) =>
+    card({ title: "Entities", about: UNCERTAIN, tools, key: "ranking", isRevealed: true }, content);
 
   if (!list.entities.length) {
+    const first = h("a", { href: linkWith({}) }, "Go to the first page");
+    if (list.matches) return frame(empty("The list ends before this page", first));
     if (state.q) return frame(empty("No entity has that in its name", "Try a shorter part of it."));
-    const advice = [
-      state.range !== "all" && longerRange(),
-      " Is ",
-      h("code", null, "absa worker"),
-      " running, and do posts name an entity?",
-    ];
-    return frame(empty("No mentions in this range", advice));
+    return frame(empty(isFiltered(state) ? "No mentions match" : "No mentions in this range", widen(state)));
   }
   const headings = [
     column("#", "rank"),
     sortable("Entity", "name", state),
     sortable("Mentions", "volume", state, "number"),
-    sortable("Change", "volume_change", state, "number"),
+    list.range.previous && sortable("Change", "volume_change", state, "number"),
     column("Share", "number roomy"),
     column("Positive · neutral · negative", "roomy"),
     sortable("Net", "net", state, "number"),
-    sortable("Net change", "net_change", state, "number"),
+    list.range.previous && sortable("Net change", "net_change", state, "number"),
   ];
   const row = (each, index) => {
     const { entity } = each;

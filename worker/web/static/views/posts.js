@@ -1,90 +1,179 @@
-import { getRanged } from "../api.js";
-import { caption, polarityChart } from "../charts.js";
-import { h } from "../dom.js";
-import { aspectName, attributeName, capital, count, plural, POLARITIES } from "../format.js";
-import { postItem } from "../post.js";
-import { linkWith, go, link, rangeOf } from "../state.js";
-import { card, choices, csvLink, empty, name, pageLink } from "../widgets.js";
+// The posts behind a number, and the results of a search.
 
-const filterOf = ({ entity, aspect, polarity }) => ({ entity, aspect, polarity });
+import { getRanged } from "../api.js";
+import { breakdownCard, loadBreakdown } from "../breakdown.js";
+import { caption, polarityChart, seriesButton, stepPicker } from "../charts.js";
+import { h } from "../dom.js";
+import { postExports } from "../exports.js";
+import { mentionsTile, net, netTile, polarityBar, polarityTile, postsLink } from "../figures.js";
+import { aspectName, attributeName, capital, count, plural, POLARITIES } from "../format.js";
+import { loadPosts, newPosts, postItems } from "../post-list.js";
+import { link, linkWith, scopeOf } from "../state.js";
+import {
+  card,
+  choices,
+  column,
+  cursorOf,
+  empty,
+  name,
+  notesOf,
+  pager,
+  picker,
+  table,
+  widen,
+} from "../widgets.js";
+
+const PAGE = 20;
+const ENTITIES = 6;
+const SORTS = { newest: "Newest", reach: "Most reach" };
 
 export default {
   ranged: true,
-  title: ({ aspect, polarity }) =>
-    `${polarity ? `${capital(polarity)} posts` : "Posts"}${aspect ? `: ${aspectName(aspect)}` : ""}`,
+  filtered: true,
+  title({ aspect, polarity, text }) {
+    const posts = polarity && !aspect ? `${capital(polarity)} posts` : "Posts";
+    const words = [posts, aspect && [polarity, "on", aspectName(aspect)], text && `with “${text}”`];
+    return words.flat().filter(Boolean).join(" ");
+  },
   above: ({ entity }) => entity && h("a.above", { href: link("entity", { entity }) }, "‹ ", name(entity)),
 
-  async load(state) {
-    const query = { ...rangeOf(state), entity: state.entity };
-    const [summary, series, posts] = await Promise.all([
-      getRanged("summary", query),
-      getRanged("series", { ...query, aspect: state.aspect }),
-      getRanged("posts", { ...query, ...filterOf(state), cursor: state.cursor }),
+  async load(state, earlier) {
+    const { entity, aspect, polarity, sort, step } = state;
+    const query = { ...scopeOf(state), entity };
+    const distinct = state.distinct || state.copies !== "all";
+    const listing = { ...query, aspect, polarity, sort, distinct, cursor: cursorOf(state) };
+    const [found, series, counts, posts, about, breakdown] = await Promise.all([
+      getRanged(entity ? "summary" : "search", query),
+      getRanged("series", { ...query, aspect, step }),
+      getRanged("posts/count", { ...query, aspect }),
+      loadPosts(listing, PAGE, earlier?.posts),
+      !entity && !aspect && getRanged("overview", { ...query, limit: ENTITIES }),
+      loadBreakdown(state, { entity, aspect }),
     ]);
-    return { range: summary.range, summary, series, posts };
+    return {
+      range: found.range,
+      notes: notesOf(found, posts),
+      found,
+      series,
+      counts,
+      posts,
+      about,
+      breakdown,
+    };
   },
 
-  render({ summary, series, posts }, state) {
-    const filter = filterOf(state);
-    const aspect = summary.aspects
-      .flatMap((group) => [group, ...group.parts])
-      .find((each) => each.aspect === state.aspect);
-    const counted = state.aspect ? aspect?.opinions : summary.mentions;
-    const sum = (field) => counted?.[field] ?? 0;
-    const polarities = {
-      "": `All ${count(sum("total"))}`,
-      ...Object.fromEntries(
-        POLARITIES.map((polarity) => [polarity, `${capital(polarity)} ${count(sum(polarity))}`]),
-      ),
-    };
-    const pages = h(
-      "footer",
-      null,
-      pageLink("Newest", state.cursor && {}),
-      pageLink("Older", posts.next && { cursor: posts.next }),
+  render({ found, series, counts, posts, about, breakdown }, state) {
+    const { entity, aspect, polarity } = state;
+    const unit = aspect ? "Opinions" : entity ? "Mentions" : "Posts";
+    const tools = [stepPicker(series), seriesButton(series)];
+    const trend = card(
+      { title: `${unit} over time`, about: caption(series), tools, key: "trend" },
+      polarityChart(series, { entity, aspect, polarity }),
     );
-    const about = posts.enabled && `Newest first. ${kept(posts)}`;
-    const tools = posts.enabled && csvLink("posts", { ...rangeOf(state), ...filter });
+    const isSearch = !aspect && (state.text || !entity) && counts.total > 0;
+    const side = [!isSearch && trend, breakdown && breakdownCard(breakdown, state, unit)].filter(Boolean);
+    const named = about && about.active > 0 && entities(about);
     return [
+      isSearch && [
+        tiles(found, entity),
+        h("div.split", { "data-key": "trend", class: named ? "wide-first" : "whole" }, trend, named),
+      ],
       h(
-        "div.chosen",
-        { "data-key": "filters" },
-        aspectPicker(summary, state.aspect),
-        choices("Polarity", "polarity", polarities, state.polarity ?? ""),
-      ),
-      h(
-        "div.split.wide-first.reading",
-        { "data-key": "posts" },
-        card(
-          { title: "Posts", about, tools, key: "posts" },
-          posts.items.length ? posts.items.map((post) => postItem(post, filter)) : noPosts(posts),
-          (state.cursor || posts.next) && pages,
-        ),
-        card(
-          { title: state.aspect ? "Opinions" : "Mentions", about: caption(series) },
-          polarityChart(series, filter),
-        ),
+        "div.split.reading",
+        { "data-key": "posts", class: side.length ? "wide-first" : "whole" },
+        list(posts, counts, found, state),
+        side.length > 0 && h("div.stack", null, side),
       ),
     ];
   },
 };
 
-const kept = (posts) =>
-  `Text is kept for ${plural(posts.max_days, "day")}, and ${count(posts.max_posts)} posts in all.`;
-
-export function noPosts(posts) {
-  if (posts.enabled)
-    return empty("No posts to show", `None match, or they are counted and no longer kept. ${kept(posts)}`);
-  return empty(
-    "Posts are not kept",
-    "The post store is switched off: ",
-    h("code", null, "store.max_posts"),
-    " is 0.",
+function tiles(found, entity) {
+  const noun = entity ? "mention" : "post";
+  return h(
+    "div.tiles",
+    { "data-key": "tiles" },
+    mentionsTile(found, null, noun),
+    netTile(found),
+    ["positive", "negative"].map((polarity) => polarityTile(found.mentions, polarity, { entity }, noun)),
   );
 }
 
-function aspectPicker({ aspects }, chosen = "") {
-  const labels = new Map([["", "All mentions"]]);
+function entities({ entities, active }) {
+  const row = ({ entity, mentions }) =>
+    mentions.total > 0 &&
+    h(
+      "tr",
+      { "data-key": entity },
+      h("th", { scope: "row" }, h("a", { href: linkWith({ entity }) }, name(entity))),
+      h("td.number", null, postsLink({ entity }, count(mentions.total))),
+      h("td.bar", null, polarityBar(mentions, { entity })),
+      h("td.number", null, net(mentions)),
+    );
+  const headings = [
+    column("Entity"),
+    column("Mentions", "number"),
+    column("Polarity"),
+    column("Net", "number"),
+  ];
+  const tools = active > ENTITIES && h("a.button", { href: link("overview") }, `All ${count(active)}`);
+  return card({ title: "Who they are about", tools, key: "entities" }, table(headings, entities.map(row)));
+}
+
+function list(posts, counts, { aspects }, state) {
+  const { entity, aspect, polarity, sort = "newest" } = state;
+  const filter = { entity, aspect, polarity };
+  const polarities = {
+    "": `All ${count(counts.total)}`,
+    ...Object.fromEntries(POLARITIES.map((each) => [each, `${capital(each)} ${count(counts[each])}`])),
+  };
+  const opinions = aspects
+    ?.flatMap((group) => [group, ...group.parts])
+    .find((each) => each.aspect === aspect)?.opinions;
+  const isFolded = state.copies !== "all";
+  const about = [
+    plural(counts[polarity ?? "total"], "post"),
+    opinions &&
+      `, with ${plural(opinions[polarity ?? "total"], `${polarity ?? ""} opinion`.trim())} on this aspect`,
+    ". ",
+    counts.positive + counts.neutral + counts.negative > counts.total &&
+      "A post of mixed opinions is under each. ",
+    state.distinct
+      ? "Copies count once."
+      : [
+          isFolded && "Copies and reposts are folded. ",
+          h(
+            "a",
+            { href: linkWith({ copies: isFolded && "all" }) },
+            isFolded ? "Unfold" : "Fold copies and reposts",
+          ),
+        ],
+  ];
+  const tools = [newPosts(posts), postExports({ ...scopeOf(state), ...filter }, sort)];
+  const order = sort === "reach" ? ["First", "Previous", "Next"] : undefined;
+  return card(
+    { title: "Posts", about, tools, key: "posts", isRevealed: true },
+    h(
+      "div.chosen.controls",
+      null,
+      aspects && picker("Aspect", "aspect", aspectLabels(aspects, aspect ?? ""), aspect ?? ""),
+      choices("Polarity", "polarity", polarities, polarity ?? ""),
+      choices("Order", "sort", SORTS, sort),
+    ),
+    posts.items.length ? postItems(posts, filter) : noPosts(posts, state),
+    pager(state, posts.next, order),
+  );
+}
+
+export const noPosts = ({ max_days: days }, state) =>
+  empty(
+    "No posts to show",
+    state.text && `Words are found for ${plural(days, "day")} after a post came in. `,
+    widen(state),
+  );
+
+function aspectLabels(aspects, chosen) {
+  const labels = new Map([["", "Any aspect"]]);
   for (const { aspect, parts } of aspects) {
     labels.set(aspect, aspectName(aspect));
     for (const part of parts.length > 1 ? parts : []) {
@@ -92,11 +181,5 @@ function aspectPicker({ aspects }, chosen = "") {
         labels.set(part.aspect, `${aspectName(aspect)} · ${attributeName(part.aspect)}`);
     }
   }
-  if (!labels.has(chosen)) labels.set(chosen, aspectName(chosen));
-  const options = [...labels].map(([value, label]) => h("option", { value, "data-key": value }, label));
-  return h(
-    "select",
-    { "aria-label": "Aspect", value: chosen, onchange: ({ target }) => go(linkWith({ aspect: target.value })) },
-    options,
-  );
+  return labels.has(chosen) ? labels : labels.set(chosen, aspectName(chosen));
 }

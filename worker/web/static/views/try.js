@@ -1,7 +1,7 @@
 import { get, post } from "../api.js";
 import { h } from "../dom.js";
-import { aspectName, capital, count } from "../format.js";
-import { badge, marked } from "../post.js";
+import { aspectName, capital, count, sentence, valueName } from "../format.js";
+import { badge, direction, marked } from "../post.js";
 import { linkWith, go } from "../state.js";
 import { card, column, empty, name, notice, table } from "../widgets.js";
 
@@ -14,18 +14,19 @@ const EXAMPLES = [
 
 export default {
   title: () => "Try it",
+  isAnswer: true,
   about: "See what the model finds in a text. Nothing is stored or counted. The first visit loads the model.",
 
   async load({ text, domain }) {
-    const { domains } = await get("model");
+    const { domains, max_text_length: limit } = await get("model");
     const chosen = domain ?? (domains.includes("general") ? "general" : domains[0]);
-    const record = text && (await post("analyze", { text, domain: chosen }).catch((error) => ({ error })));
+    const record = text && (await analyse(text, chosen, limit).catch((error) => ({ error })));
     return { domains, chosen, record };
   },
 
   render({ domains, chosen, record }, state) {
     const result = record?.error
-      ? notice("The text was not analysed.", capital(record.error.message))
+      ? notice("The text was not analysed.", sentence(record.error.message))
       : record
         ? findings(record)
         : empty("Nothing analysed yet", "Type a sentence, or pick an example.");
@@ -34,12 +35,20 @@ export default {
       null,
       card({ title: "Your text" }, form(domains, chosen, state.text ?? "")),
       card(
-        { title: "Its opinions", about: record?.model, key: "result" },
+        { title: "Its opinions", about: record?.model, key: "result", isRevealed: Boolean(record) },
         h("div", { "aria-live": "polite" }, result),
       ),
     );
   },
 };
+
+/** The limit is checked here too, since a far longer text would not reach the server's own check. */
+async function analyse(text, domain, limit) {
+  const { length } = [...text];
+  if (length > limit)
+    throw new Error(`It has ${count(length)} characters, and the limit is ${count(limit)}.`);
+  return post("analyze", { text, domain });
+}
 
 function form(domains, chosen, text) {
   function onsubmit(event) {
@@ -62,8 +71,8 @@ function form(domains, chosen, text) {
       name: "text",
       value: text,
       rows: 5,
-      maxlength: 10_000,
-      dir: "auto",
+      dir: direction(text),
+      oninput: ({ target }) => (target.dir = direction(target.value)),
       required: true,
       "aria-label": "Text",
       onkeydown,
@@ -79,7 +88,9 @@ function form(domains, chosen, text) {
   );
 }
 
-function findings({ text, polarity, entities, opinions }) {
+function findings({ text, polarity, entities, opinions, unread, lang }) {
+  if (unread)
+    return empty("The model cannot read this language", lang && `It looks like ${valueName("lang", lang)}.`);
   const letters = [...text];
   const row = (opinion) =>
     h(
@@ -92,7 +103,7 @@ function findings({ text, polarity, entities, opinions }) {
         opinion.entity && h("div.quiet", null, name(opinion.entity)),
       ),
       h("td", null, badge(opinion.polarity)),
-      h("td.evidence.roomy", null, name(letters.slice(...opinion.evidence).join(""))),
+      h("td.evidence.roomy", { dir: direction(text) }, letters.slice(...opinion.evidence).join("")),
       h("td.number", null, `${count(100 * opinion.confidence)}%`),
     );
   const headings = [

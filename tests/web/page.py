@@ -1,0 +1,57 @@
+"""Reading the dashboard's page."""
+
+import csv
+import re
+import time
+from urllib.parse import parse_qs
+
+from playwright.sync_api import expect
+
+from tests.web.scene import DAY
+
+
+def number(locator):
+    return float(re.search(r"[+−]?[\d,.]+", locator.inner_text())[0].replace("−", "-").replace(",", ""))
+
+
+def total(counts):
+    return sum(counts.values())
+
+
+def card(page, title):
+    return page.locator("section.card").filter(has=page.get_by_role("heading", name=title, exact=True))
+
+
+def tile(page, label):
+    return page.locator(f".tile[data-key='{label}'] .figure")
+
+
+def row(scope, name):
+    return scope.locator("tbody tr").filter(has=scope.page.get_by_role("rowheader", name=name, exact=True))
+
+
+def settled(page, title):
+    expect(page.locator("h1")).to_have_text(title)
+    expect(page.locator("#view")).to_have_attribute("aria-busy", "false")
+
+
+def plotted(scope):
+    """What plotly.js was given, once it has drawn."""
+    scope.locator(".trace").first.wait_for(state="attached")
+    return scope.locator(".canvas").evaluate("chart => chart.data.map(trace => trace.y)")
+
+
+def days_ago(days):
+    return time.time() - days * DAY
+
+
+def parameters(page):
+    return parse_qs(page.url.partition("?")[2])
+
+
+def downloaded(control):
+    """The rows of the CSV file that a click gives."""
+    with control.page.expect_download() as download:
+        control.click()
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
