@@ -34,7 +34,7 @@ const STEPS = {
 };
 const DAY_MS = 86_400_000;
 const [FEWEST_POINTS, MOST_POINTS] = [4, 400];
-const STEADY = 20; // mentions a point, under which a line of net sentiment is mostly noise
+const STEADY = 30; // mentions a point, under which a line of net sentiment is mostly noise
 const ROUNDINGS = { hour: "older edges fall on whole UTC hours", day: "older days begin at midnight UTC" };
 
 export const every = ({ step }) => `Every ${STEPS[step][0]}`;

@@ -167,11 +167,15 @@ const nothingChanged = () =>
   );
 
 /** The server names the cause, which may be one attribute of several aspects: "#PRICES". */
-function blame(cause) {
+function blame(cause, aspects) {
   if (!cause) return "No aspect moved it by more than chance.";
   const verb = cause.contribution < 0 ? "pulled it down" : "lifted it";
   if (cause.is_overall) return `Overall remarks ${verb}, and no single aspect.`;
-  return [h("b", null, name(aspectName(cause.name.replace(/^#/, "")))), ` ${verb} most.`];
+  const isLargest = aspects.every((each) => each.contribution / cause.contribution <= 1); // "Overall" may be larger
+  return [
+    h("b", null, name(aspectName(cause.name.replace(/^#/, "")))),
+    ` ${verb}${isLargest ? " most" : ""}.`,
+  ];
 }
 
 function whatChanged({ entity, aspects: groups, opinions, previous_opinions: before, cause }) {
@@ -189,7 +193,7 @@ function whatChanged({ entity, aspects: groups, opinions, previous_opinions: bef
     " to ",
     h("b", null, signed(opinions.net)),
     ". ",
-    blame(cause),
+    blame(cause, bySize),
   );
   const row = (label, detail, points, isSure) =>
     h(
