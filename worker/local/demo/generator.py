@@ -25,7 +25,8 @@ CRISIS_SHARE = 0.3  # of the live posts
 REPOST_SHARE = 0.04  # of the posts to a handle
 FOREIGN_SHARE = 0.004
 
-Brand = Post = dict[str, Any]
+Brand = dict[str, Any]
+Post = dict[str, Any]
 
 
 class PostGenerator:
