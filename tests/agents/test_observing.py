@@ -124,7 +124,8 @@ def test_the_dashboard_counts_requests_by_route_on_a_port_of_its_own(make_config
         assert total(metrics_port, "absa_http_requests_total", route="other") == 1
         server.wait_until(lambda: total(metrics_port, "absa_redis_up") == 1)
         assert total(metrics_port, "absa_in_group") is None
-        assert "The dashboard is at" in json.loads(server.log.read_text())["message"]
+        messages = [json.loads(line)["message"] for line in server.log.read_text().splitlines()]
+        assert any("The dashboard is at" in message for message in messages)
 
 
 @pytest.mark.parametrize(

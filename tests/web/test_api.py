@@ -320,7 +320,7 @@ def test_the_description_is_valid_and_has_every_route(site):
     description = site.get("openapi.json")
     validate(description)
     names = "entities overview summary compare series posts alerts status model analyze".split()
-    names += ["search", "breakdown", "filters", "export.parquet", "export.jsonl"]
+    names += ["search", "breakdown", "filters", "posts/count", "export.parquet", "export.jsonl"]
     names += [f"{name}.csv" for name in ("overview", "aspects", "series", "posts", "breakdown", "export")]
     assert set(description["paths"]) == {f"/api/v1/{name}" for name in names}
 

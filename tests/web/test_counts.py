@@ -240,7 +240,7 @@ def test_every_view_is_a_recount(world, query):
 
 @each_filter
 def test_the_filter_bar_offers_each_value_with_the_posts_that_it_would_give(world, query):
-    answer = world.ask("filters", "FiltersQuery", entity="acme", limit=2, **query)
+    answer = world.ask("filters", "FiltersQuery", entity=["acme"], limit=2, **query)
     assert answer.posts == len(world.matching(answer.range, "acme", **query))
     assert [field.name for field in answer.fields] == ["topic", "lang", "rating", "intent", "Text", "country"]
     for field in answer.fields:
