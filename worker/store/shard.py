@@ -20,7 +20,8 @@ redis.call("HDEL", KEYS[1], unpack(ARGV))
 """
 BUCKETS_A_CALL = 500
 
-# Each command that APPLY runs after its first write, where a refusal would leave a batch half applied.
+# Each command that APPLY runs after its first write, where a refusal would leave a batch half applied, and
+# ZRANGE, without which no alert is sent.
 CHECK_RIGHTS = """
 redis.call("HSET", KEYS[1], "x", "1")
 redis.call("HINCRBY", KEYS[1], "x", "1")
@@ -28,6 +29,7 @@ redis.call("RENAME", KEYS[1], KEYS[1])
 redis.call("HDEL", KEYS[1], "x")
 redis.call("ZREM", KEYS[2], "x")
 redis.call("ZADD", KEYS[2], "XX", "0", "x")
+redis.call("ZRANGE", KEYS[2], "0", "0")
 redis.call("UNLINK", KEYS[1])
 """
 

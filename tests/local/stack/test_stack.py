@@ -11,10 +11,13 @@ from aiokafka import AIOKafkaProducer
 from absa_nn import AbsaError
 from tests.services import PERSISTENT, survivors
 from worker import extras
+from worker.kafka.topics import ensure_topics
 from worker.local.stack import Process, Redis, programs
+from worker.settings import Settings
 
 
 async def commit_one_record(broker):
+    await ensure_topics(Settings(broker=broker), ["check"])
     async with (
         AIOKafkaProducer(bootstrap_servers=broker, transactional_id="check") as producer,
         producer.transaction(),
