@@ -45,6 +45,8 @@ def continuing(first: CnnFolder, tokenizer: Tokenizer, vectors: Tensor) -> Initi
         (rows,), embeddings - shared @ projection
     )
     network, _ = widened(first.network, SIZES)
+    if SIZES.brand and not first.network.sizes.brand:  # or the new head would call any post a promotion
+        network.brand.get_parameter("2.bias").data[3:] = -3.0
     return InitialWeights(tokenizer, vectors, projection, network, first.domains, corrections)
 
 

@@ -151,7 +151,6 @@ class Network(nn.Module):
             self.gate = nn.Parameter(torch.zeros(width))
         if sizes.brand:
             self.brand = _two_layers(2 * width, sizes.brand, 3 + len(INTENTS))
-            self.brand.get_parameter("2.bias").data[3:] = -3.0  # most posts have none of the intents
             self.third_party = nn.Linear(hidden, 1)
         self.dropout = nn.Dropout(dropout)
         self.rescale: nn.Module = nn.Identity()  # training from scratch puts a batch norm here
