@@ -2,6 +2,8 @@
 
 import subprocess
 import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +12,7 @@ import psutil
 import pytest
 import redis
 import trustme
+from confluent_kafka.admin import AdminClient
 from cryptography.hazmat.primitives import serialization
 
 from worker.local.stack import Kafka, Redis
@@ -109,6 +112,42 @@ def secure_kafka(folder, certificates):
         )
     users = [f"--add-scram={mechanism}=[name={USERNAME},password={PASSWORD}]" for mechanism in scram]
     return Kafka(folder, listeners=["SASL_SSL", "SSL"], properties=properties, format_options=users)
+
+
+class KafkaCluster(list):
+    """The nodes. `broker` lists the addresses of all."""
+
+    @property
+    def broker(self):
+        return ",".join(node.broker for node in self)
+
+
+@contextmanager
+def kafka_cluster(folder, properties=None):
+    """Three running nodes, with three replicas of every topic. Any one can be killed and started again."""
+    ports, cluster_id = free_ports(6), uuid.uuid4().hex[:21] + "A"  # 16 bytes in base64
+    replicated = {
+        "controller.quorum.voters": ",".join(f"{n + 1}@{LOOPBACK}:{ports[n]}" for n in range(3)),
+        "default.replication.factor": 3,
+        "min.insync.replicas": 2,
+        "offsets.topic.replication.factor": 3,
+        "transaction.state.log.replication.factor": 3,
+        "transaction.state.log.min.isr": 2,
+        "replica.lag.time.max.ms": 5000,
+        **(properties or {}),
+    }
+    with ExitStack() as running:
+
+        def start(n):
+            own = replicated | {"node.id": n + 1}
+            node = Kafka(folder / f"node-{n}", properties=own, cluster_id=cluster_id, ports=ports[n::3])
+            return running.enter_context(node)
+
+        with ThreadPoolExecutor(3) as together:  # none is ready without a quorum
+            nodes = KafkaCluster(together.map(start, range(3)))
+        with AdminClient({"bootstrap.servers": nodes.broker, "log_level": 0}) as admin:
+            nodes[0].wait_until(lambda: len(admin.list_topics(timeout=30).brokers) == 3)
+        yield nodes
 
 
 def secure_redis(folder, certificates):

@@ -54,16 +54,19 @@ class Kafka(Process):
         listeners: Sequence[str] = (),
         properties: Mapping[str, object] | None = None,
         format_options: Sequence[str] = (),
+        cluster_id: str = "",
+        ports: Sequence[int] = (),
     ) -> None:
         """Lay out a new node in `folder`.
 
         listeners: security protocols, such as SASL_SSL, to serve beside PLAINTEXT; see `addresses`.
         properties: the broker's settings, over ours.
         format_options: more arguments to Kafka's storage tool, such as --add-scram.
+        cluster_id, ports: chosen beforehand for one node of several. The controller's port comes first.
         """
         folder.mkdir(parents=True)
         names = ("CONTROLLER", "PLAINTEXT", *listeners)
-        self._ports = dict(zip(names, free_ports(len(names)), strict=True))
+        self._ports = dict(zip(names, ports or free_ports(len(names)), strict=True))
         self.addresses = {name: f"{LOOPBACK}:{port}" for name, port in self._ports.items()}
         self.broker = self.addresses["PLAINTEXT"]
         settings = {
@@ -81,7 +84,7 @@ class Kafka(Process):
 
         jvm = [str(java()), *JVM_FLAGS, f"-Djava.io.tmpdir={folder}", "-cp", str(kafka_jars() / "*")]
         log = folder / "kafka.log"
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        cluster_id = cluster_id or base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         storage_tool = [*jvm, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}"]
         with Process("Kafka's storage tool", [*storage_tool, "-c", config, *format_options], log) as tool:
             if tool.wait(START_SECONDS) != 0:
