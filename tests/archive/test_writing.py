@@ -1,7 +1,6 @@
 """The archive equals a recount, and keeps text only as long as it may."""
 
 import random
-import secrets
 import stat
 import subprocess
 import sys
@@ -90,7 +89,7 @@ def test_contact_details_are_masked_and_their_owner_can_still_be_found(archive):
 
 
 def files_hold(folder, words):
-    """ZSTD leaves a block as it is when it is too short to compress, as these are."""
+    """ZSTD leaves blocks as short as these as they are. A short word may be in the reserve's random bytes."""
     try:
         files = [path for path in folder.rglob("*") if path.is_file()]
         return {word for word in words for path in files if word.encode() in path.read_bytes()}
@@ -99,7 +98,8 @@ def files_hold(folder, words):
 
 
 def test_deleted_edited_and_expired_text_leaves_the_files_and_counts_stay(tmp_path):
-    kept, deleted, edited, expired, author = words = [secrets.token_hex(6) for _ in range(5)]
+    words = ["jackdaws", "blowzyfrump", "vexingwaltz", "sphinxquartz", "glibnymph"]  # no digits to be masked
+    kept, deleted, edited, expired, author = words
     folder, now = tmp_path / "archive", int(time.time() * 1000)
     with Archive(Settings(archive={"path": folder})) as archive:
         archive.command("SYSTEM STOP MERGES")  # which might do it by chance
@@ -137,9 +137,10 @@ def test_limits_set_for_the_post_store_of_0_2_0_still_bound_the_text(settings, d
 
 def test_with_no_text_kept_none_reaches_the_disk(tmp_path):
     with Archive(Settings(archive={"path": tmp_path / "archive"}, store={"max_posts": 0})) as archive:
-        put(archive, [record := post("t/1", "é7f3k", author="q9z2x", url="https://example.com/w8")])
+        text, author, page = words = "vexingwaltz", "blowzyfrump", "sphinxquartz"
+        put(archive, [record := post("t/1", f"é{text}", author=author, url=f"https://example.com/{page}")])
         assert counted(archive) == recount([record])
-        assert not files_hold(tmp_path, ["7f3k", "q9z2x", "com/w8"])
+        assert not files_hold(tmp_path, words)
 
 
 def test_the_folder_is_its_owners_and_one_process_has_it(archive):
