@@ -15,7 +15,7 @@ from tests.store.test_counts import on_a_loop
 from worker.agents.alerts import Alerter
 from worker.agents.runtime import BatchApp
 from worker.alerts import delivery
-from worker.alerts.delivery import Courier
+from worker.alerts.delivery import AlertSender
 from worker.alerts.message import EXCERPT_LENGTH, excerpt
 from worker.alerts.store import CLAIM_S, AlertStore
 from worker.kafka.clients import connected
@@ -45,7 +45,7 @@ async def raise_one(scene, entity="acme", **fields):
 
 
 async def deliver(scene, channel="webhook"):
-    await Courier(scene.settings, scene.store, channel).deliver_due()
+    await AlertSender(scene.settings, scene.store, channel).deliver_due()
     [alert] = await scene.alerts()
     return alert["delivery"][channel]
 

@@ -9,7 +9,7 @@ from collections.abc import Awaitable
 
 from absa_nn import AbsaError
 from worker import metrics
-from worker.alerts.delivery import Courier
+from worker.alerts.delivery import AlertSender
 from worker.alerts.detector import Detector, Jump, window_start
 from worker.alerts.examples import Examples
 from worker.alerts.message import make_alert
@@ -31,7 +31,7 @@ class Alerter:
         self._detector = Detector(store, settings.alerts)
         self._examples = Examples(settings, store)
         channels = CHANNELS if settings.alerts.webhook_url else CHANNELS[:1]
-        self._couriers = {channel: Courier(settings, store, channel) for channel in channels}
+        self._senders = {channel: AlertSender(settings, store, channel) for channel in channels}
         self._sending: dict[Channel, asyncio.Task[None]] = {}
         self._last_fault = ""
 
@@ -55,7 +55,7 @@ class Alerter:
         alerts = [make_alert(jumps, start, now) for jumps in by_entity.values()]
         await self._examples.choose(alerts, start, now + 60)
         for alert in alerts:
-            if await self._alerts.add(alert, now + rule.cooldown_minutes * 60, list(self._couriers)):
+            if await self._alerts.add(alert, now + rule.cooldown_minutes * 60, list(self._senders)):
                 metrics.ALERTS_RAISED.inc()
                 log.info("Raised alert %s, for %r", alert["id"], alert["entity"])
         await self._alerts.prune(now)
@@ -63,9 +63,9 @@ class Alerter:
     async def _check_if_leader(self) -> None:
         if await self._alerts.lease(self._name, LEASE_CHECKS * self._rule.check_every_s):
             await self.check(time.time())
-            for channel, courier in self._couriers.items():  # apart, so that a slow one holds nothing up
+            for channel, sender in self._senders.items():  # apart, so that a slow one holds nothing up
                 if channel not in self._sending or self._sending[channel].done():
-                    self._sending[channel] = asyncio.create_task(self._survive(courier.deliver_due()))
+                    self._sending[channel] = asyncio.create_task(self._survive(sender.deliver_due()))
         self._last_fault = ""
 
     async def _survive(self, work: Awaitable[None]) -> None:

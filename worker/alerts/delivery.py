@@ -46,7 +46,7 @@ class NotSent(Exception):
         self.wait_s = wait_s
 
 
-class Courier:
+class AlertSender:
     def __init__(self, settings: Settings, store: Store, channel: Channel) -> None:
         self._settings = settings
         self._channel = channel
