@@ -38,7 +38,7 @@ def mask(text: str) -> str:
 
 def mask_field(value: str) -> str:
     """For an author or an attribute, where bare digits are an id, and not a phone number."""
-    return value if value.isalnum() else mask(value)
+    return value if len(value) < len("a@b.co") or value.isalnum() else mask(value)
 
 
 def is_personal(number: str | None) -> bool:

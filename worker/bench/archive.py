@@ -1,6 +1,7 @@
 """The archive with a year of posts: its views over HTTP under traffic, and what a post costs it."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -23,12 +24,19 @@ from worker.local.stack.backlog import wait_for
 from worker.local.stack.launch import running_dashboard
 from worker.settings import load_settings
 from worker.store.archive.database import Archive
+from worker.store.archive.schema import TABLES
 from worker.store.archive.search import TOKEN
 from worker.store.archive.writer import Writer
 from worker.store.layout import DAY_S
 from worker.store.words import fold
 
-YEAR_S = 365 * DAY_S
+YEAR_S, MONTH_S = 365 * DAY_S, 31 * DAY_S
+MADE_AT = YEAR_S  # January 1971
+LATE_POSTS = 100  # so that at least one whole month is not merged, whatever today's date
+ONE_PART = (
+    "SETTINGS min_insert_block_size_rows = 1000000, min_insert_block_size_bytes = 0, max_insert_threads = 1"
+)
+UNLESS_MERGED = "SETTINGS optimize_skip_merged_partitions = 1, optimize_throw_if_noop = 0"
 POSTS_AN_INSERT = 50_000
 TRAFFIC_TICK_S = 0.1
 ZONE = "Asia/Kolkata"
@@ -89,24 +97,45 @@ async def run(stack: Stack, workload: Workload, model: Path | None, size: Size) 
 
 
 def fill(archive: Archive, year: Year, posts: int) -> int:
-    """By the agent's own writer, with no Kafka. Gives the bytes on disk."""
-    writer, now, written = Writer(archive), time.time(), None
-    archive.command("SYSTEM STOP MERGES posts")  # one merge at the end gives the same parts, sooner
-    with ThreadPoolExecutor(1) as thread:
-        for first in tqdm(range(0, posts, POSTS_AN_INSERT), "Filling", leave=False, disable=None):
-            past = min(first + POSTS_AN_INSERT, posts)
-            messages = year.messages(past - first, *(now - YEAR_S * (1 - n / posts) for n in (first, past)))
-            batch = writer.new_batch()
-            batch.add(0, [(*each, offset, int(now * 1000)) for offset, each in enumerate(messages, first)])
-            if written:
-                written.result()
-            written = thread.submit(writer.write, batch)
-        if written:
-            written.result()
-    archive.command("SYSTEM START MERGES posts")
-    for table in ("posts", "versions"):  # as ClickHouse leaves a month, a day after its last write
-        archive.command(f"OPTIMIZE TABLE {table} FINAL")
+    """The agent's own writer fills one month, which ClickHouse copies to each. Gives the bytes on disk."""
+    writer, now = Writer(archive), int(time.time())
+
+    def write(count: int, first: int, start: float, end: float) -> None:
+        batch, messages = writer.new_batch(), year.messages(count, start, end)
+        batch.add(0, [(*each, offset, now * 1000) for offset, each in enumerate(messages, first)])
+        writer.write(batch)
+
+    archive.command("SYSTEM STOP MERGES posts")
+    archive.command("ALTER TABLE posts DROP INDEX words SETTINGS alter_sync = 0, mutations_sync = 0")
+    gap_s = YEAR_S / posts
+    a_month = math.ceil(MONTH_S / gap_s)
+    for first in tqdm(range(0, a_month, POSTS_AN_INSERT), "Making a month", leave=False, disable=None):
+        count = min(POSTS_AN_INSERT, a_month - first)
+        write(count, first, MADE_AT + first * gap_s, MADE_AT + (first + count) * gap_s)
+    for table, statement in TABLES.items():
+        archive.command(f"RENAME TABLE {table} TO made_{table}")
+        archive.command(statement)
+
+    def copy(number: int, start: int, end: int) -> None:
+        key, offset = f"key || '{number:x}'", number * a_month
+        both = f"{key} AS key, created_at + {start - MADE_AT} AS created_at"
+        for table, own in {
+            "posts": f"version + {offset} AS version, copy + {number} AS copy",
+            "versions": f"CRC32({key}) AS key_hash, offset + {offset} AS offset",
+        }.items():
+            rows = f"SELECT * FROM made_{table} WHERE created_at < {MADE_AT + end - start}"
+            archive.command(f"INSERT INTO {table} SELECT * REPLACE ({both}, {own}) FROM ({rows}) {ONE_PART}")
+
+    months = np.arange(np.datetime64(now - YEAR_S, "s"), np.datetime64(now + MONTH_S, "s"), dtype="M8[M]")
+    edges = sorted({now, *np.clip(months.astype("M8[s]").astype(int), now - YEAR_S, now).tolist()})
+    with ThreadPoolExecutor(2) as threads:
+        copies = threads.map(copy, range(len(edges)), edges, edges[1:])
+        list(tqdm(copies, "Copying it", len(edges) - 1, leave=False, disable=None))
+    for table in TABLES:  # as ClickHouse leaves a month, a day after its last write
+        archive.command(f"DROP TABLE made_{table} SYNC")
+        archive.command(f"OPTIMIZE TABLE {table} FINAL {UNLESS_MERGED}")
     [[size]] = archive.query("SELECT sum(bytes_on_disk) FROM system.parts WHERE active")
+    write(LATE_POSTS, len(edges) * a_month, now - MONTH_S, now)
     return int(size)
 
 

@@ -15,6 +15,8 @@ ACCENT = re.compile(
     "[\u0300-\u036f\u0591-\u05c7\u0610-\u061a\u0640\u064b-\u065f\u0670\u06d6-\u06ed\ufe00-\ufe0f]"
 )
 SAME_LETTER = str.maketrans("ıøłđħةىیکٱ\u02bc", "ioldhهييكا ") | {ord("æ"): "ae", ord("œ"): "oe"}
+# Arabic writes "the", with any "and", "by" or "for", as part of its word. A word may also just start so.
+ARABIC_ARTICLES = re.compile("(?<![\u0621-\u064a])(?:[وف]?(?:[بك]?ال|لل))+(?=[\u0621-\u064a]{2})")
 
 NAME, LINK = re.compile(rb"@\w+"), re.compile(rb"https?://\S+")
 PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
@@ -62,7 +64,9 @@ def fold_name(name: str) -> str:
 
 def _fold_run(run: re.Match[str]) -> str:
     folded = run[0].translate(FOLDING)
-    return folded if folded.isascii() else UNSPACED.sub(_pairs, unicodedata.normalize("NFC", folded))
+    if folded.isascii():
+        return folded
+    return UNSPACED.sub(_pairs, ARABIC_ARTICLES.sub("", unicodedata.normalize("NFC", folded)))
 
 
 def _pairs(run: re.Match[str]) -> str:

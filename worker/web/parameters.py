@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from absa_nn.results import Polarity
 from worker.store.archive.listing import Listing, Order
 from worker.store.archive.reading import ArchiveReader
+from worker.store.archive.rows import rating_value
 from worker.store.archive.search import parse
 from worker.store.archive.selection import Filter, Scope
 from worker.web.timeline import PRESETS_S, Preset, Span, Step, Timeline
@@ -78,10 +79,9 @@ def by_name(conditions: list[str]) -> dict[str, list[str]]:
 
 
 def as_rating(given: str) -> str:
-    """As the archive prints it, so that 5.0 finds 5."""
     with suppress(ValueError):
         if math.isfinite(number := float(given)):
-            return str(number).removesuffix(".0")
+            return rating_value(number)
     raise ValueError(f"a rating should be a number, not {given!r}")
 
 

@@ -4,18 +4,21 @@ import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from worker.attribute_names import FILTER_NAMES
 from worker.store.archive.reading import ArchiveReader
-from worker.store.archive.selection import EVER, FIELDS, Filter, Scope, Selection
+from worker.store.archive.selection import EVER, IS_UNREAD, Filter, Scope, Selection
 from worker.store.buckets import Table
 from worker.store.cache import CellIndex, Totals
 from worker.store.counts import Aspects, Interval, Parts
 from worker.store.layout import SIGNS
 
 OPINIONS = "ARRAY JOIN aspects AS aspect, aspect_polarities AS sign"
+TAGS = "ARRAY JOIN tags AS tag"
 MAX_VOICES = 20_000  # a period, which bounds the time and memory of grouping them
 GROUP = "if(position(label, '#') > 1, substringIndex(label, '#', 1), label)"
 
@@ -80,7 +83,7 @@ class ArchiveCounts:
 
     async def unread(self, scope: Scope, interval: Interval) -> int:
         selection = self._select(scope, interval)
-        [[count]] = await self._reader.query(f"SELECT count() {selection.rows('unread = 1')}", selection)
+        [[count]] = await self._reader.query(f"SELECT count() {selection.rows(IS_UNREAD)}", selection)
         return int(count)
 
     async def extent(self, scope: Scope, now: int) -> list[int]:
@@ -94,12 +97,15 @@ class ArchiveCounts:
     ) -> tuple[dict[str, Table], int]:
         """The counts of a field's commonest values, and how many values it has."""
         selection = self._select(scope, interval)
-        value = f"arrayJoin({selection.field(name)})" if name == "intent" else selection.field(name)
+        if name == "intent":  # the one field of which a post may have several
+            tag = f"arrayJoin(if(empty({selection.tags(name)} AS own), [''], own))"
+        else:
+            tag = selection.tags(name, "arrayFirst")
         counts, rows = self._counted(selection, aspect)
-        sql = f"""SELECT {value} AS value, count() OVER (), {counts} {rows}
+        sql = f"""SELECT {tag} AS value, count() OVER (), {counts} {rows}
             GROUP BY value ORDER BY count() DESC, value LIMIT {selection.bind(limit, "UInt32")}"""
         found = await self._reader.query(sql, selection)
-        return {row[0]: np.array(row[2:]) for row in found}, found[0][1] if found else 0
+        return {row[0].partition(":")[2]: np.array(row[2:]) for row in found}, found[0][1] if found else 0
 
     async def complaints(self, entities: Sequence[str], interval: Interval) -> dict[str, Complaints]:
         selection = self._select(entities, interval)
@@ -141,47 +147,26 @@ class ArchiveCounts:
         """A field's own filter does not apply to it, so that its other values can be offered."""
         where = self._wanted.where
 
-        def select(but: str | None) -> Selection:
-            wanted = replace(self._wanted, where={name: where[name] for name in where if name != but})
-            return self._reader.select(scope, [interval], wanted)
+        async def count(only: str | None) -> Sequence[Sequence[Any]]:
+            wanted = replace(self._wanted, where={name: where[name] for name in where if name != only})
+            selection = self._reader.select(scope, [interval], wanted)
+            chosen = f"startsWith(tag, {selection.bind(f'{only}:', 'String')})" if only else "1"
+            sql = f"""SELECT substringIndex(tag, ':', 1) AS name, tag, posts,
+                    count() OVER own, sum(posts) OVER own
+                FROM (SELECT tag, count() AS posts {selection.rows(chosen, join=TAGS)} GROUP BY tag)
+                WINDOW own AS (PARTITION BY name)
+                ORDER BY posts DESC, tag LIMIT {selection.bind(limit, "UInt32")} BY name"""
+            return await self._reader.query(sql, selection)
 
-        own, found = await asyncio.gather(
-            self._own_fields(select(None)), self._attributes(select(None), limit)
-        )
-
-        async def read_again(name: str) -> None:
-            if name in FIELDS:
-                own[name] = (await self._own_fields(select(name)))[name]
-            elif field := (await self._attributes(select(name), limit)).get(name):
-                found[name] = field
-
-        posts, unread = own["topic"].total(), own["unread"]["1"]
-        await asyncio.gather(*map(read_again, where))
-        fields = []
-        for name in FIELDS:
-            if values := sorted((-count, value) for value, count in own[name].items() if value):
-                fields.append(Field(name, len(values), [(value, -count) for count, value in values[:limit]]))
-        return Fields(posts, unread, fields + [found[name] for name in sorted(found) if name not in FIELDS])
-
-    async def _own_fields(self, selection: Selection) -> dict[str, Counter[str]]:
-        sql = f"""SELECT topic, lang, {FIELDS["rating"]}, toString(unread), count(),
-            sumMapIf(intents::Array(String), arrayWithConstant(length(intents), 1), notEmpty(intents))
-            {selection.rows()} GROUP BY topic, lang, rating, unread"""
-        found: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for *values, posts, intents in await self._reader.query(sql, selection):
-            for name, value in zip(("topic", "lang", "rating", "unread"), values, strict=True):
-                found[name][value] += posts
-            found["intent"].update(dict(zip(*intents, strict=True)))
-        return found
-
-    async def _attributes(self, selection: Selection, limit: int) -> dict[str, Field]:
-        rows = selection.rows(join="ARRAY JOIN attributes.keys AS name, attributes.values AS value")
-        sql = f"""SELECT name, count() OVER (PARTITION BY name), value, count() {rows} GROUP BY name, value
-            ORDER BY count() DESC, value LIMIT {selection.bind(limit, "UInt32")} BY name"""
+        rows, *unfiltered = await asyncio.gather(*map(count, [None, *where]))
+        totals = {name: total for name, *_, total in rows}  # each post has one topic
         found: dict[str, Field] = {}
-        for name, distinct, value, posts in await self._reader.query(sql, selection):
-            found.setdefault(name, Field(name, distinct, [])).values.append((value, posts))
-        return found
+        for name, tag, posts, distinct, _ in chain((row for row in rows if row[0] not in where), *unfiltered):
+            found.setdefault(name, Field(name, distinct, [])).values.append((tag.partition(":")[2], posts))
+        names = [*FILTER_NAMES, *sorted(found.keys() - {"", *FILTER_NAMES})]
+        return Fields(
+            totals.get("topic", 0), totals.get("", 0), [found[name] for name in names if name in found]
+        )
 
     def _select(self, scope: Scope, interval: Interval) -> Selection:
         return self._reader.select(scope, [interval], self._wanted)

@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from worker.attribute_names import FILTER_NAMES
 from worker.spreadsheets import to_csv
-from worker.store.archive.listing import ORDER_BY, Item, Listing
+from worker.store.archive.listing import ORDER_BY, Item, Listing, to_item
 from worker.store.archive.rows import RECORD_COLUMNS, to_float, to_record
 from worker.store.counts import falls_under
 
@@ -116,8 +117,9 @@ def to_sheet(
 ) -> Sheet:
     reader, selection = listing.reader, listing.select()
     rows = selection.rows(listing.fits(selection))
-    sql = f"SELECT DISTINCT arrayJoin(attributes.keys) {rows}"
-    names = sorted(name for block in reader.stream(sql, selection, CELLS_A_BLOCK) for (name,) in block)
+    sql = f"SELECT DISTINCT substringIndex(arrayJoin(tags), ':', 1) {rows}"
+    tagged = {name for block in reader.stream(sql, selection, CELLS_A_BLOCK) for (name,) in block}
+    names = sorted(tagged - {"", *FILTER_NAMES})
     columns = dict(columns)
     for name in names:
         while name.lower() in map(str.lower, columns):  # as DuckDB compares them
@@ -126,12 +128,12 @@ def to_sheet(
 
     def blocks() -> Generator[list[Row], None, None]:
         most = f"LIMIT {selection.bind(limit, 'UInt64')}" if limit else ""
-        sql = f"SELECT topic, {selection.copies}, {RECORD_COLUMNS} {rows} {order} {most}"
+        sql = f"SELECT {selection.copies}, {RECORD_COLUMNS} {rows} {order} {most}"
         with closing(reader.stream(sql, selection, CELLS_A_BLOCK // len(columns) + 1)) as stream:
             for block in stream:
                 made, text_since = [], reader.archive.text_since()
-                for topic, copies, *stored in block:
-                    post = to_record(stored, text_since) | {"topic": topic, "copies": copies}
+                for copies, *stored in block:
+                    post = to_item(to_record(stored, text_since), copies)
                     attributes = list(map(post.get("attributes", {}).get, names))
                     made += [row + attributes for row in to_rows(post)]
                 yield made

@@ -48,6 +48,10 @@ class Entry(NamedTuple):
     copies: int = 1
 
 
+def to_item(record: Item, copies: int) -> Item:
+    return record | {"topic": record["key"].partition("/")[0], "copies": copies}
+
+
 @dataclass(frozen=True)
 class Listing:
     """The posts behind a number. With an aspect, `polarity` is the opinion's."""
@@ -136,14 +140,13 @@ class Listing:
         places = [(entry.entity, *entry.position[1:]) for entry in entries]
         listed = selection.bind(places, "Array(Tuple(String, DateTime('UTC'), UInt64))")
         rows = selection.all_rows(f"(entity, created_at, version) IN {listed}", every_entity=True)
-        sql = f"SELECT version, topic, {RECORD_COLUMNS} {rows}"
+        sql = f"SELECT version, {RECORD_COLUMNS} {rows}"
         text_since = self.reader.archive.text_since()
         records = {
-            version: to_record(row, text_since) | {"topic": topic}
-            for version, topic, *row in await self.reader.query(sql, selection)
+            version: to_record(row, text_since) for version, *row in await self.reader.query(sql, selection)
         }
         return [
-            record | {"copies": entry.copies}
+            to_item(record, entry.copies)
             for entry in entries
             if (record := records.get(entry.position.version))  # unless it was deleted just now
         ]

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import msgspec
 
+from worker.attribute_names import FILTER_NAMES
 from worker.masking import mask, mask_field
 from worker.records import DECODE_ERRORS, Opinion, Record, counted_second, encode
+from worker.store.archive.schema import UNREAD
 from worker.store.batch import decode_record as decode_counted
 from worker.store.words import fingerprint, fold
 
@@ -20,7 +23,7 @@ SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
 STREAM_STRIDE = 0x9E3779B97F4A7C15  # spreads the streams' offsets over 64 bits
 
 decode_record = msgspec.json.Decoder(Record).decode
-BLANKS: tuple[Any, ...] = (0, "", "", 0, 0, 0, (), (), "", None, (), {}, 0.0, 0, 0, 0, *[""] * 6)
+BLANKS: tuple[Any, ...] = (0, "", 0, 0, 0, (), (), (), 0.0, 0, 0, *[""] * 6)
 
 
 class Version(NamedTuple):
@@ -46,6 +49,20 @@ def version_id(stream: int, offset: int) -> int:
 
 def to_float(number: float) -> float:
     return float(min(max(number, -1e308), 1e308))  # an integer may be of any size
+
+
+def rating_value(rating: float) -> str:
+    """In a tag, where 5.0 is 5."""
+    return str(to_float(rating)).removesuffix(".0")
+
+
+@lru_cache(maxsize=4096)
+def field_tags(
+    topic: str, lang: str | None, rating: float | None, intents: tuple[str, ...], unread: bool
+) -> tuple[str, ...]:
+    fields = [("lang", lang), ("rating", rating is not None and rating_value(rating))]
+    fields += [("intent", intent) for intent in dict.fromkeys(intents)]
+    return f"topic:{topic}", *(f"{name}:{value}" for name, value in fields if value), *[UNREAD] * unread
 
 
 def hash_author(author: str) -> str:
@@ -100,25 +117,25 @@ class PostBatch:
         self, key: str, record: Record, date: int, version: int, analysed_at: int
     ) -> tuple[list[str], Any]:
         text, author, url = record.text, record.author or "", record.url or ""
-        attributes, author_hash = record.attributes or {}, ""
-        if self._masks:
+        author_hash, masks = "", self._masks
+        if masks:
             text = mask(text)
             if author and (masked := mask_field(author)) != author:
                 author, author_hash = masked, hash_author(author)
-            if attributes:
-                attributes = {name: mask_field(value) for name, value in attributes.items()}
+        tags = field_tags(key.partition("/")[0], record.lang, record.rating, record.intents, record.unread)
+        if attributes := record.attributes:
+            for name, value in attributes.items():
+                if masks:
+                    attributes[name] = value = mask_field(value)
+                if name and value and name not in FILTER_NAMES and ":" not in name:  # in a foreign record
+                    tags += (f"{name}:{value}",)
         folded = "" if text.isascii() else fold(text)
         repost = 1 if record.repost or text.startswith("RT @") else 0
         copy = fingerprint(folded or text.lower(), key, repost == 1)
         if analysed_at < self._text_since:
             text = folded = author = author_hash = url = ""
-        rating = None if record.rating is None else to_float(record.rating)
-        lang, reach, topic = (
-            record.lang or "",
-            to_float(record.reach) if record.reach else 0.0,
-            key.partition("/")[0],
-        )
-        record.text, record.author, record.url, record.attributes = "", None, None, None
+        reach = to_float(record.reach) if record.reach else 0.0
+        record.text, record.author, record.url = "", None, None
         labels = encode(record)
 
         polarities = {entity.name: entity.polarity for entity in record.entities} or {"": record.polarity}
@@ -130,9 +147,9 @@ class PostBatch:
                     aspects.append(opinion.aspect)
                     signs.append(SIGNS[opinion.polarity])
             rows += (
-                name, date, version, 0, 0 if rows else 1, key, topic, analysed_at, SIGNS[polarity],
-                SIGNS[record.polarity], aspects, signs, lang, rating, record.intents, attributes, reach,
-                repost, int(record.unread), copy, labels, text, folded, author, author_hash, url,
+                name, date, version, 0, 0 if rows else 1, key, analysed_at, SIGNS[polarity],
+                SIGNS[record.polarity], aspects, signs, tags, reach, repost, copy, labels, text, folded,
+                author, author_hash, url,
             )  # fmt: skip
         return list(polarities), rows
 
@@ -142,14 +159,15 @@ class PostBatch:
         self.unreadable += later.unreadable
 
 
-RECORD_COLUMNS = "key, analysed_at, labels, text, author, url, attributes"
+RECORD_COLUMNS = "key, toUInt32(analysed_at), labels, text, author, url"
 
 
 def to_record(row: Any, text_since: float) -> dict[str, Any]:
     """The record with its `key`, from a row of RECORD_COLUMNS. Once its text has expired, that is empty."""
-    key, analysed_at, labels, text, author, url, attributes = row
-    fields = {"attributes": attributes}
-    if analysed_at.timestamp() >= text_since:
-        fields |= {"text": text, "author": author, "url": url if WEB_LINK.fullmatch(url) else ""}
+    key, analysed_at, labels, text, author, url = row
     record: dict[str, Any] = msgspec.json.decode(labels)
-    return record | {name: value for name, value in fields.items() if value} | {"key": key}
+    record["key"] = key
+    if analysed_at >= text_since:
+        fields = {"text": text, "author": author, "url": url if WEB_LINK.fullmatch(url) else ""}
+        record |= {name: value for name, value in fields.items() if value}
+    return record

@@ -13,6 +13,8 @@ SETTLING = "min_age_to_force_merge_seconds = 86400, min_age_to_force_merge_on_pa
 # What a search reads: words.fold(text). It is stored only where lower() would not give it.
 WORDS = "if(folded = '', lower(text), folded)"
 
+UNREAD = ":unread"  # of a post in a language that the model cannot read. It alone has no name
+
 POLARITY = "Enum8('negative' = -1, 'neutral' = 0, 'positive' = 1)"
 
 # A row for each entity of a post, or one with the entity '' if it has none.
@@ -23,19 +25,14 @@ POST_COLUMNS = {
     "deleted": "UInt8",  # such a row has no other column, and replaces the row that it names
     "is_first": "UInt8",  # picks one row a post
     "key": "String CODEC(ZSTD)",
-    "topic": "LowCardinality(String)",
     "analysed_at": "DateTime('UTC') CODEC(Delta, ZSTD)",  # the text's age runs from this
     "polarity": POLARITY,  # towards the entity, or the post's own if it has none
     "post_polarity": POLARITY,
     "aspects": "Array(LowCardinality(String))",  # of each opinion on the entity
     "aspect_polarities": f"Array({POLARITY})",
-    "lang": "LowCardinality(String)",
-    "rating": "Nullable(Float64) CODEC(ZSTD)",
-    "intents": "Array(LowCardinality(String))",
-    "attributes": "Map(LowCardinality(String), LowCardinality(String)) CODEC(ZSTD)",
+    "tags": "Array(LowCardinality(String))",  # NAME:VALUE, of each field and attribute; and UNREAD
     "reach": "Float64 CODEC(ZSTD)",
     "repost": "UInt8",
-    "unread": "UInt8",
     "copy": "UInt64",  # the same for a post, its copies and its reposts
     "labels": "String CODEC(ZSTD)",  # the rest of the record, as JSON
     "text": "String CODEC(ZSTD)",
@@ -68,7 +65,9 @@ STATE_TABLE = f"""CREATE TABLE IF NOT EXISTS state (name String, value String, r
 TABLES = {
     "posts": f"""CREATE TABLE IF NOT EXISTS posts ({_declare(POST_COLUMNS)},
             rank UInt8 MATERIALIZED deleted,
-            INDEX words {WORDS} TYPE text(tokenizer = splitByNonAlpha))
+            INDEX tagged tags TYPE text(tokenizer = array),
+            INDEX words {WORDS} TYPE text(
+                tokenizer = splitByNonAlpha, support_phrase_search = 1, dictionary_block_size = 512))
         ENGINE = ReplacingMergeTree(rank, deleted) PARTITION BY toYYYYMM(created_at)
         PRIMARY KEY (entity, created_at) ORDER BY (entity, created_at, version)
         SETTINGS index_granularity = 2048, {SETTLING}, {DURABLE}""",

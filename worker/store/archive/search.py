@@ -17,8 +17,6 @@ QUOTES = '"“”„«»「」'
 SYMBOL = re.compile(rf"[()]|-(?=[^\s)-])|[{QUOTES}][^{QUOTES}]*(?:[{QUOTES}]\*?)?|[^\s(){QUOTES}]+")
 TOKEN = re.compile(r"[a-z0-9\x80-\U0010ffff]+")  # as the index splits
 SEPARATOR = r"[^a-z0-9\x{80}-\x{10FFFF}]"
-ARABIC_WORD = re.compile("(ال)?([\u0621-\u064a]{2,})")
-ARABIC_ARTICLES = ("ال", "وال", "بال", "فال", "كال", "لل", "ولل", "وبال")  # written as part of their word
 
 Bind = Callable[[object, str], str]  # from a value and its type to the parameter that stands for it
 
@@ -31,24 +29,23 @@ class BadSearch(AbsaError):
 
 
 class Phrase(NamedTuple):
-    """Tokens in a row, each in any of its forms."""
+    """Tokens in a row."""
 
-    forms: list[list[str]]
+    tokens: list[str]
     is_prefix: bool  # whether the last may go on
 
     def to_sql(self, bind: Bind) -> str:
+        if not self.is_prefix:
+            check = "hasPhrase" if len(self.tokens) > 1 else "hasAnyTokens"
+            return f"{check}({WORDS}, {bind(self.tokens, 'Array(String)')})"
         # A token holds no character that is special in a pattern.
-        tokens = f"{SEPARATOR}+".join(f"(?:{'|'.join(forms)})" for forms in self.forms)
-        pattern = f"(?:^|{SEPARATOR}){tokens}" + ("" if self.is_prefix else f"(?:$|{SEPARATOR})")
-        in_text = f"match({WORDS}, {bind(pattern, 'String')})"
-        if self.is_prefix and len(self.forms) == 1:
-            starts = " OR ".join(f"startsWith(token, {bind(form, 'String')})" for form in self.forms[0])
-            some = f"SELECT DISTINCT token FROM {DICTIONARY} WHERE {starts} LIMIT {MAX_COMPLETIONS}"
-            known = f"(SELECT groupArray(token::String) FROM ({some}))"
-            return f"if(length({known}) < {MAX_COMPLETIONS}, hasAnyTokens({WORDS}, {known}), {in_text})"
-        whole = self.forms[:-1] if self.is_prefix else self.forms
-        in_index = [f"hasAnyTokens({WORDS}, {bind(forms, 'Array(String)')})" for forms in whole]
-        return f"({' AND '.join([*in_index, in_text] if len(self.forms) > 1 else in_index)})"
+        pattern = f"(?:^|{SEPARATOR})" + f"{SEPARATOR}+".join(self.tokens)
+        in_text, (*whole, last) = f"match({WORDS}, {bind(pattern, 'String')})", self.tokens
+        if whole:
+            return f"({Phrase(whole, False).to_sql(bind)} AND {in_text})"
+        some = f"SELECT DISTINCT token FROM {DICTIONARY} WHERE startsWith(token, {bind(last, 'String')})"
+        known = f"(SELECT groupArray(token::String) FROM ({some} LIMIT {MAX_COMPLETIONS}))"
+        return f"if(length({known}) < {MAX_COMPLETIONS}, hasAnyTokens({WORDS}, {known}), {in_text})"
 
 
 class Emoji(NamedTuple):
@@ -155,10 +152,4 @@ def to_term(words: str, is_prefix: bool) -> Phrase | Emoji | None:
     if UNSPACED.match(tokens[-1]):  # its last character, alone: a post may go on from there
         is_prefix = not (len(tokens) > 1 and len(tokens[-2]) == 2 and UNSPACED.match(tokens[-2]))
         tokens = tokens if is_prefix else tokens[:-1]
-    return Phrase([forms_of(token) for token in tokens], is_prefix)
-
-
-def forms_of(token: str) -> list[str]:
-    if arabic := ARABIC_WORD.fullmatch(token):
-        return list(dict.fromkeys([token, *(article + arabic[2] for article in ARABIC_ARTICLES)]))
-    return [token]
+    return Phrase(tokens, is_prefix)

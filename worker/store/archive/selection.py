@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from worker.store.archive.schema import UNREAD
 from worker.store.archive.search import Search
 from worker.store.counts import Interval
 
@@ -13,13 +14,7 @@ MAX_INTERVALS = 8  # past that, reading what lies between them is quicker
 # The mentions of some entities or of all, or every post once, with or without an entity.
 Scope = Sequence[str] | Literal["mentions", "posts"]
 
-# Each gives a post's values, with '' for none. Any other name is an attribute's.
-FIELDS = {
-    "topic": "topic",
-    "lang": "lang",
-    "rating": "ifNull(toString(rating), '')",
-    "intent": "if(empty(intents), [''], intents)",
-}
+IS_UNREAD = f"has(tags, '{UNREAD}')"
 # The least of a post's copies stands for them all: one that is no repost, and then the earliest.
 SENIORITY = (
     "bitShiftLeft(toUInt64(repost), 63) + bitShiftLeft(toUInt64(created_at), 31) + version % 0x80000000"
@@ -28,7 +23,7 @@ SENIORITY = (
 
 @dataclass(frozen=True)
 class Filter:
-    where: Mapping[str, Sequence[str]] = field(default_factory=dict)  # any value of each name
+    where: Mapping[str, Sequence[str]] = field(default_factory=dict)  # any value of each name, or "" for none
     search: Search | None = None
     distinct: bool = False  # copies and reposts count once
     unread: bool = False  # only posts in a language that the model cannot read
@@ -48,11 +43,11 @@ class Selection:
         elif scope != "posts":
             self._conditions.append(f"entity IN {self.bind(list(scope), 'Array(String)')}")
         for name, values in wanted.where.items():
-            listed = self.bind(list(values), "Array(String)")
-            check = "hasAny({}, {})" if name == "intent" else "{} IN {}"
-            self._conditions.append(check.format(self.field(name), listed))
+            listed = self.bind([f"{name}:{value}" for value in values], "Array(String)")
+            lacking = f" OR empty({self.tags(name)})" if "" in values else ""
+            self._conditions.append(f"(hasAny(tags, {listed}){lacking})")
         if wanted.unread:
-            self._conditions.append("unread = 1")
+            self._conditions.append(IS_UNREAD)
         if wanted.search:
             self._conditions += [f"analysed_at >= {self.time(text_since)}", wanted.search.to_sql(self.bind)]
 
@@ -64,8 +59,9 @@ class Selection:
     def time(self, seconds: int) -> str:
         return f"toDateTime({self.bind(min(max(seconds, 0), EVER[1]), 'UInt32')}, 'UTC')"
 
-    def field(self, name: str) -> str:
-        return FIELDS.get(name) or f"attributes[{self.bind(name, 'String')}]"
+    def tags(self, name: str, function: str = "arrayFilter") -> str:
+        """A post's tags of one field."""
+        return f"{function}(tag -> startsWith(tag, {self.bind(f'{name}:', 'String')}), tags)"
 
     def falls_under(self, aspect: str) -> str:
         """Whether the label in `aspect` is this one, or in this group."""
