@@ -104,13 +104,13 @@ class Settings(Section):
 
     @property
     def archive_path(self) -> Path:
-        """By default each deployment has its own, named after where its counts are."""
+        """By default named after where the counts are. When they move, that name links to the old folder."""
         if self.archive.path:
             return self.archive.path.absolute()
         redis = urlsplit(self.redis_url)
         counts = f"{redis.netloc.rpartition('@')[2]}/{redis.path.strip('/') or 0} {self.store.prefix}"
         name = f"{self.output_topic[:100]}-{blake2b(counts.encode(), digest_size=6).hexdigest()}"
-        return user_state_path("absa") / name
+        return (user_state_path("absa") / name).resolve()
 
     @property
     def text_days(self) -> float:

@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import time
-from contextlib import aclosing
+from contextlib import aclosing, closing
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -17,8 +17,11 @@ from tests.archive.server import clickhouse
 from tests.archive.test_writing import post
 from tests.store.opinions import recount, traffic
 from worker.agents.archive import archiving, catch_up_once
+from worker.agents.archive_folder import find_folder
+from worker.cli.remote import has_archive
 from worker.local.stack.launch import running_dashboard
 from worker.local.stack.process import free_ports
+from worker.sections import ArchiveSettings
 from worker.settings import load_settings
 from worker.store.archive.database import Archive
 from worker.store.archive.progress import coverage
@@ -180,3 +183,23 @@ def test_by_default_a_second_serve_takes_a_spare_and_with_kafka_away_the_first_s
         second.wait_until(lambda: status(other_url)["posts"] == 1)
         spare = Path(status(other_url)["name"].removeprefix("the archive in "))
         assert spare != archive.folder and spare.exists() and second.stop() == 0 and not spare.exists()
+
+
+def test_the_default_folder_follows_its_topic_when_redis_moves(make_site):
+    site, [nobody] = make_site(), free_ports(1)
+    publish(site.settings, [post("t/1", "Still here")])
+
+    def moved(prefix, **changes):
+        store = site.settings.store.model_copy(update={"prefix": f"{site.settings.store.prefix}{prefix}"})
+        return site.settings.model_copy(update={"archive": ArchiveSettings(), "store": store, **changes})
+
+    with Archive(moved("")) as first:
+        asyncio.run(catch_up_once(first))
+    away = {"broker": f"127.0.0.1:{nobody}"}
+    with closing(Archive.for_serving(moved("2", **away), "", find_folder)) as unsure:
+        assert unsure.is_spare
+    for settings in (moved("2"), moved("2", **away)):  # it needs Kafka only once
+        with closing(Archive.for_serving(settings, "", find_folder)) as archive:
+            assert archive.folder == first.folder and texts(archive) == {"t/1": "Still here"}
+    recreate_topic(site)
+    assert has_archive(moved("2")) and not has_archive(moved("3"))  # new counts of a new topic

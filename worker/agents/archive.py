@@ -20,7 +20,7 @@ from worker.kafka.group import Session
 from worker.kafka.messages import TopicPartition
 from worker.kafka.queue import Batch, Retry, Sink
 from worker.logs import describe
-from worker.store.archive import progress
+from worker.store.archive import folder, progress
 from worker.store.archive.database import Archive
 from worker.store.archive.erasure import erase
 from worker.store.archive.migration import migrate
@@ -141,6 +141,8 @@ class ArchiveSink(Sink[PostBatch]):
                 changes |= {f"stream:{stream}": topic.id, f"offset:{stream}": offset}
             if any(state.get(name) != str(value) for name, value in changes.items()):
                 await asyncio.to_thread(self._archive.set_state, changes)
+        if self._archive.folder:
+            folder.note_topic(self._archive.folder, topic.id)
         self._stored = {f"offset:{stream}": offset for stream, offset in positions.values()}
         self._consumer.streams = {each: positions[each.partition].stream for each in self.partitions}
         self._consumer.status.start({each: bounds[each.partition].stop for each in self.partitions})

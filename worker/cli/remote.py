@@ -13,6 +13,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import click
 
 from absa_nn import AbsaError
+from worker.agents.archive_folder import find_folder
 from worker.settings import Settings
 from worker.store.archive.database import Archive
 from worker.store.archive.folder import InUse, existing
@@ -51,12 +52,14 @@ class Serve:
 
 
 def has_archive(settings: Settings) -> bool:
+    find_folder(settings)
     return bool(settings.archive.url or existing(settings))
 
 
 @contextlib.contextmanager
 def archive_or_serve(settings: Settings, *, catch_up: bool = True) -> Iterator[Archive | Serve]:
     """An archive that is opened here first reads what the topic has for it, deletions above all."""
+    find_folder(settings)
     with contextlib.closing(Archive(settings, existing(settings))) as archive:
         try:
             archive.open()

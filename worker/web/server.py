@@ -19,6 +19,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from absa_nn import AbsaError
 from worker.agents.archive import archiving
+from worker.agents.archive_folder import find_folder
 from worker.kafka.errors import on_stray_error
 from worker.logs import is_json, start_log
 from worker.memory import collect_seldom
@@ -122,7 +123,7 @@ def serve(settings: Settings, file: SettingsFile | None = None) -> None:
     with (
         listen(settings.serve) as listener,
         monitoring.serving_metrics(settings.serve),
-        closing(Archive.for_serving(settings, address_of(listener))) as archive,
+        closing(Archive.for_serving(settings, address_of(listener), find_folder)) as archive,
     ):
         asyncio.run(check_redis(settings))
         config = uvicorn.Config(

@@ -47,10 +47,12 @@ def backup(file: Path, config: Path | None) -> None:
 @config_option
 def restore(file: Path, config: Path | None) -> None:
     """Fill an empty archive from FILE, with `absa serve` stopped. It goes on from the backup's offsets."""
+    from worker.agents.archive_folder import find_folder
     from worker.settings import load_settings
     from worker.store.archive import backup
     from worker.store.archive.database import Archive
 
-    with Archive(load_settings(config)) as archive:
+    find_folder(settings := load_settings(config))
+    with Archive(settings) as archive:
         backup.restore(archive, file)
         click.echo(f"Restored {archive}.")

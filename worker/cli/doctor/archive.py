@@ -12,10 +12,12 @@ LEAST_FREE_BYTES = 2**30
 
 
 def check_archive(settings: Settings) -> Iterator[Finding]:
-    if not has_archive(settings):
-        yield Finding("ok", "archive", f"none here yet: `absa serve` will keep it in {settings.archive_path}")
-        return
     try:
+        if not has_archive(settings):
+            yield Finding(
+                "ok", "archive", f"none here yet: `absa serve` will keep it in {settings.archive_path}"
+            )
+            return
         with archive_or_serve(settings, catch_up=False) as archive:
             facts = archive.get("/archive/status") if isinstance(archive, Serve) else status(archive)
     except AbsaError as error:

@@ -1,5 +1,6 @@
 """The order of the checks. One that fails hides only those that cannot be made without it."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -29,7 +30,7 @@ async def examine(config: Path | None) -> AsyncIterator[Finding]:
 
     async for finding in check_redis(settings):
         yield finding
-    for finding in check_archive(settings):
+    for finding in await asyncio.to_thread(lambda: list(check_archive(settings))):
         yield finding
     pipeline, finding = check_model(settings, threads)
     yield finding

@@ -68,10 +68,14 @@ class Archive:
         self._is_open = self._is_closed = False
 
     @classmethod
-    def for_serving(cls, settings: Settings, address: str = "") -> Self:
+    def for_serving(cls, settings: Settings, address: str, find_folder: Callable[[Settings], None]) -> Self:
         """In the first folder that can be had. What may pass is left for readers to be told."""
-        first_fault = None
-        for folder in [None] if settings.archive.url else candidates(settings):
+        first_fault: AbsaError | None = None
+        try:
+            find_folder(settings)
+        except AbsaError as fault:  # a new folder might leave the old one behind for good
+            first_fault = fault
+        for folder in [None] if settings.archive.url else list(candidates(settings))[bool(first_fault) :]:
             archive = cls(settings, folder, address)
             try:
                 archive.open()

@@ -13,6 +13,7 @@ from worker.store.connection import Unavailable
 
 INCOMING = "incoming"  # rows on their way in
 ADDRESS = "serve.url"  # of the `absa serve` that has the folder
+TOPIC_ID = "topic.id"  # of the topic that it last read, for a look from outside
 SPARES = 16
 RESERVE_BYTES = 2**20
 
@@ -41,6 +42,22 @@ def candidates(settings: Settings) -> Iterator[Path]:
 def existing(settings: Settings) -> Path | None:
     # Path.exists raises where a home folder may not be read.
     return next(filter(os.path.exists, candidates(settings)), None)
+
+
+def under_other_names(settings: Settings) -> dict[str, Path]:
+    """By topic id: the default folders of this topic's name, if there is none for these settings."""
+    own = settings.archive_path
+    with contextlib.suppress(OSError):  # a home folder that may not be read
+        if not (settings.archive.path or settings.archive.url or own.exists()):
+            files = own.parent.glob(f"{own.name.rpartition('-')[0]}-{'?' * 12}/{TOPIC_ID}")
+            return {file.read_text(): file.parent for file in files}
+    return {}
+
+
+def note_topic(folder: Path, topic_id: str) -> None:
+    with contextlib.suppress(OSError):  # a full disk is told of by the next write
+        (folder / INCOMING / TOPIC_ID).write_text(topic_id)
+        (folder / INCOMING / TOPIC_ID).replace(folder / TOPIC_ID)
 
 
 def keep_reserve(folder: Path) -> None:
