@@ -34,7 +34,7 @@ WRAPPERS = ("schema_registry", "confluent_json_schema", "kafka_connect", "debezi
 # What a field mapping may name: the fields of the `json` format, and a title to put before the text.
 FIELDS = (
     "id", "title", "text", "created_at", "lang", "entity", "domain", "author", "url", "rating", "repost",
-    "edited", "deleted", "attributes", "reach",
+    "edited", "deleted", "attributes", "reach", "updated_at",
 )  # fmt: skip
 
 Url = TypeVar("Url", bound=SecretStr | str | None)

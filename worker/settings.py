@@ -103,6 +103,15 @@ class Settings(Section):
         return f"{self.group}-aggregate"
 
     @property
+    def overrides_topic(self) -> str:
+        return f"{self.output_topic[:239]}-overrides"
+
+    @property
+    def files_topic(self) -> str:
+        """Where `absa send` remembers the rows that it has sent."""
+        return f"{self.output_topic[:239]}-files"
+
+    @property
     def archive_path(self) -> Path:
         """By default named after where the counts are. When they move, that name links to the old folder."""
         if self.archive.path:

@@ -31,7 +31,7 @@ def analyse(agent, texts):
 
 
 def offsets(records):
-    return [json.loads(value)["origin"]["offset"] for _, value in records]
+    return [json.loads(value)["origin"]["offset"] for _, value, *_ in records]
 
 
 @given(

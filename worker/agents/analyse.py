@@ -17,6 +17,7 @@ from worker.kafka.consumer import BatchConsumer
 from worker.kafka.dead_letters import DeadLetter
 from worker.kafka.group import Session
 from worker.kafka.messages import FRAMING_BYTES, Message, TopicPartition
+from worker.kafka.overrides import Overrides
 from worker.kafka.progress import Tally
 from worker.kafka.queue import Batch, Pause, PauseReason, Sink
 from worker.kafka.topics import ensure_topics, message_limit
@@ -37,6 +38,7 @@ class InputConsumer(BatchConsumer[Output]):
         self.batch_size = settings.worker.batch_size
         self.batch_wait_s = settings.worker.batch_wait_ms / 1000
         self.message_limit = settings.kafka.max_message_bytes  # until the broker has been asked
+        self.overrides = Overrides(settings)
         self.tally = Tally()  # of this process
         self.inference = ThreadPoolExecutor(1, "inference")  # off the event loop, or heartbeats would stop
         self._refusals: defaultdict[TopicPartition, RefusalRate] = defaultdict(RefusalRate)
@@ -78,7 +80,7 @@ class InputConsumer(BatchConsumer[Output]):
         letters = [DeadLetter.of(messages[index], reason) for index, reason in outcome.refused]
         timestamp = messages[0].timestamp
         return Output(
-            records=list(map(itemgetter(1, 2), outcome.records)),
+            records=[*outcome.as_messages()],
             dead_letters=[letter.as_message(limit) for letter in letters],
             tally=Tally(len(set(map(itemgetter(0), outcome.records))), len(letters), outcome.skipped),
             sent_at=timestamp / 1000 if timestamp and timestamp > 0 else None,
@@ -97,11 +99,12 @@ class InputConsumer(BatchConsumer[Output]):
         log.info("Loaded model %s on %s", name, device)
 
     def use_watchlist(self, settings: Settings) -> None:
-        self.pipeline = Pipeline(settings, self.analyzer)
+        self.pipeline = Pipeline(settings, self.analyzer, self.overrides.forgotten)
         metrics.WATCHED_ENTITIES.set(len(settings.entities))
 
     async def prepare(self, admin: Admin) -> None:
         await ensure_topics(self.settings)  # one may have been deleted meanwhile
+        await self.overrides.load()
 
     def sinks(self, session: Session, assigned: Collection[TopicPartition]) -> list[Sink[Output]]:
         names = ", ".join(f"{topic}/{number}" for topic, number in sorted(assigned))

@@ -5,10 +5,12 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from worker.analysis.pipeline import Message, Outcome, Pipeline
+from worker.analysis.pipeline import Outcome, Pipeline
+from worker.analysis.stamps import Message
 from worker.ingest.feeds.registry import RegistryAway
 from worker.logs import describe, without_quotation
 from worker.sections import InputSettings
+from worker.versions import Headers
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,7 @@ class PlainPost:
     timestamp: int | None
     key: bytes | None = None
     value: bytes | None = b'{"id": "1", "text": "Great food, rude staff."}'
+    headers: Headers = ()
 
 
 def process_isolated(
@@ -80,6 +83,7 @@ def bisect(pipeline: Pipeline, source: InputSettings, partition: int, messages: 
         else:
             faults_in_a_row = 0
             whole.records += [(start + index, key, value) for index, key, value in part.records]
+            whole.stamps |= {(start + index, key): stamp for (index, key), stamp in part.stamps.items()}
             whole.refused += [(start + index, reason) for index, reason in part.refused]
             whole.skipped += part.skipped
             whole.analysed += part.analysed

@@ -2,14 +2,15 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import compress
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from worker.analysis.records import make_records
+from worker.analysis.stamps import Message, first_sent, make_stamp
 from worker.analysis.watchlist.watchlist import EntityMatches, Watchlist
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.feed import Feed
@@ -19,20 +20,12 @@ from worker.ingest.feeds.times import from_kafka_timestamp
 from worker.records import Origin, encode, record_key
 from worker.sections import InputSettings
 from worker.settings import Settings
+from worker.versions import STAMP_HEADER, Headers, Stamp, encode_stamp
 
 if TYPE_CHECKING:
     from absa_nn import Analyzer
 
 STAGES = ("read", "watchlist", "model", "records")
-
-
-class Message(Protocol):
-    """The part of a Kafka message that the pipeline reads."""
-
-    key: bytes | None
-    value: bytes | None
-    offset: int
-    timestamp: int | None  # epoch milliseconds
 
 
 @dataclass
@@ -43,6 +36,7 @@ class Outcome:
     # that an edit under a new id also gives tombstones for the ids that it replaces, and an API's list
     # response gives a record for each of its posts. A refused message gives none.
     records: list[tuple[int, bytes, bytes | None]] = field(default_factory=list)
+    stamps: dict[tuple[int, bytes], Stamp] = field(default_factory=dict)  # by index and key, if from Kafka
     refused: list[tuple[int, str]] = field(default_factory=list)  # (index, reason), for the dead letters
     skipped: Counter[str] = field(default_factory=Counter)  # by reason, from a small fixed set
     analysed: int = 0  # the records that are not tombstones
@@ -50,6 +44,13 @@ class Outcome:
     unread: int = 0  # of those again
     # The calling thread's CPU time in each stage.
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0), compare=False)
+
+    def as_messages(self) -> list[tuple[bytes, bytes | None, Headers]]:
+        stamps = self.stamps
+        return [
+            (key, value, [(STAMP_HEADER, encode_stamp(stamps[index, key]))])
+            for index, key, value in self.records
+        ]
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -61,10 +62,12 @@ class Outcome:
 class Pipeline:
     """Immutable: to use an edited watchlist, build another with the same analyzer."""
 
-    def __init__(self, settings: Settings, analyzer: "Analyzer") -> None:
+    def __init__(self, settings: Settings, analyzer: "Analyzer", forgotten: Collection[bytes] = ()) -> None:
+        """`forgotten` holds the keys of posts to skip. It may grow meanwhile."""
         for source in settings.inputs:
             analyzer.check_domain(source.domain)
         self._analyzer = analyzer
+        self._forgotten = forgotten
         self._limits = settings.limits
         self._registry = registry_of(settings.schema_registry)
         self._watchlist = Watchlist(settings.entities, settings.aspects, settings.limits.max_entity_length)
@@ -113,6 +116,11 @@ class Pipeline:
                 outcome.unread += sum(found.unread)
         outputs = zip(indexes, keys, values, strict=True)
         outcome.records = [output for row, output in enumerate(outputs) if row not in dropped]
+        if partition is not None:
+            outcome.stamps = {
+                (index, key): make_stamp(item, messages[index], partition, value is None)
+                for index, key, item, value in zip(indexes, keys, items, values, strict=True)
+            }
         return outcome
 
     def _read(
@@ -134,9 +142,13 @@ class Pipeline:
                         if item.id is None:
                             item.id = _make_id(message, partition, len(items) - before)
                             item.edited = False  # nothing can have come before under this id
+                        if self._forgotten and self._is_forgotten(source.topic, item):
+                            outcome.skipped["forgotten"] += 1
+                            continue
                         if item.created_at is None:
                             if not item.undated:
-                                item.created_at = from_kafka_timestamp(message.timestamp)
+                                sent = first_sent(message)[0] if message.headers else message.timestamp
+                                item.created_at = from_kafka_timestamp(sent)
                         elif item.created_at.microsecond:
                             item.created_at = item.created_at.replace(microsecond=0)
                         for earlier_id in item.replaces:
@@ -151,6 +163,11 @@ class Pipeline:
                 del indexes[before:], items[before:]
                 outcome.refused.append((index, str(error)))
         return indexes, items
+
+    def _is_forgotten(self, topic: str, post: Post) -> bool:
+        return record_key(topic, post.id) in self._forgotten or (
+            bool(post.replaces) and any(record_key(topic, each) in self._forgotten for each in post.replaces)
+        )
 
     def _refuse_over_entity_limit(
         self, indexes: list[int], matches: EntityMatches, outcome: Outcome

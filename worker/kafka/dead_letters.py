@@ -19,6 +19,7 @@ from worker.kafka.topics import message_limit
 from worker.kafka.transactions import TRANSACTION_TIMEOUT_MS, Output, TransactionalWriter
 from worker.records import Origin
 from worker.settings import Settings
+from worker.versions import FIRST_SENT_HEADER
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +67,12 @@ class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
             start = self.value and self.value[:KEPT_BYTES]
             value = replace(self, key=None, value=start, headers=(), truncated=True).encode()
         return key, value
+
+    def resent_headers(self) -> list[tuple[str, bytes | None]]:
+        """They say when it was first sent, so that it undoes no later edit or deletion."""
+        if self.timestamp is None or FIRST_SENT_HEADER in dict(self.headers):
+            return list(self.headers)
+        return [*self.headers, (FIRST_SENT_HEADER, b"%d %d" % (self.timestamp, self.origin.offset))]
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)
@@ -128,7 +135,11 @@ async def resend(settings: Settings, wanted: Callable[[DeadLetter], bool]) -> tu
             await producer.begin_transaction()
             deliveries = [
                 await producer.send(
-                    each.origin.topic, each.value, each.key, each.origin.partition, headers=list(each.headers)
+                    each.origin.topic,
+                    each.value,
+                    each.key,
+                    each.origin.partition,
+                    headers=each.resent_headers(),
                 )
                 for each in whole
             ]

@@ -25,7 +25,7 @@ class Producer(AIOKafkaProducer):  # type: ignore[misc]
         if not messages:
             return
         count = len(await self.partitions_for(topic))
-        partitions = partitions_of([key or b"" for key, _ in messages], count)
+        partitions = partitions_of([message[0] or b"" for message in messages], count)
         keyless = random.randrange(count)
         shares: list[list[KeyValue]] = [[] for _ in range(count)]
         for message, partition in zip(messages, partitions.tolist(), strict=True):
@@ -39,8 +39,10 @@ class Producer(AIOKafkaProducer):  # type: ignore[misc]
         # Retention goes by this timestamp, so it is the time of sending and never the post's own.
         now = int(time.time() * 1000)
         batch = self.create_batch()
-        for key, value in messages:
-            while batch.append(timestamp=now, key=key, value=value) is None:  # an empty one takes any size
+        for message in messages:
+            key, value, headers = message if len(message) == 3 else (*message, [])
+            # An empty batch takes any size.
+            while batch.append(timestamp=now, key=key, value=value, headers=headers) is None:
                 await (await self.send_batch(batch, topic, partition=partition))
                 batch = self.create_batch()
         if messages:

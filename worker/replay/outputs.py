@@ -48,7 +48,7 @@ async def to_topic(settings: Settings, topic: str) -> AsyncIterator[Output]:
     async with open_producer(settings) as producer:
 
         async def write(fetched: Fetched, outcome: Outcome) -> None:
-            await producer.publish(topic, [(key, value) for _, key, value in outcome.records])
+            await producer.publish(topic, outcome.as_messages())
 
         yield write
 

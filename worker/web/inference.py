@@ -17,6 +17,7 @@ from worker.analysis.pipeline import Pipeline
 from worker.analysis.watchlist.watchlist import Watchlist
 from worker.sections import InputSettings
 from worker.settings import Settings
+from worker.versions import Headers
 from worker.web.errors import BadQuery
 from worker.web.parameters import MAX_TEXT, Text
 from worker.web.schemas import Model
@@ -36,6 +37,7 @@ class _Message:
     key: bytes | None = None
     offset: int = 0
     timestamp: int | None = None
+    headers: Headers = ()
 
 
 class Inference:

@@ -1,6 +1,7 @@
 """A message's contents (post, deletion or skip), and the checks that every post passes, whatever its feed."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple, final
@@ -39,6 +40,8 @@ class Post(Struct, gc=False):
     reach: float | None = None
     date_only: bool = False  # `created_at` is a calendar day, as its midnight in UTC
     undated: bool = False  # its time is unknown, and is not that of its message
+    updated_at: datetime | None = None
+    is_dateless: bool = False  # the message gives no `created_at`
     # Only a built-in format sets the rest.
     author_id: str | None = None
     entity_hints: tuple[str, ...] = ()  # names that count as the post's entity only if they are watched
@@ -83,9 +86,12 @@ def make_post(values: Values, max_text_length: int, max_entity_length: int) -> P
     if post.entity:
         post.entity = post.entity.strip()
     if post.created_at is None:
-        post.undated = "undated" in values and values["undated"] is True
+        post.is_dateless, post.undated = True, "undated" in values and values["undated"] is True
     elif not post.created_at.hour:
         post.date_only = is_date_only(values["created_at"])
+    if "updated_at" in values:
+        with suppress(InvalidMessage):  # it only orders versions, which is not worth losing the post for
+            post.updated_at = read_time(values["updated_at"])
     if "attributes" in values and (value := values["attributes"]) is not None:
         post.attributes = read_attributes(value)
     if "reach" in values and (value := values["reach"]) is not None:

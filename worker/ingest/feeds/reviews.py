@@ -109,7 +109,8 @@ def google_business(review: Document) -> Values:
         before = original or translation
     values["text"] = before or None
     values["rating"] = _STARS.get(read_name("starRating", review.get("starRating")) or "")
-    values["edited"] = review.get("updateTime") not in (None, values["created_at"])
+    values["updated_at"] = review.get("updateTime")
+    values["edited"] = values["updated_at"] not in (None, values["created_at"])
     name = read_name("name", review.get("name")) or ""
     if location := name.partition("locations/")[2].partition("/")[0]:
         values["entity"], values["entity_hints"] = f"locations/{location}", [location]
@@ -145,7 +146,8 @@ def app_store_page(message: Document) -> list[Any] | None:
 
 def trustpilot(review: Document) -> Values:
     values = _TRUSTPILOT(review)
-    values["edited"] = bool(review.get("updatedAt") or dig(review, "dates", "updatedDate"))
+    values["updated_at"] = review.get("updatedAt") or dig(review, "dates", "updatedDate")
+    values["edited"] = bool(values["updated_at"])
     values["attributes"] = from_feed(
         country=review.get("countryCode") or dig(review, "consumer", "countryCode"),
         verified=review.get("isVerified", dig(review, "labels", "verification", "isVerified")),

@@ -178,6 +178,7 @@ def mastodon(status: Document) -> Values | Skip:
         "author": dig(status, "account", "acct"),
         "url": status.get("url") or original.get("url") or original.get("uri"),
         "repost": original is not status,
+        "updated_at": original.get("edited_at"),
         "edited": bool(original.get("edited_at")) or event == "status.update",
         "reach": total(status.get("favourites_count"), status.get("reblogs_count")),
     }
@@ -243,6 +244,7 @@ def reddit(thing: Document) -> Values | Skip:
         "created_at": thing.get("created_utc"),
         "author": None if _is_removed(author) else author,
         "url": f"https://www.reddit.com{link}" if link and link.startswith("/") else None,
+        "updated_at": thing.get("edited") or None,
         "edited": bool(thing.get("edited")),
         "attributes": from_feed(subreddit=thing.get("subreddit")),
         "reach": total(thing.get("score")),

@@ -25,6 +25,7 @@ from worker.ingest.files.table_posts import Grid, table_posts
 from worker.ingest.files.text import DamagedGzip, Text, undecodable
 from worker.ingest.files.values import encode_post
 from worker.sections import InputSettings, LimitSettings
+from worker.versions import Headers
 
 BATCH_ROWS = 2000
 BATCH_BYTES = 4 << 20
@@ -37,6 +38,7 @@ class Row(Struct, array_like=True, gc=False):
     value: bytes | None
     offset: int  # the line on which it starts
     timestamp: int | None = None
+    headers: Headers = ()
 
 
 class _NotifyingFile(io.FileIO):

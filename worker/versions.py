@@ -1,0 +1,114 @@
+"""Which version of a post wins. Redis, the archive, rebuilds and replays all decide by `merge`.
+
+A record's stamp, in a Kafka header, says when and how its input came. That is a stored format: see
+docs/records.md.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, TypeVar
+
+from msgspec import DecodeError, Meta, Struct
+from msgspec.json import Decoder, Encoder
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+STAMP_HEADER = "absa.v1"
+# On input messages.
+FILE_HEADER = "absa.file"  # `absa send` read it from a file
+FIRST_SENT_HEADER = "absa.sent"  # a dead letter that is sent again: its first timestamp
+
+# A stamp's flags.
+DATELESS = 1  # the input gave no `created_at`
+FROM_FILE = 2  # a file shows a post as it once was, so it may be out of date
+OUT_OF_TURN = 4  # it was sent again, so its place in a partition says nothing
+FORGOTTEN = 8
+# Set by `merge` alone.
+KEEPS_DATE = 16  # it has no date of its own, and took the one that an earlier version gave
+
+# The fields are cut to these, so that Redis can keep them in eight bytes.
+SENT_LIMIT, SOURCES, TURNS, DATE_LIMIT = 2**42, 2**10, 2**12, 2**32
+NO_SOURCE = SOURCES - 1
+
+
+class Stamp(Struct, array_like=True, omit_defaults=True, gc=False):
+    sent: Annotated[int, Meta(ge=0, lt=SENT_LIMIT)]  # the input's Kafka timestamp
+    source: Annotated[int, Meta(ge=0, lt=SOURCES)] = NO_SOURCE  # its partition
+    turn: Annotated[int, Meta(ge=0, lt=TURNS)] = 0  # the end of its offset, for those of one millisecond
+    flags: Annotated[int, Meta(ge=0, lt=KEEPS_DATE)] = 0
+    changed: Annotated[int, Meta(ge=0, lt=DATE_LIMIT)] = 0  # when the post was edited or deleted, if known
+    text: Annotated[int, Meta(ge=0, lt=2**16)] = 0  # a checksum, for a file's row
+
+
+class Version(Struct, gc=False):
+    stamp: Stamp
+    partition: int  # of the opinions topic
+    date: int  # the second in which the post counts; 0 if it has none, or is deleted
+
+
+AnyVersion = TypeVar("AnyVersion", bound=Version)
+
+encode_stamp, _decode_stamp = Encoder().encode, Decoder(Stamp).decode
+
+
+def read_stamp(headers: Headers, timestamp: int) -> Stamp:
+    """A record of 0.2.0, or of another program, has none, and is as late as its own timestamp."""
+    for name, value in headers:
+        if name == STAMP_HEADER:
+            try:
+                return _decode_stamp(value or b"")
+            except (DecodeError, UnicodeDecodeError, RecursionError):
+                break
+    return Stamp(timestamp if 0 < timestamp < SENT_LIMIT else 0)
+
+
+def stamp_headers(stamp: Stamp) -> Headers:
+    return [(STAMP_HEADER, encode_stamp(stamp))]
+
+
+def merge(seen: AnyVersion, new: AnyVersion) -> AnyVersion:
+    """The version that stands once `new` is read. It is one of the two, and may be given the other's date.
+
+    A forgotten post stays gone. Otherwise the later input wins, whatever partition it came by, unless it is
+    a file's row whose dates show it to be the older. An edit with no date keeps the post's.
+    """
+    earlier, later = (seen, new) if _is_later(new, seen) else (new, seen)
+    if not later.stamp.flags & FORGOTTEN and (
+        earlier.stamp.flags & FORGOTTEN or _is_outdated(later, earlier)
+    ):
+        return earlier
+    if later.stamp.flags & DATELESS and earlier.date and not later.stamp.flags & KEEPS_DATE:
+        if earlier.stamp.flags & (DATELESS | KEEPS_DATE) == DATELESS:  # both go by their timestamps
+            later.date = min(later.date or earlier.date, earlier.date)
+        else:
+            later.date = earlier.date
+            later.stamp.flags |= KEEPS_DATE
+    return later
+
+
+def _is_later(new: Version, seen: Version) -> bool:
+    """A partition is read in order. Adding partitions moves a post, and then only the timestamps can tell."""
+    ours, theirs = new.stamp, seen.stamp
+    is_stamped = NO_SOURCE not in (ours.source, theirs.source)
+    here, there = (ours.source, theirs.source) if is_stamped else (new.partition, seen.partition)
+    if here == there and not ours.flags & OUT_OF_TURN:
+        return True
+    if (ours.sent, here) == (theirs.sent, there):
+        return (ours.turn - theirs.turn) % TURNS < TURNS // 2
+    return (ours.sent, here) > (theirs.sent, there)
+
+
+def _is_outdated(row: Version, other: Version) -> bool:
+    """With the same text, it is the same row read anew, as with another --tz."""
+    return (
+        bool(row.stamp.flags & FROM_FILE)
+        and row.stamp.text != other.stamp.text
+        and 0 < _as_of(row) < _as_of(other)
+    )
+
+
+def _as_of(version: Version) -> int:
+    """The second at which the post is known to have read like this, or 0."""
+    stamp = version.stamp
+    if stamp.changed or not stamp.flags & DATELESS:
+        return stamp.changed or version.date
+    return stamp.sent // 1000 if stamp.flags & KEEPS_DATE else 0
