@@ -133,10 +133,10 @@ class Settings(Section):
         return inputs[topic]
 
 
-def load_settings(path: Path | None) -> Settings:
+def load_settings(path: Path | None, environ: Mapping[str, str] = os.environ) -> Settings:
     """Read the file, if any, and the environment. Any problem is an AbsaError that says where it is."""
-    values = read_toml(path) if path else {}
-    variables = {name: text for name, text in os.environ.items() if is_absa_variable(name, text)}
+    values = with_included(read_toml(path), path) if path else {}
+    variables = {name: text for name, text in environ.items() if is_absa_variable(name, text)}
     known = ["ABSA_CONFIG"]
     sources: dict[tuple[str | int, ...], str] = {}
     for keys, field in leaf_fields(Settings):
@@ -179,6 +179,23 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise AbsaError(f"{path}: {error.strerror}") from None
     except ValueError as error:
         raise AbsaError(f"{path} is not valid TOML: {error}") from None
+
+
+def with_included(values: dict[str, Any], path: Path) -> dict[str, Any]:
+    """`include` names a file beside this one, which gives the keys that this one lacks."""
+    if (name := values.pop("include", None)) is None:
+        return values
+    if not isinstance(name, str) or Path(name).name != name:  # so relative paths mean the same in both
+        raise AbsaError(f"{path}: include should name a file in the same folder")
+    return merge_tables(read_toml(path.parent / name), values)
+
+
+def merge_tables(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        are_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = base[key] | value if are_tables else value
+    return merged
 
 
 def read_secret(path: Path) -> str:

@@ -11,6 +11,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
 from tests.services import run_absa
+from worker.kafka.clients import client_options
 from worker.kafka.topics import ensure_topics
 from worker.local.stack import Process
 from worker.local.stack.launch import environment
@@ -39,6 +40,7 @@ class Site:
         self.config = config
         self.settings = load_settings(config)
         self.broker = broker or self.settings.broker
+        self.connection = {"bootstrap_servers": broker} if broker else client_options(self.settings)
         self.input = self.settings.inputs[0].topic
         self.running = running
         self.workers = []
@@ -61,7 +63,7 @@ class Site:
 
     def admin(self, action):
         async def act():
-            admin = AIOKafkaAdminClient(bootstrap_servers=self.broker)
+            admin = AIOKafkaAdminClient(**self.connection)
             await admin.start()
             try:
                 return await action(admin)
@@ -73,7 +75,7 @@ class Site:
     def send(self, values, topic=None, partition=None, **fields):
         async def send_all():
             options = {"max_batch_size": 900_000, "linger_ms": 20, "enable_idempotence": True}
-            async with AIOKafkaProducer(bootstrap_servers=self.broker, **options) as producer:
+            async with AIOKafkaProducer(**self.connection, **options) as producer:
                 sends = [
                     await producer.send(topic or self.input, v, partition=partition, **fields) for v in values
                 ]
@@ -84,7 +86,7 @@ class Site:
     def read(self, topic, isolation="read_committed"):
         async def read_all():
             options = {"isolation_level": isolation, "auto_offset_reset": "earliest", "fetch_max_wait_ms": 10}
-            async with AIOKafkaConsumer(topic, bootstrap_servers=self.broker, **options) as consumer:
+            async with AIOKafkaConsumer(topic, **self.connection, **options) as consumer:
                 partitions = [
                     TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)
                 ]

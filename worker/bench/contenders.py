@@ -18,10 +18,9 @@ from worker.bench.workload import Document
 from worker.cpus import thread_variables
 from worker.kafka.messages import KeyValue
 from worker.kafka.producer import Producer, open_producer
-from worker.kafka.topics import ensure_topics
 from worker.local.stack import Process, Stack
 from worker.local.stack.backlog import Backlog, open_backlog, wait_for
-from worker.local.stack.launch import PYTHON_MODULE, environment, isolated_settings, write_config
+from worker.local.stack.launch import Deployment
 from worker.local.stack.process import LOOPBACK, free_ports
 from worker.settings import Settings
 
@@ -126,11 +125,8 @@ def clocks(processes: Sequence[Process]) -> list[float]:
 async def running(contender: Contender, stack: Stack, **overrides: Any) -> AsyncIterator[Runner]:
     name = contender.name.replace("_", "-")
     [port] = free_ports(1)
-    values = isolated_settings(name, stack.kafka.broker, stack.redis.url, worker={"port": port}, **overrides)
-    settings = Settings.model_validate(values)
-    await ensure_topics(settings)
-    config = write_config(stack.folder / f"{name}.toml", values)
-    command = [*PYTHON_MODULE, *contender.program, str(config)]
-    with Process(name, command, stack.folder / f"{name}.log", environment(ONE_THREAD)) as process:
+    deployment = await Deployment.isolated(name, stack, ONE_THREAD, worker={"port": port}, **overrides)
+    settings = deployment.settings
+    with deployment.process(name, contender.program) as process:
         async with open_producer(settings) as producer, open_backlog(settings) as backlog:
-            yield Runner(contender, settings, config, stack, process, producer, backlog)
+            yield Runner(contender, settings, deployment.config, stack, process, producer, backlog)

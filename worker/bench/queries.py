@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -18,10 +17,8 @@ from tqdm import tqdm
 
 from worker.alerts.store import AlertStore, make_id
 from worker.bench.history import History
-from worker.kafka.topics import ensure_topics
-from worker.local.stack import Process, Redis, running_stack
-from worker.local.stack.launch import running_dashboard, write_config
-from worker.settings import load_settings
+from worker.local.stack import Process, Stack, running_stack
+from worker.local.stack.launch import Deployment, running_dashboard
 from worker.store.archive.database import Archive
 from worker.store.archive.writer import Writer
 from worker.store.generations import Store
@@ -48,12 +45,12 @@ class Size(NamedTuple):
 def measure(size: Size | None = None) -> dict[str, Any]:
     """The archive holds only the latest posts, as after an upgrade, so Redis alone gives the counts."""
     with running_stack() as stack:
-        values = {"redis_url": stack.redis.url, "broker": stack.kafka.broker}
-        return asyncio.run(run(size or Size(), stack.redis, write_config(stack.folder / "absa.toml", values)))
+        return asyncio.run(run(size or Size(), stack))
 
 
-async def run(size: Size, redis: Redis, config: Path) -> dict[str, Any]:
-    await ensure_topics(settings := load_settings(config))
+async def run(size: Size, stack: Stack) -> dict[str, Any]:
+    deployment = await Deployment.isolated("absa", stack)
+    settings, config, redis = deployment.settings, deployment.config, stack.redis
     async with aclosing(Store(settings)) as store, aiohttp.ClientSession() as http:
         shard = await store.live(0)
         history = History(store, shard, size.entities)

@@ -15,17 +15,10 @@ from worker.bench.contenders import as_record
 from worker.bench.workload import Workload, make_workload, renamed
 from worker.ingest.files.options import FileOptions
 from worker.kafka.producer import open_producer
-from worker.kafka.topics import ensure_topics
 from worker.local.demo import SAMPLE_POSTS
 from worker.local.stack import exit_on_signals, running_stack
 from worker.local.stack.backlog import open_backlog, wait_for
-from worker.local.stack.launch import (
-    PYTHON_MODULE,
-    absa_process,
-    environment,
-    isolated_settings,
-    write_config,
-)
+from worker.local.stack.launch import PYTHON_MODULE, Deployment, environment
 from worker.settings import Settings
 
 POSTS_A_SEND = 2000
@@ -37,18 +30,17 @@ REPLAYS = {
 
 
 async def fill(settings: Settings, workload: Workload, count: int) -> None:
-    await ensure_topics(settings)
     posts = islice(renamed(workload.measured, "post"), count)
     async with open_producer(settings) as producer:
         while batch := list(map(as_record, islice(posts, POSTS_A_SEND))):
             await producer.publish(settings.inputs[0].topic, batch)
 
 
-async def time_worker(settings: Settings, config: Path) -> tuple[float, float]:
+async def time_worker(deployment: Deployment) -> tuple[float, float]:
     """Wall and CPU seconds, from its start until all is published and counted."""
-    async with open_backlog(settings) as backlog:
+    async with open_backlog(deployment.settings) as backlog:
         began = time.monotonic()
-        with absa_process("worker", "--config", config, log=config.with_name("worker.log")) as worker:
+        with deployment.process("worker") as worker:
             await wait_for(backlog.is_clear, worker)
             return time.monotonic() - began, sum(psutil.Process(worker.pid).cpu_times()[:2])
 
@@ -68,10 +60,10 @@ def main(count: int, files: list[Path]) -> None:
     exit_on_signals()
     workload = make_workload([FileOptions(file) for file in files or SAMPLE_POSTS], None)
     with running_stack() as stack:
-        values = isolated_settings("bench", stack.kafka.broker, stack.redis.url, **workload.settings(None))
-        settings, config = Settings.model_validate(values), write_config(stack.folder / "absa.toml", values)
+        deployment = asyncio.run(Deployment.isolated("bench", stack, **workload.settings(None)))
+        settings, config = deployment.settings, deployment.config
         asyncio.run(fill(settings, workload, count))
-        wall, cpu = asyncio.run(time_worker(settings, config))
+        wall, cpu = asyncio.run(time_worker(deployment))
         print(f"{'worker':30} {wall:6.1f} s, {cpu:6.1f} s of CPU", flush=True)
         tenth = ["--offsets", f":{count // 10 // settings.kafka.partitions}"]
         for name, options in REPLAYS.items():

@@ -1,1 +1,1 @@
-"""absa on one machine: the embedded services, and the demo."""
+"""absa on one machine: the embedded services, `absa up`, and the demo."""

@@ -2,10 +2,12 @@ import io
 import json
 import re
 import select
+import shlex
 import signal
 import socket
 from contextlib import closing
 from http.client import HTTPConnection
+from pathlib import Path
 
 import psutil
 from rich.console import Console
@@ -15,6 +17,8 @@ from worker.kafka.progress import Tally
 from worker.local.demo import SAMPLE_POSTS
 from worker.local.demo.generator import CRISIS_BRAND
 from worker.local.demo.view import BAR_WIDTH, bar, post_view, totals_view
+from worker.settings import load_settings
+from worker.store.reader import read_report
 
 
 def test_demo_shows_every_sample_and_one_alert_and_ends_without_touching_the_users_services(tmp_path):
@@ -53,9 +57,16 @@ def test_kept_demo_serves_the_users_posts_alone_takes_more_posts_and_leaves_noth
         dashboard.request("GET", "/api/v1" + re.search(r"#(/overview\S+)", demo.log.read_text())[1])
         assert b"luigis" in dashboard.getresponse().read()  # the link leads to the posts' own dates
     assert (totals["entity"], sum(totals["mentions"].values())) == ("luigis", 2)
-    run_absa("send", "-", "--topic", "reviews", "--config", config, input='{"text": "A late post."}')
-    demo.wait_until(lambda: "Posts analysed: 3 " in demo.log.read_text())
+    export.write_text(export.read_text() + "A late post.,2015-02-22\n")
+    run_absa("send", export, *shlex.split(re.search(r"absa send FILE (.*)", demo.log.read_text())[1]))
+    demo.wait_until(lambda: "Posts analysed: 5 " in demo.log.read_text())
     assert "A late post." in demo.log.read_text()
+
+    def counted():
+        totals = read_report(load_settings(Path(config), {})).entities
+        return [(each["entity"], sum(each["mentions"].values())) for each in totals]
+
+    demo.wait_until(lambda: counted() == [("luigis", 3)])  # the first two count once
 
     children, before = psutil.Process(demo.pid).children(recursive=True), demo.log.read_text()
     assert demo.stop() == 128 + signal.SIGTERM

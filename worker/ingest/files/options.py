@@ -46,6 +46,18 @@ class FileOptions:
             raise AbsaError(f"{self.file}: {suffix} files are not read; save it as CSV or JSON Lines")
         return _TYPES.get(suffix, "json")
 
+    def arguments(self) -> list[str]:
+        """As a command line gives them, without the file."""
+        pairs = [
+            (name, getattr(self, name)) for name in ("type", "sheet", "format", "entity", "domain", "tz")
+        ]
+        pairs += [("encoding", self.encoding), *(("wrapper", name) for name in self.wrappers)]
+        pairs += [("field", "=".join(pair)) for pair in self.fields.items()]
+        pairs += [("attribute", "=".join(pair)) for pair in self.attributes.items()]
+        flags = {"--html": self.html, "--day-first": self.day_first, "--month-first": self.day_first is False}
+        given = [word for name, value in pairs if value for word in (f"--{name}", value)]
+        return given + [flag for flag, is_set in flags.items() if is_set]
+
     def merged(self, source: "InputSettings") -> "InputSettings":
         """`source`, changed by the options that were given."""
         from pydantic import ValidationError

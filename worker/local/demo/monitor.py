@@ -36,13 +36,13 @@ async def watching(settings: Settings, console: Console, worker: Process) -> Asy
         aclosing(Reader(settings)) as totals,
     ):
         consumer.assign(backlog.outputs)
-        yield Monitor(console, [worker], consumer, backlog, totals, AlertStore(backlog.store))
+        yield Monitor(console, worker, consumer, backlog, totals, AlertStore(backlog.store))
 
 
 @dataclass
 class Monitor:
     console: Console
-    processes: list[Process]  # that must stay up; the first is the worker
+    worker: Process | None  # whose death or stall ends the demo, until it is supervised
     consumer: TopicReader
     backlog: Backlog
     totals: Reader
@@ -82,14 +82,14 @@ class Monitor:
 
     async def is_clear(self) -> bool:
         """Also brings the tally up to date. Raises AbsaError if the worker has died or stalled."""
-        for process in self.processes:
-            process.check()
+        if self.worker:
+            self.worker.check()
         clear = await self.backlog.is_clear()
         before, self.tally = self.tally, await self.backlog.tally()
         if clear or self.tally != before:
             self.moved_at = time.monotonic()
-        elif time.monotonic() - self.moved_at > STALL_SECONDS:
-            raise self.processes[0].failure("is making no progress")
+        elif self.worker and time.monotonic() - self.moved_at > STALL_SECONDS:
+            raise self.worker.failure("is making no progress")
         return clear
 
     async def has_alerts(self) -> bool:

@@ -1,7 +1,8 @@
-"""The demo from start to end."""
+"""The demo from start to end: `absa up` on a temporary folder, with posts to show."""
 
 import asyncio
 import os
+import shlex
 import sys
 import time
 import webbrowser
@@ -11,15 +12,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 from rich.console import Console
+from rich.text import Text
 
 from absa_nn import AbsaError
 from worker.ingest.files.options import FileOptions
 from worker.ingest.files.sending import send_file
-from worker.kafka.topics import ensure_topics
 from worker.local.demo import SAMPLE_WATCHLIST
 from worker.local.demo.generator import PostGenerator
-from worker.local.demo.model_reload import follow_model
 from worker.local.demo.monitor import Monitor, watching
 from worker.local.demo.show import (
     SAMPLE_TOPICS,
@@ -28,11 +29,10 @@ from worker.local.demo.show import (
     show_live_posts,
     show_samples_and_alert,
 )
-from worker.local.stack import Process, running_stack
-from worker.local.stack.launch import absa_process, is_ready, running_dashboard, write_config
-from worker.local.stack.process import free_ports
+from worker.local.stack import scratch_folder
 from worker.local.stack.programs import kafka_jars
-from worker.sections import CENTURY_DAYS, InputSettings
+from worker.local.up.system import System
+from worker.sections import InputSettings
 from worker.settings import Settings, load_settings
 from worker.store.generations import Store
 from worker.store.layout import Bucket
@@ -45,11 +45,9 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
     own = load_settings(config or (None if files else SAMPLE_WATCHLIST))
     # With no watchlist, posts that name no entity would leave the totals empty.
     files = [file if own.entities or file.entity else replace(file, entity=stem(file)) for file in files]
-    uploads = {f"file-{number}": file for number, file in enumerate(files, 1)}
+    uploads = {topic_of(file, number): file for number, file in enumerate(files, 1)}
     values = demo_settings(own, model, uploads)
-    if files:
-        values["store"] = {"day_buckets_days": CENTURY_DAYS}  # an export may be of any age
-    else:  # the made-up brands, beside any of the user's
+    if not files:  # the made-up brands, beside any of the user's
         made_up = demo_settings(load_settings(SAMPLE_WATCHLIST), None, {})["entities"]
         values["entities"] = made_up | values.get("entities", {})
     generator = None if files else PostGenerator()
@@ -59,23 +57,21 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
         console.width = PLAIN_WIDTH
     kafka_jars()  # before the spinner, since a first run shows a progress bar
     with ExitStack() as on_exit:
+        path = on_exit.enter_context(scratch_folder()) / "absa.toml"
+        path.write_text(tomli_w.dumps(values), "utf-8")
         with console.status("Starting Apache Kafka and Redis"):
-            stack = on_exit.enter_context(running_stack())
-        [port] = free_ports(1)
-        values |= {"broker": stack.kafka.broker, "redis_url": stack.redis.url, "worker": {"port": port}}
-        settings, path = Settings.model_validate(values), write_config(stack.folder / "absa.toml", values)
-        asyncio.run(ensure_topics(settings))
-        worker = on_exit.enter_context(
-            absa_process("worker", "--config", path, log=stack.folder / "worker.log")
-        )
+            system = System(path.parent, on_exit, {}, port=0, has_dashboard=keep)
+        settings = system.settings
         bad_rows = sum(asyncio.run(send_file(settings, file, topic))[1] for topic, file in uploads.items())
         with console.status("Starting a worker"):
             history = asyncio.run(send_history(settings, generator)) if generator else 0
-            dashboard = on_exit.enter_context(running_dashboard(path)) if keep else None
-            worker.wait_until(lambda: is_ready(port))
+            system.wait_until_ready()
+
+        def tell(news: str) -> None:
+            console.print(Text(f"{news}\n", "bold"), soft_wrap=True)
 
         async def show() -> None:
-            async with watching(settings, console, worker) as monitor:
+            async with watching(settings, console, system.programs["worker"]) as monitor:
                 console.rule("[bold]absa[/]: posts → Kafka → worker → opinions topic → Redis", style="blue")
                 if generator:
                     console.print(
@@ -87,23 +83,25 @@ def run_demo(files: Sequence[FileOptions], config: Path | None, model: Path | No
                     await monitor.watch(lambda: False)
                 if left_out := bad_rows + monitor.tally.dead_letters:
                     notice = f"bad rows, left out: {left_out:,}; `absa analyze FILE` explains each"
-                    if not dashboard:
+                    if not keep:
                         raise AbsaError(notice)
                     console.print(notice, style="yellow")
-                if dashboard:
-                    server, address = dashboard
+                if keep:
+                    address = system.url
                     if generator:
                         posts = show_live_posts(settings, monitor, generator)
                     else:
                         address += await range_fragment(settings)
                         posts = show_later_posts(monitor)
-                    announce_dashboard(monitor, server, address, path)
-                    await asyncio.gather(posts, follow_model(path, settings, port, monitor))
+                    announce_dashboard(monitor, address, path, uploads)
+                    monitor.worker = None
+                    await asyncio.gather(posts, system.supervise(tell))
 
         asyncio.run(show())
     console.print("To end in the dashboard: [bold]absa demo --keep")
     if not files:
         console.print("Now try your own: [bold]absa demo reviews.csv --domain restaurants")
+    console.print("To keep your posts and follow your brand: [bold]absa up --data my-brand")
 
 
 async def range_fragment(settings: Settings) -> str:
@@ -114,13 +112,16 @@ async def range_fragment(settings: Settings) -> str:
     return "#/overview?range=all" if days and min(days) <= time.time() - PRESETS_S["7d"] else ""
 
 
-def announce_dashboard(monitor: Monitor, server: Process, address: str, config: Path) -> None:
-    monitor.processes.append(server)
+def announce_dashboard(monitor: Monitor, address: str, config: Path, uploads: dict[str, FileOptions]) -> None:
+    # With the demo's topic and options, a file that is sent again replaces its posts.
+    sends = [[*file.arguments(), "--topic", topic] for topic, file in uploads.items()] or [
+        ["--topic", "reviews"]
+    ]
     monitor.footer = f"The dashboard is at {address}   (Ctrl-C ends the demo)"
     monitor.console.print(
         "The services stay up until Ctrl-C. In another terminal:\n"
-        f"  absa send FILE --topic reviews --config {config}\n"
-        f"  absa replay --since 7d --report report.html --config {config}\n"
+        + "".join(f"  absa send FILE {shlex.join(each)} --config {config}\n" for each in sends)
+        + f"  absa replay --since 7d --report report.html --config {config}\n"
         f"  absa report --config {config}\n\n"
         f"The dashboard is at {address}\n",
         markup=False,
@@ -130,6 +131,11 @@ def announce_dashboard(monitor: Monitor, server: Process, address: str, config: 
     desktop = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if desktop and sys.stdout.isatty():
         webbrowser.open(address)
+
+
+def topic_of(file: FileOptions, number: int) -> str:
+    """Another file's ids may be the same, and a named format needs an input that expects it."""
+    return SAMPLE_TOPICS[0] if number == 1 and not (file.format or file.wrappers) else f"file-{number}"
 
 
 def stem(file: FileOptions) -> str:
@@ -143,8 +149,9 @@ def demo_settings(own: Settings, model: Path | None, uploads: dict[str, FileOpti
     values = own.model_dump(mode="json", include=analysis, exclude_unset=True)
     if model := model or own.model:
         values["model"] = str(model.resolve())
+    own_topics = [(topic, file) for topic, file in uploads.items() if topic not in SAMPLE_TOPICS]
     inputs = [InputSettings(topic=topic) for topic in SAMPLE_TOPICS]
-    inputs += [file.apply_to(InputSettings(topic=topic)) for topic, file in uploads.items()]
+    inputs += [file.apply_to(InputSettings(topic=topic)) for topic, file in own_topics]
     values["inputs"] = [source.model_dump(mode="json", exclude_defaults=True) for source in inputs]
     return values | {
         "kafka": {"partitions": 1},  # so that posts are shown in their file's order

@@ -73,5 +73,5 @@ async def watch_while(
 async def show_later_posts(monitor: Monitor) -> None:
     """Without end."""
     while True:
-        await wait_for(monitor.has_news, *monitor.processes)
+        await wait_for(monitor.has_news)
         await monitor.watch(lambda: False)

@@ -31,6 +31,12 @@ def free_ports(count: int) -> list[int]:
         ]
 
 
+def is_free(port: int) -> bool:
+    with suppress(OSError), socket.create_server((LOOPBACK, port)):
+        return True
+    return False
+
+
 def exit_on_signals(code: int | None = None) -> None:
     """Turn a request to stop into SystemExit, so that `with` blocks unwind. The default code is a shell's."""
     signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -76,12 +82,18 @@ class Process:
     """A program that writes to a log file, and that can be stopped, killed and started again."""
 
     def __init__(
-        self, name: str, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        log: Path,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
     ) -> None:
         self.name = name
         self.log = log
         self._command = command
         self._env = env
+        self._cwd = cwd
         self._running = ExitStack()
 
     def __enter__(self) -> Self:
@@ -105,6 +117,15 @@ class Process:
 
     def start(self) -> None:
         """Return once it is ready."""
+        with ExitStack() as on_failure:
+            on_failure.callback(self.kill)
+            self.launch()
+            self.wait_until(self.is_ready)
+            on_failure.pop_all()
+
+    def launch(self) -> None:
+        """Return at once. Whatever is left of an earlier run is killed first."""
+        self.kill()
         with ExitStack() as running, self.log.open("ab") as log:
             guard = running.enter_context(_guard("kill -KILL 0"))  # its whole group, which the child joins
             self._child = subprocess.Popen(
@@ -113,11 +134,11 @@ class Process:
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 env=self._env,
+                cwd=self._cwd,
                 process_group=guard.pid,
             )
             running.callback(self._child.wait)
             running.callback(self._child.kill)
-            self.wait_until(self.is_ready)
             self._running = running.pop_all()
 
     def kill(self) -> None:
@@ -131,7 +152,6 @@ class Process:
 
     def restart(self) -> None:
         """Kill it, and start it again with the same ports and files."""
-        self.kill()
         self.start()
 
     def wait(self, seconds: float) -> int:
@@ -149,7 +169,7 @@ class Process:
             raise self.failure(f"ended with status {self.exit_code}")
 
     def failure(self, what: str) -> AbsaError:
-        """An error that quotes the end of the log, since the log is deleted with its folder."""
+        """An error that quotes the end of the log, since the log may be deleted with its folder."""
         lines = self.log.read_text("utf-8", "replace").splitlines()
         messages = [line for line in lines if line and not line[0].isspace()]  # leave out stack frames
         return AbsaError(f"{self.name} {what}: {' | '.join(messages[-3:]) or 'it wrote nothing'}")

@@ -1,0 +1,1 @@
+"""`absa up`: the whole product on one machine, with its data in one folder."""
