@@ -40,6 +40,7 @@ bench: .venv/installed
 
 faults: .venv/installed
 	$(BIN)/python -m tests.faults.campaign
+	$(BIN)/pytest tests/faults/hardships.py
 
 soak: .venv/installed
 	$(BIN)/python -m tests.faults.soak

@@ -90,7 +90,8 @@ def _pkcs8(certificate):
 def secure_kafka(folder, certificates):
     """A broker with three doors.
 
-    addresses["SASL_SSL"] takes USERNAME and PASSWORD by PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.
+    addresses["SASL_SSL"] takes USERNAME and PASSWORD by PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512, and by
+    OAUTHBEARER an unsigned token with the scope "kafka", until it expires.
     addresses["SSL"] wants a client certificate. `broker` is open, for a test's own checks.
     """
     scram = ("SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -101,7 +102,12 @@ def secure_kafka(folder, certificates):
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": certificates.ca,
         "listener.name.ssl.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": ",".join(["PLAIN", *scram]),
+        "sasl.enabled.mechanisms": ",".join(["PLAIN", "OAUTHBEARER", *scram]),
+        "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": 3_600_000,
+        "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+            f"{login}.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+        ),
         "listener.name.sasl_ssl.plain.sasl.jaas.config": (
             f'{login}.plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}";'
         ),

@@ -14,6 +14,7 @@ from worker.extras import MODULES
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 PACKAGES = {"absa_nn", "training", "worker"}
+STANDARD = sys.stdlib_module_names | {"compression"}  # since Python 3.14
 
 
 def names(requirements):
@@ -33,7 +34,7 @@ def imported_modules():
                 modules.update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 modules.add(node.module)
-    return {module.partition(".")[0] for module in modules} - PACKAGES - sys.stdlib_module_names
+    return {module.partition(".")[0] for module in modules} - PACKAGES - STANDARD
 
 
 def test_dependencies_are_exactly_what_is_imported():

@@ -110,6 +110,7 @@ SECRETS = {
     "kafka.password": 'sasl = "PLAIN"\nusername = "u"\n',
     "schema_registry.password": 'username = "u"\n',
     "serve.token": "",
+    "store.sentinel_password": "",
 }
 SOURCES = ("variable", "variable's file", "setting's file", "setting")
 

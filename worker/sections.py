@@ -53,9 +53,13 @@ class KafkaSettings(Section):
     cert_file: Path | None = None
     key_file: Path | None = None
     key_password: SecretStr | None = None
-    sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
-    username: str | None = None
+    sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None = None
+    username: str | None = None  # for OAUTHBEARER, the client's id and secret
     password: SecretStr | None = None
+    oauth_token_url: str | None = None
+    oauth_scope: str | None = None
+    oauth_extensions: dict[str, str] = Field(default_factory=dict)
+    aws_region: str | None = Field(default=None, pattern=r"^[a-z0-9-]+$")  # to sign tokens for MSK's IAM
     max_message_bytes: int = Field(default=1_000_000, ge=10_000)  # a topic's lower limit counts instead
 
     # These apply to the topics that absa creates. One that exists is left as it is.
@@ -71,7 +75,17 @@ class KafkaSettings(Section):
             raise ValueError("ca_file and cert_file need tls = true")
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
-        if len({self.sasl is None, self.username is None, self.password is None}) > 1:
+        if "@" in (_check_web_address(self.oauth_token_url) or ""):  # the address is logged
+            raise ValueError("give the client's login as username and password, not in oauth_token_url")
+        if self.sasl != "OAUTHBEARER":
+            if self.oauth_token_url or self.oauth_scope or self.oauth_extensions or self.aws_region:
+                raise ValueError('aws_region and the oauth_ settings need sasl = "OAUTHBEARER"')
+        elif bool(self.oauth_token_url) == bool(self.aws_region):
+            raise ValueError("OAUTHBEARER needs either oauth_token_url or, for MSK, aws_region")
+        if self.aws_region:
+            if self.username or self.password:
+                raise ValueError("aws_region signs with AWS's credentials: remove username and password")
+        elif len({not self.sasl, not self.username, self.password is None}) > 1:
             raise ValueError("sasl, username and password go together: set all three")
         return self
 
@@ -202,6 +216,10 @@ class StoreSettings(Section):
     # From before the archive. Whoever set these chose to keep less text, so they still bound text_days.
     max_posts: int | None = Field(default=None, ge=0)  # only 0 has any effect
     max_post_days: float = Field(default=CENTURY_DAYS, gt=0, le=CENTURY_DAYS)
+
+    # For a redis_url that names Sentinels.
+    sentinel_master: str | None = None  # default: the only one that they watch
+    sentinel_password: SecretStr | None = None  # default: Redis's own login, or none
 
     # For a rediss:// URL.
     ca_file: Path | None = None  # trusted besides the system's authorities

@@ -1,6 +1,6 @@
 """The real worker, with faults to order and a model that needs no torch: launcher.py CONFIG [STEP SIGNAL].
 
-After that step of its first commit, the worker sends itself that signal.
+After that step of its first commit of records, the worker sends itself that signal.
 The model raises on a text with BOOM, hangs on one with HANG, and raises on all while CONFIG.broken exists.
 """
 
@@ -42,15 +42,21 @@ class FaultyAnalyzer:
 
 
 def signal_after(step, number):
-    original = getattr(TransactionalWriter, step)
-    pending = [number]
+    original, commit = getattr(TransactionalWriter, step), TransactionalWriter.commit
+    pending, with_records = [number], set()
 
-    async def wrapped(*arguments):
-        await original(*arguments)
-        if pending:
+    async def noting(writer, output, offset):
+        if output.records:
+            with_records.add(writer)
+        await commit(writer, output, offset)
+
+    async def wrapped(writer, *arguments):
+        await original(writer, *arguments)
+        if pending and writer in with_records:
             print("signalling", flush=True)
             os.kill(os.getpid(), pending.pop())
 
+    TransactionalWriter.commit = noting
     setattr(TransactionalWriter, step, wrapped)
 
 

@@ -3,8 +3,8 @@ import json
 import re
 from base64 import b64decode
 
-from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.admin import NewTopic, RecordsToDelete
+from aiokafka import AIOKafkaProducer
+from aiokafka.admin import NewTopic
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from tests.agents.site import ids, post, posts, probe, wait_for_log
@@ -122,19 +122,6 @@ def test_skips_are_counted_with_the_offsets(make_site, name):
         worker.stop()
         [row] = json.loads(site.absa("status", "--json").stdout)
         assert (row["lag"], row["dead_letters"], sum(row["skipped"].values())) == (0, total / 2, total)
-
-
-def test_unread_messages_that_retention_removed_are_reported(make_site):
-    site = make_site()
-    site.send(posts(0, 5))
-    worker = site.start_worker()
-    site.wait_for_records(5)
-    worker.stop()
-    site.send(posts(5, 20))
-    site.admin(lambda admin: admin.delete_records({TopicPartition(site.input, 0): RecordsToDelete(10)}))
-    wait_for_log(site.start_worker(), "no longer has offset 5")
-    site.wait_for_records(15)
-    assert site.record_ids() == sorted(ids(0, 5) + ids(10, 20))
 
 
 def test_a_message_that_the_kafka_client_cannot_read_pauses_only_its_partition(make_site):

@@ -92,9 +92,12 @@ def test_following_its_advice_leads_to_a_worker_that_it_does_not_disturb(doctor,
         f"fault topic {opinions}: grant Read and Write on it",
         f"fault topic {letters}: grant Read and Write on it",
         f"fault topic {alerts}: grant Write on it",
+        f"warning topic {opinions}-overrides: grant Read on it, or a forgotten post that a feed repeats is "
+        "published again for a while",
     ]
     grant(
         guarded_kafka,
+        *(("TOPIC", f"{opinions}-overrides", right) for right in ("READ", "CREATE")),
         ("GROUP", name, "READ"),
         ("GROUP", f"{name}-aggregate", "DESCRIBE"),
         ("TRANSACTIONAL_ID", f"{name}/", "DESCRIBE"),

@@ -2,13 +2,15 @@
 
 import ast
 import asyncio
-import subprocess
-import sys
+import re
+import socket
 from pathlib import Path
 
 import pytest
-from aiokafka import errors
-from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka import AIOKafkaConsumer, errors
+from aiokafka.cluster import ClusterMetadata
+from aiokafka.protocol.produce import ProduceRequest
+from aiokafka.structs import BrokerMetadata
 
 import worker
 from worker.kafka import internals
@@ -18,6 +20,7 @@ from worker.kafka.messages import TopicPartition
 from worker.kafka.producer import open_producer
 from worker.kafka.reader import open_reader
 from worker.kafka.topics import ensure_topics
+from worker.local.stack.process import LOOPBACK, free_ports
 from worker.settings import load_settings
 
 
@@ -41,14 +44,75 @@ def test_no_other_file_of_the_kafka_layer_reaches_into_a_private_name():
     assert found == []
 
 
-def test_aiokafka_still_raises_at_an_empty_marker_and_our_method_replaces_the_one_that_it_calls():
-    unpatched = (
-        "import aiokafka.consumer.fetcher as f; f.PartitionRecords._contains_abort_marker(0, iter([]))"
-    )
-    done = subprocess.run([sys.executable, "-c", unpatched], capture_output=True, text=True)
-    assert "Control batch did not contain any records" in done.stderr
-    assert "_contains_abort_marker" in PartitionRecords._unpack_records.__code__.co_names
-    assert PartitionRecords._contains_abort_marker(None, iter([])) is False
+def test_these_are_all_the_private_names_and_each_has_a_test_below():
+    names = set(re.findall(r"\.(_[a-z_]*[a-z])\b", Path(internals.__file__).read_text()))
+    ours = {"_first_broker", "_unpack"}
+    assert names - ours == {
+        "_client",
+        "_get_conn",
+        "_txn_manager",
+        "_message_accumulator",
+        "_pending_batches",
+    }
+
+
+def test_our_clients_create_no_topic_by_asking_for_it_and_the_others_in_the_process_still_do(
+    make_config, name
+):
+    settings = load_settings(make_config())
+
+    async def ask():
+        async with (
+            open_admin(settings) as admin,
+            open_reader(settings) as reader,
+            open_producer(settings) as producer,
+        ):
+            await admin.describe_topics([f"{name}-admin"])
+            for kind, owner in {"reader": reader, "producer": producer}.items():
+                assert await internals.client_of(owner).add_topic(f"{name}-{kind}")
+            async with AIOKafkaConsumer(f"{name}-other", bootstrap_servers=settings.broker):
+                pass  # it has waited for its topic, which was asked for last
+            return [topic for topic in await admin.list_topics() if topic.startswith(name)]
+
+    assert asyncio.run(ask()) == [f"{name}-other"]
+
+
+def test_brokers_that_are_listed_but_dead_fail_no_request(make_config, broker, monkeypatch):
+    dead = {100 + n: BrokerMetadata(100 + n, LOOPBACK, port, None) for n, port in enumerate(free_ports(9))}
+    listed, described = ClusterMetadata.brokers, ClusterMetadata.broker_metadata
+    monkeypatch.setattr(ClusterMetadata, "brokers", lambda self: listed(self) | set(dead.values()))
+    monkeypatch.setattr(ClusterMetadata, "broker_metadata", lambda self, n: dead.get(n) or described(self, n))
+
+    async def ask():
+        async with open_admin(settings) as admin:
+            assert "retention.ms" in await admin.configs(topic)
+            assert await admin.may_join(settings.group)
+            assert await admin.count_members(settings.group) == 0
+            [progress] = (await admin.progress(settings.group, [TopicPartition(topic, 0)])).values()
+            assert progress.offset is None
+
+    with socket.create_server((LOOPBACK, 0)) as silent:  # as a machine that is gone
+        first = f"{LOOPBACK}:{silent.getsockname()[1]}"
+        settings, topic = settings_with_topic(make_config, broker=f"{first},{broker}")
+        asyncio.run(ask())
+
+
+def test_no_request_is_larger_than_event_hubs_takes(make_config, monkeypatch):
+    settings, sizes, send = load_settings(make_config()), [], internals.Connection.send
+
+    def measuring(self, request, **options):
+        if isinstance(request, ProduceRequest):
+            sizes.append(len(request.prepare({request.API_KEY: (3, 7)}).encode()))
+        return send(self, request, **options)
+
+    async def publish():
+        await ensure_topics(settings, [settings.output_topic])
+        async with open_producer(settings) as producer:
+            await producer.publish(settings.output_topic, [(b"%d" % n, bytes(1000)) for n in range(5000)])
+
+    monkeypatch.setattr(internals.Connection, "send", measuring)
+    asyncio.run(publish())
+    assert sum(sizes) > 5_000_000 and max(sizes) < 1_040_000
 
 
 def test_our_own_requests_tell_a_topics_id_and_a_pending_offset(make_config, name):

@@ -10,11 +10,14 @@ from worker.kafka.queue import BatchQueue, Sink
 
 PARTITIONS = [TopicPartition("opinions", number) for number in range(2)]
 FETCHES = st.tuples(st.sampled_from(PARTITIONS), st.integers(1, 4))
-STEPS = st.lists(FETCHES | st.sampled_from(["start", "finish"] * 4 + ["commit"] * 3 + ["fail", "close"]))
+STEPS = st.lists(
+    FETCHES | st.sampled_from(["start", "finish"] * 4 + ["commit"] * 3 + ["fail", "close", "drain"])
+)
 
 
 class NeverWaits(Sink):
     idle_commit_s = 0
+    commit_bytes = 3000
     open = commit = None
 
 
@@ -25,7 +28,7 @@ def test_whatever_the_order_of_events_a_commit_holds_exactly_the_messages_before
         offsets = {partition: count() for partition in PARTITIONS}
         stored = {partition: [] for partition in PARTITIONS}
         processed = 0
-        for step in [*steps, "finish", "close", "commit"]:
+        for step in [*steps, "finish", "close", *["commit"] * len(steps)]:
             if isinstance(step, tuple) and queue.is_open:
                 partition, size = step
                 messages = [
@@ -41,8 +44,8 @@ def test_whatever_the_order_of_events_a_commit_holds_exactly_the_messages_before
                 working = queue.finish(working)
             elif step == "fail" and working:
                 working = queue.fail(working, "it failed")
-            elif step == "close":
-                queue.close()
+            elif step in ("close", "drain"):
+                getattr(queue, step)()
             elif step == "commit" and (batches := await queue.next_commit()):
                 for batch in batches:
                     stored[batch.partition] += batch.result

@@ -6,25 +6,32 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, suppress
 from importlib.metadata import version
 from operator import itemgetter
 
 from worker import metrics
-from worker.analysis.isolation import AnalysisFailed, RefusalRate, process_isolated
+from worker.analysis.isolation import MIN_SAMPLE, TOO_LARGE, AnalysisFailed, RefusalRate, process_isolated
 from worker.analysis.pipeline import Outcome, Pipeline
 from worker.kafka.admin import Admin
 from worker.kafka.consumer import BatchConsumer
 from worker.kafka.dead_letters import DeadLetter
+from worker.kafka.errors import UNREADABLE, NoSuchTopic
 from worker.kafka.group import Session
 from worker.kafka.messages import FRAMING_BYTES, Message, TopicPartition
 from worker.kafka.overrides import Overrides
 from worker.kafka.progress import Tally
-from worker.kafka.queue import Batch, Pause, PauseReason, Sink
+from worker.kafka.queue import Batch, Pause, PauseReason, Retry, Sink
+from worker.kafka.reader import open_reader
 from worker.kafka.topics import ensure_topics, message_limit
-from worker.kafka.transactions import BROKER_REJECTIONS, Output, TransactionalWriter
+from worker.kafka.transactions import BROKER_REJECTIONS, CommitPace, Output, TransactionalWriter
 from worker.settings import Settings
 
 log = logging.getLogger(__name__)
+
+CHECK_EVERY_S = 3  # an idle input's id, and the broker's limit
+LOOK_AHEAD_S = 5
+SMALL_RECORD_BYTES = 10_000  # if the broker takes not even this, the fault is no post's
 
 
 class InputConsumer(BatchConsumer[Output]):
@@ -37,11 +44,13 @@ class InputConsumer(BatchConsumer[Output]):
         self.topics = [source.topic for source in settings.inputs]
         self.batch_size = settings.worker.batch_size
         self.batch_wait_s = settings.worker.batch_wait_ms / 1000
-        self.message_limit = settings.kafka.max_message_bytes  # until the broker has been asked
         self.overrides = Overrides(settings)
+        self.message_limits: dict[TopicPartition, int] = {}  # the broker's, when each sink was opened
+        self.topic_ids: dict[TopicPartition, str | None] = {}
+        self.pace = CommitPace()
         self.tally = Tally()  # of this process
         self.inference = ThreadPoolExecutor(1, "inference")  # off the event loop, or heartbeats would stop
-        self._refusals: defaultdict[TopicPartition, RefusalRate] = defaultdict(RefusalRate)
+        self.refusals: defaultdict[TopicPartition, RefusalRate] = defaultdict(RefusalRate)
         metrics.IN_GROUP.set_function(lambda: self.status.assigned is not None)
         for topic in self.topics:  # a rate needs the series from before its first rise
             count_work(topic, Outcome())
@@ -62,19 +71,14 @@ class InputConsumer(BatchConsumer[Output]):
     def make_output(self, partition: TopicPartition, messages: Sequence[Message]) -> Output:
         if not messages:
             return Output()
-        source, limit, began = (
-            self.settings.input_of(partition.topic),
-            self.message_limit,
-            time.perf_counter(),
-        )
+        began = time.perf_counter()
+        limit = self.message_limits.get(partition, self.settings.kafka.max_message_bytes)
         try:
-            outcome = process_isolated(
-                self.pipeline, source, partition.partition, messages, limit - FRAMING_BYTES
-            )
-            self._refusals[partition].check(len(messages), outcome)
+            outcome = self.process(partition, messages, limit)
+            self.refusals[partition].check(messages[0].offset, len(messages), outcome)
         except AnalysisFailed as failure:
             raise Pause(str(failure)) from failure
-        count_work(source.topic, outcome)
+        count_work(partition.topic, outcome)
         metrics.BATCH_SIZE.observe(len(messages))
         metrics.STAGE_TIME.labels("analyse").observe(time.perf_counter() - began)
         letters = [DeadLetter.of(messages[index], reason) for index, reason in outcome.refused]
@@ -84,7 +88,32 @@ class InputConsumer(BatchConsumer[Output]):
             dead_letters=[letter.as_message(limit) for letter in letters],
             tally=Tally(len(set(map(itemgetter(0), outcome.records))), len(letters), outcome.skipped),
             sent_at=timestamp / 1000 if timestamp and timestamp > 0 else None,
+            has_oversize=any(each.reason.startswith(TOO_LARGE) or 2 * each.size > limit for each in letters),
         )
+
+    def process(self, partition: TopicPartition, messages: Sequence[Message], limit: int) -> Outcome:
+        source, most = self.settings.input_of(partition.topic), max(limit, SMALL_RECORD_BYTES) - FRAMING_BYTES
+        return process_isolated(self.pipeline, source, partition.partition, messages, most)
+
+    async def look_past_junk(self, partition: TopicPartition, held: range) -> None:
+        """For a while. A partition that is paused for its refusals must not keep good posts waiting."""
+        refusals, loop = self.refusals[partition], asyncio.get_running_loop()
+        if refusals.look_from is None or not (ahead := range(max(refusals.look_from, held.start), held.stop)):
+            return
+        deadline, limit = time.monotonic() + LOOK_AHEAD_S, self.message_limits[partition]
+        async with (
+            open_reader(self.settings) as reader,
+            aclosing(reader.read({partition: ahead}, MIN_SAMPLE)) as samples,
+        ):
+            with suppress(AnalysisFailed, *UNREADABLE):
+                async for sample in samples:
+                    outcome = await loop.run_in_executor(
+                        self.inference, self.process, partition, sample, limit
+                    )
+                    # A transaction's marker may follow the last one.
+                    refusals.look(sample, outcome, are_last=sample[-1].offset + 2 >= held.stop)
+                    if refusals.look_from is None or time.monotonic() > deadline:
+                        return
 
     async def load_model(self) -> None:
         def load() -> None:
@@ -123,28 +152,50 @@ class InputConsumer(BatchConsumer[Output]):
 class KafkaSink(Sink[Output]):
     """Commits one input partition, in transactions."""
 
-    skips_lost_offsets = True
+    restarts_past_the_end = True
+    idle_commit_s = CHECK_EVERY_S
 
     def __init__(self, consumer: InputConsumer, session: Session, partition: TopicPartition) -> None:
         self.partitions = [partition]
         self._consumer = consumer
         self._session = session
         self._writer: TransactionalWriter | None = None
+        self._limit_checked_at = 0.0
+
+    @property
+    def commit_bytes(self) -> float:
+        return self._consumer.pace.most_bytes
 
     async def open(self) -> dict[TopicPartition, int]:
-        settings, admin, [partition] = self._consumer.settings, self._session.admin, self.partitions
-        limit = await message_limit(settings, [settings.output_topic, settings.dead_letter_topic], admin)
-        self._consumer.message_limit = limit
-        self._writer = TransactionalWriter(settings, self._session.reader, partition, limit)
-        return {partition: await self._writer.open(admin)}
+        consumer, reader, [partition] = self._consumer, self._session.reader, self.partitions
+        if (topic_id := await self._topic_id()) != consumer.topic_ids.get(partition):
+            consumer.refusals.pop(partition, None)
+        consumer.topic_ids[partition] = topic_id
+        consumer.message_limits[partition] = limit = await self._message_limit()
+        if consumer.refusals[partition].look_from is not None:
+            await consumer.look_past_junk(partition, (await reader.bounds([partition]))[partition])
+        self._writer = TransactionalWriter(consumer.settings, reader, partition, limit)
+        try:
+            return {partition: await self._writer.open(self._session.admin)}
+        except NoSuchTopic:
+            raise Retry from None
 
     async def commit(self, batches: Sequence[Batch[Output]]) -> None:
         assert self._writer
-        output, topic = Output(), self.partitions[0].topic
+        output, [partition], topic = Output(), self.partitions, self.partitions[0].topic
         for batch in batches:
             output.extend(batch.result)
+        if await self._topic_id() != self._writer.topic_id:  # a fetch goes by the name alone
+            log.warning("%s/%d was deleted and made anew: reading it from its start", *partition)
+            raise Retry
+        if not batches:
+            return
+        is_due = output.has_oversize or time.monotonic() - self._limit_checked_at > CHECK_EVERY_S
+        if is_due and await self._message_limit() != self._consumer.message_limits[partition]:
+            raise Retry
+        size = sum(batch.size for batch in batches)
         try:
-            with metrics.STAGE_TIME.labels("commit").time():
+            with metrics.STAGE_TIME.labels("commit").time(), self._consumer.pace.timing(size):
                 await self._writer.commit(output, batches[-1].next_offset)
         except BROKER_REJECTIONS as rejection:
             kind = type(rejection).__name__
@@ -158,6 +209,17 @@ class KafkaSink(Sink[Output]):
         writer, self._writer = self._writer, None
         if writer:
             await writer.close()
+
+    async def _topic_id(self) -> str:
+        try:
+            return (await self._session.admin.topic(self.partitions[0].topic)).id
+        except NoSuchTopic:  # to rejoin would create it, perhaps just before its owner does
+            raise Retry from None
+
+    async def _message_limit(self) -> int:
+        settings, self._limit_checked_at = self._consumer.settings, time.monotonic()
+        outputs = [settings.output_topic, settings.dead_letter_topic]
+        return await message_limit(settings, outputs, self._session.admin)
 
 
 def count_work(topic: str, outcome: Outcome) -> None:

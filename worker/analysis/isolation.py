@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 MAX_FAULTS_IN_A_ROW = 10
 MIN_SAMPLE, MAX_SAMPLE = 100, 1000  # messages
 NEARLY_ALL = 0.95
+ENOUGH_READABLE = 10  # of MIN_SAMPLE, to show that the junk before them was no fault of the settings
+TOO_LARGE = "its record would be"
 
 
 class AnalysisFailed(Exception):
@@ -50,7 +52,7 @@ def process_isolated(
     if sizes:
         outcome.records = [record for record in outcome.records if record[0] not in sizes]
         outcome.refused += [
-            (index, f"its record would be {size} bytes, and the broker takes {max_bytes}")
+            (index, f"{TOO_LARGE} {size} bytes, and the broker takes {max_bytes}")
             for index, size in sizes.items()
         ]
         outcome.refused.sort()
@@ -113,17 +115,29 @@ class RefusalRate:
     def __init__(self) -> None:
         self._batches: deque[tuple[int, int]] = deque()
         self._messages = self._refused = 0
+        self._sound_to = 0  # before this offset, refusals are only junk
+        self.look_from: int | None = None  # while it raises: where to look on for posts behind the junk
 
-    def check(self, messages: int, outcome: Outcome) -> None:
-        """Count a batch in, or raise if it shows that the input as a whole is being misread."""
+    def look(self, messages: Sequence[Message], outcome: Outcome, *, are_last: bool) -> None:
+        """At up to MIN_SAMPLE messages from `look_from`. If they are posts, all before them may pass."""
+        ends_with_post = are_last and any(index == len(messages) - 1 for index, *_ in outcome.records)
+        self.look_from = messages[-1].offset + 1
+        if ends_with_post or len(messages) - len(outcome.refused) >= ENOUGH_READABLE:
+            self._sound_to, self.look_from = self.look_from, None
+
+    def check(self, offset: int, messages: int, outcome: Outcome) -> None:
+        """Count in a batch from that offset, or raise if it shows that the whole input is being misread."""
         refused = len(outcome.refused)
         total, bad = self._messages + messages, self._refused + refused
-        if total >= MIN_SAMPLE and bad >= NEARLY_ALL * total and refused >= NEARLY_ALL * messages:
+        is_misread = total >= MIN_SAMPLE and bad >= NEARLY_ALL * total and refused >= NEARLY_ALL * messages
+        if is_misread and offset >= self._sound_to:
+            self.look_from = max(self.look_from or 0, offset)
             # With the wrong `fields`, any quoted value may be a text.
             reason = without_quotation(outcome.refused[-1][1])[:200]
             raise AnalysisFailed(
                 f"{bad} of its last {total} messages are refused, so check its format: {reason!r}"
             )
+        self.look_from = None
         self._batches.append((messages, refused))
         self._messages, self._refused = total, bad
         while self._messages - self._batches[0][0] >= MAX_SAMPLE:

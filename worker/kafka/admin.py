@@ -2,22 +2,27 @@
 
 import asyncio
 import contextlib
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import TopicPartition, errors
-from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.protocol.admin import CreateTopicsRequest
+from aiokafka.protocol.api import Request
 from aiokafka.protocol.group import HeartbeatRequest
+from aiokafka.protocol.metadata import MetadataRequest
 
 from absa_nn import AbsaError
 from worker.kafka.clients import REQUEST_TIMEOUT_MS, connected
-from worker.kafka.errors import DENIALS, Unreachable
-from worker.kafka.internals import send_request
+from worker.kafka.errors import BROKER_AWAY, DENIALS, NoSuchTopic
+from worker.kafka.internals import client_of
 from worker.kafka.progress import Progress
 from worker.kafka.protocol import StableOffsetRequest, TopicRequest
 from worker.settings import Settings
+
+Answer = TypeVar("Answer")
 
 UNSTABLE_OFFSET_COMMIT = 88
 RIGHT_BITS = {"Read": 3, "Write": 4}  # in Kafka's field of authorized operations
@@ -42,7 +47,7 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
     async def topic(self, name: str) -> Topic:
         code, _, topic_id, _, partitions, _, _ = await self._metadata(name, with_rights=False)
         if code == errors.UnknownTopicOrPartitionError.errno:
-            raise Unreachable(f"the topic {name!r} does not exist; `absa worker` creates it when it starts")
+            raise NoSuchTopic(f"the topic {name!r} does not exist; `absa worker` creates it when it starts")
         if code:
             raise errors.for_code(code)(name)
         return Topic(name, topic_id.hex(), len(partitions))
@@ -63,7 +68,7 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
 
     async def _metadata(self, name: str, *, with_rights: bool) -> Any:
         try:
-            [topic] = (await send_request(self, TopicRequest(name, with_rights))).topics
+            [topic] = (await self._send(TopicRequest(name, with_rights))).topics
         except NotImplementedError:
             raise AbsaError("the broker is too old: absa needs Kafka 2.8 or later") from None
         return topic
@@ -75,50 +80,76 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
 
     async def may_join(self, group: str) -> bool:
         # To join would rebalance the workers. A non-member's heartbeat needs the same right, and is ignored.
-        response = await send_request(self, HeartbeatRequest(group, -1, "doctor"))
+        heartbeat = HeartbeatRequest(group, -1, "doctor")
+        response = await self._ask(self._find_controller, lambda node: self._send(heartbeat, node))
         return bool(response.error_code != errors.GroupAuthorizationFailedError.errno)
+
+    async def create(self, topic: NewTopic, *, validate_only: bool) -> tuple[int, str | None]:
+        """Kafka's error code, and its words."""
+        configs = list(topic.topic_configs.items())
+        fields: Any = topic.name, topic.num_partitions, topic.replication_factor, [], configs
+        request = CreateTopicsRequest([fields], REQUEST_TIMEOUT_MS, validate_only)
+        response = await self._ask(self._find_controller, lambda node: self._send(request, node))
+        [(_, code, message)] = response.topic_errors
+        return code, message
 
     async def count_members(self, group: str) -> int:
         """One that has died counts until its session times out."""
-        [response] = await self.describe_consumer_groups([group])
-        [(code, _, _, _, _, members, *_)] = response.groups
-        if code:
-            raise errors.for_code(code)(group)
-        return len(members)
+
+        async def ask(coordinator: int) -> int:
+            [response] = await self.describe_consumer_groups([group], coordinator)
+            [(code, _, _, _, _, members, *_)] = response.groups
+            if code:
+                raise errors.for_code(code)(group)
+            return len(members)
+
+        return await self._ask(lambda: self.find_coordinator(group), ask)
 
     async def progress(
         self, group: str, partitions: Collection[TopicPartition]
     ) -> dict[TopicPartition, Progress]:
-        # A coordinator that is loading or has moved answers with no partitions and an error that aiokafka
-        # overlooks. `consumer.committed` takes that for "no offset", which would start the topic over.
+        async def ask(coordinator: int) -> dict[TopicPartition, Progress]:
+            committed = await self.list_consumer_group_offsets(group, coordinator, list(partitions))
+            # One that is loading or has moved answers with no partitions and an error that aiokafka
+            # overlooks. `consumer.committed` takes that for "no offset", which would start the topic over.
+            if not committed.keys() >= set(partitions):
+                raise errors.NotCoordinatorError(group)
+            return {partition: Progress.decode(committed[partition]) for partition in partitions}
+
+        return await self._ask(lambda: self.find_coordinator(group), ask)
+
+    async def has_pending_offset(self, group: str, partition: TopicPartition) -> bool:
+        async def ask(coordinator: int) -> bool:
+            response = await self._send(StableOffsetRequest(group, partition), coordinator)
+            if response.error:
+                raise errors.for_code(response.error)(group)
+            [(_, [(*_, code, _)], _)] = response.topics
+            return bool(code == UNSTABLE_OFFSET_COMMIT)
+
+        return await self._ask(lambda: self.find_coordinator(group), ask)
+
+    async def _send(self, request: Request, node: int | None = None) -> Any:
+        client = client_of(self)
+        return await client.send(client.get_random_node() if node is None else node, request)
+
+    async def _find_controller(self) -> int:
+        return int((await self._send(MetadataRequest([]))).controller_id)
+
+    async def _ask(
+        self, find: Callable[[], Awaitable[int]], ask: Callable[[int], Awaitable[Answer]]
+    ) -> Answer:
+        """Ask the broker that has a role, and wait while the role passes to another."""
         async with asyncio.timeout(REQUEST_TIMEOUT_MS / 1000):
             while True:
                 try:
-                    committed = await self.list_consumer_group_offsets(group, partitions=list(partitions))
+                    node = await find()
+                    with contextlib.suppress(*BROKER_AWAY):
+                        return await ask(node)
                 except DENIALS:
                     raise
                 except errors.BrokerResponseError:
                     pass
-                else:
-                    with contextlib.suppress(KeyError):
-                        return {partition: Progress.decode(committed[partition]) for partition in partitions}
                 await asyncio.sleep(0.1)
-
-    async def has_pending_offset(self, group: str, partition: TopicPartition) -> bool:
-        """It asks until the group's coordinator answers, so call it under a timeout."""
-        while True:
-            try:
-                coordinator = await self.find_coordinator(group)
-                response = await send_request(self, StableOffsetRequest(group, partition), coordinator)
-                if response.error:
-                    raise errors.for_code(response.error)(group)
-            except DENIALS:
-                raise
-            except errors.BrokerResponseError:
-                await asyncio.sleep(0.1)
-            else:
-                [(_, [(*_, code, _)], _)] = response.topics
-                return bool(code == UNSTABLE_OFFSET_COMMIT)
 
 
 def open_admin(settings: Settings) -> AbstractAsyncContextManager[Admin]:

@@ -9,20 +9,22 @@ from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.conn import get_ip_port_afi
 from aiokafka.protocol.metadata import MetadataRequest
 
 from absa_nn import AbsaError
 from worker.kafka.errors import KAFKA_FAULTS, Unreachable, explain
-from worker.kafka.internals import drop_unsent
+from worker.kafka.internals import CONNECT_TIMEOUT_S, adopt, drop_unsent
+from worker.kafka.oauth import CheckedLogin, tokens_for
 from worker.sections import KafkaSettings
 from worker.settings import Settings
+from worker.tls import trust
 
 Client = TypeVar("Client", bound=Any)  # a consumer, a producer or an admin client
 
-CONNECT_TIMEOUT_S = 4
 STOP_TIMEOUT_S = 2
 REQUEST_TIMEOUT_MS = 15_000
+IDLE_MS = 180_000  # Azure drops a connection without a word after 240 s
 
 # aiokafka logs each retry, ten a second in an outage. We report the causes ourselves, once.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
@@ -31,18 +33,20 @@ being_closed: set[asyncio.Task[None]] = set()  # the event loop holds tasks only
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
-    """The keyword arguments that every aiokafka client needs."""
+    """The keyword arguments that every connection needs."""
     kafka = settings.kafka
     options: dict[str, Any] = {
-        "bootstrap_servers": settings.broker,
         "client_id": "absa",
         "request_timeout_ms": REQUEST_TIMEOUT_MS,
         "security_protocol": ("SASL_" if kafka.sasl else "") + ("SSL" if kafka.tls else "PLAINTEXT"),
     }
     if kafka.tls:
         options["ssl_context"] = tls_context(kafka)
-    if kafka.password:
+    if kafka.sasl:
         options["sasl_mechanism"] = kafka.sasl
+    if kafka.sasl == "OAUTHBEARER":
+        options["sasl_oauth_token_provider"] = tokens_for(kafka)
+    elif kafka.password:
         options["sasl_plain_username"] = kafka.username
         options["sasl_plain_password"] = kafka.password.get_secret_value()
     return options
@@ -50,7 +54,7 @@ def client_options(settings: Settings) -> dict[str, Any]:
 
 def tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=kafka.ca_file)
+        context = trust(kafka.ca_file)
     except OSError as error:
         raise AbsaError(f"cannot load kafka.ca_file, {kafka.ca_file}: {error.strerror}") from None
     if kafka.cert_file:
@@ -66,33 +70,49 @@ def tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
     return context
 
 
-async def check_broker(settings: Settings) -> None:
-    """Raise AbsaError with the cause unless a broker lets us in. aiokafka's clients only log the cause."""
+async def check_broker(settings: Settings) -> str:
+    """The first broker to let us in, or AbsaError with the cause. aiokafka's clients only log the cause."""
     options = client_options(settings)
-    hosts = collect_hosts(options.pop("bootstrap_servers"))
 
-    async def try_host(host: str, port: int) -> Exception | None:
+    async def try_broker(address: str) -> str | AbsaError:
         try:
+            if tokens := options.get("sasl_oauth_token_provider"):
+                await tokens.token()  # its server has a timeout of its own
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                with contextlib.closing(await create_conn(host, port, **options)) as connection:
+                with contextlib.closing(CheckedLogin(*get_ip_port_afi(address)[:2], **options)) as connection:
+                    await connection.connect()
                     await connection.send(MetadataRequest([]))  # a port that wants SASL hangs up only now
-        except KAFKA_FAULTS as error:
-            return error
-        return None
+        except KAFKA_FAULTS as fault:
+            return explain(fault, settings)
+        return address
 
-    faults = await asyncio.gather(*(try_host(host, port) for host, port, _ in hosts))
-    if all(faults):
-        explained = [explain(fault, settings) for fault in faults if fault]
-        raise min(explained, key=lambda error: isinstance(error, Unreachable))
+    tries = [asyncio.create_task(try_broker(address)) for address in settings.broker.split(",")]
+    failures = []
+    try:
+        for answer in asyncio.as_completed(tries):
+            if isinstance(outcome := await answer, str):
+                return outcome
+            failures.append(outcome)
+    finally:
+        for each in tries:
+            each.cancel()
+    raise min(failures, key=lambda error: isinstance(error, Unreachable))
+
+
+def new_client(kind: type[Client], settings: Settings, **options: Any) -> Client:
+    """Not yet started."""
+    ages = {"connections_max_idle_ms": IDLE_MS, "metadata_max_age_ms": IDLE_MS}
+    client: Client = kind(**client_options(settings) | ages | options)
+    adopt(client, settings, check_broker)
+    return client
 
 
 @contextlib.asynccontextmanager
 async def connected(kind: type[Client], settings: Settings, **options: Any) -> AsyncIterator[Client]:
     """A started client of that class. A failure of Kafka, at the start or in the block, is an AbsaError."""
-    client = kind(**client_options(settings) | options)
+    client = new_client(kind, settings, **options)
     try:
         async with asyncio.timeout(REQUEST_TIMEOUT_MS / 1000):
-            await check_broker(settings)
             await client.start()
         yield client
     except (errors.KafkaError, errors.IllegalOperation, TimeoutError) as error:

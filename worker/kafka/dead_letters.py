@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from absa_nn import AbsaError
 from worker.kafka.admin import open_admin
 from worker.kafka.errors import UNREADABLE
-from worker.kafka.messages import FRAMING_BYTES, KeyValue, Message, TopicPartition
+from worker.kafka.messages import CUT_HEADER, FRAMING_BYTES, KeyValue, Message, TopicPartition, split
 from worker.kafka.producer import open_producer
 from worker.kafka.progress import Tally
 from worker.kafka.reader import TopicReader, open_reader
 from worker.kafka.topics import message_limit
 from worker.kafka.transactions import TRANSACTION_TIMEOUT_MS, Output, TransactionalWriter
+from worker.kafka.unpacking import KEPT_BYTES
 from worker.records import Origin
 from worker.settings import Settings
 from worker.versions import FIRST_SENT_HEADER
@@ -25,9 +26,9 @@ log = logging.getLogger(__name__)
 
 VERSION = 1
 MAX_REASON_CHARS = 500
-KEPT_BYTES = 2000  # of a message that is too big to keep whole
 SKIP_REASON = "skipped with `absa dead-letters skip`"
 SKIP_ATTEMPTS = 5
+SKIP_BYTES = 1_000_000  # of one commit
 
 
 class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,7 +46,7 @@ class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, message: Message, reason: str) -> "DeadLetter":
-        return cls(
+        letter = cls(
             origin=Origin(message.topic, message.partition, message.offset),
             # It may quote a lone surrogate.
             reason=reason[:MAX_REASON_CHARS].encode(errors="backslashreplace").decode(),
@@ -54,6 +55,14 @@ class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
             value=message.value,
             headers=tuple(message.headers),
             size=len(message.value or b""),
+        )
+        if (size := dict(letter.headers).get(CUT_HEADER)) and size.isdigit() and len(size) < 19:
+            return replace(letter.shortened(), size=int(size))
+        return letter
+
+    def shortened(self) -> "DeadLetter":
+        return replace(
+            self, key=None, value=self.value and self.value[:KEPT_BYTES], headers=(), truncated=True
         )
 
     @property
@@ -64,8 +73,7 @@ class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
         """As a message that the broker will take: cut down to the start of the value, if need be."""
         key, value = self.id.encode(), self.encode()
         if len(key) + len(value) + FRAMING_BYTES > message_limit:
-            start = self.value and self.value[:KEPT_BYTES]
-            value = replace(self, key=None, value=start, headers=(), truncated=True).encode()
+            value = self.shortened().encode()
         return key, value
 
     def resent_headers(self) -> list[tuple[str, bytes | None]]:
@@ -122,32 +130,28 @@ async def resend(settings: Settings, wanted: Callable[[DeadLetter], bool]) -> tu
         transaction_timeout_ms=TRANSACTION_TIMEOUT_MS,
         max_batch_size=16_384,
         max_request_size=2**30,  # the input took each of them once
+        compression_type="gzip",  # but perhaps only compressed
     )
     async with producing as producer, open_reader(settings) as reader:
         async for letters in pending_letters(settings, wanted):
-            whole = []
-            for letter in letters:
-                original = await recover(reader, letter) if letter.truncated else letter
-                if original and (original.key, original.value) != (None, None):
-                    whole.append(original)
+            await producer.begin_transaction()
+            ids, deliveries = [], []
+            for letter in letters:  # one at a time, since those that were cut down may be large
+                whole = await recover(reader, letter) if letter.truncated else letter
+                if whole and not whole.truncated and (whole.key, whole.value) != (None, None):
+                    where, headers = whole.origin, whole.resent_headers()
+                    sending = producer.send(
+                        where.topic, whole.value, whole.key, where.partition, None, headers
+                    )
+                    deliveries.append(await sending)
+                    ids.append(letter.id)
                 else:
                     gone.append(letter.id)
-            await producer.begin_transaction()
-            deliveries = [
-                await producer.send(
-                    each.origin.topic,
-                    each.value,
-                    each.key,
-                    each.origin.partition,
-                    headers=each.resent_headers(),
-                )
-                for each in whole
-            ]
             for delivery in deliveries:
                 await delivery  # aiokafka would commit a transaction in which a message was refused
-            await producer.publish(settings.dead_letter_topic, [(each.id.encode(), None) for each in whole])
+            await producer.publish(settings.dead_letter_topic, [(each.encode(), None) for each in ids])
             await producer.commit_transaction()
-            sent += len(whole)
+            sent += len(ids)
     return sent, gone
 
 
@@ -195,7 +199,8 @@ async def as_letters(
     while True:
         try:
             async for messages in reader.read({partition: range(start, offsets.stop)}, batch_size):
-                yield [DeadLetter.of(message, SKIP_REASON) for message in messages]
+                for run in split(messages, len(messages), SKIP_BYTES):
+                    yield [DeadLetter.of(message, SKIP_REASON) for message in run]
                 start = messages[-1].offset + 1
             return
         except UNREADABLE as error:

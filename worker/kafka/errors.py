@@ -9,11 +9,13 @@ from aiokafka.errors import OffsetOutOfRangeError, TopicAuthorizationFailedError
 
 from absa_nn import AbsaError
 from worker.settings import Settings
+from worker.tls import distrust
 
 __all__ = ["OffsetOutOfRangeError", "TopicAuthorizationFailedError"]
 
 # What a client raises when the broker is away, or has changed its mind about who does what.
 KAFKA_FAULTS = (errors.KafkaError, OSError)
+BROKER_AWAY = (errors.NodeNotReadyError, errors.KafkaConnectionError)  # that one, of perhaps several
 DENIALS = (
     errors.TopicAuthorizationFailedError,
     errors.GroupAuthorizationFailedError,
@@ -28,6 +30,18 @@ class Unreachable(AbsaError):
     """Kafka is away, or failed a request. Unlike a wrong password, that may pass by itself."""
 
 
+class NoSuchTopic(Unreachable):
+    pass
+
+
+class NoToken(errors.KafkaError):  # type: ignore[misc]
+    """For OAUTHBEARER. Any other kind of error would end one of aiokafka's tasks for good."""
+
+    def __init__(self, reason: str, *, may_pass: bool = False) -> None:
+        super().__init__(reason)
+        self.may_pass = may_pass
+
+
 def on_stray_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     """For the event loop. A failed client sets its error on several futures, and we report it from one."""
     if not type(context.get("exception")).__module__.startswith("aiokafka"):
@@ -37,12 +51,15 @@ def on_stray_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> 
 def explain(fault: Exception, settings: Settings) -> AbsaError:
     kafka, where = settings.kafka, f"Kafka at {settings.broker}"
     cause = fault.__cause__ if isinstance(fault.__cause__, (ssl.SSLError, *DENIALS)) else fault
+    if isinstance(cause, NoToken):
+        return (Unreachable if cause.may_pass else AbsaError)(cause.args[0])
     if isinstance(cause, ssl.SSLCertVerificationError):
-        return AbsaError(
-            f"the certificate of {where} is not trusted: {cause.verify_message}; check kafka.ca_file"
-        )
+        return AbsaError(distrust(cause, where, "broker", "kafka.ca_file"))
     if isinstance(cause, ssl.SSLError) and "ALERT" in (cause.reason or ""):
         return AbsaError(f"{where} refused the TLS handshake ({cause.reason}); check kafka.cert_file")
+    if isinstance(cause, errors.SaslAuthenticationFailed) and kafka.sasl == "OAUTHBEARER":
+        check = "aws_region and the IAM policy" if kafka.aws_region else "oauth_scope and oauth_extensions"
+        return AbsaError(f"{where} refused our token; check kafka.{check}")
     if isinstance(cause, errors.SaslAuthenticationFailed):
         return AbsaError(f"{where} refused the username or password of {kafka.username!r} ({kafka.sasl})")
     if isinstance(cause, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):

@@ -7,13 +7,13 @@ from typing import Generic
 
 from worker.kafka.errors import UNREADABLE, OffsetOutOfRangeError
 from worker.kafka.group import FETCH_WAIT_MS
-from worker.kafka.messages import Message, TopicPartition
+from worker.kafka.messages import Message, TopicPartition, split
 from worker.kafka.queue import Batch, BatchQueue, PauseReason, Result
-from worker.kafka.reader import TopicReader
+from worker.kafka.reader import MAX_FETCHED, TopicReader
 
 log = logging.getLogger(__name__)
 
-MAX_FETCHED = 30_000  # messages at once, since a fetch that is small on the wire may be well compressed
+MAX_BATCH_BYTES = 3_200_000  # a fetch of plain messages stays under it
 IDLE_S = 1
 
 
@@ -38,7 +38,7 @@ class Fetcher(Generic[Result]):
         for partition, messages in fetched.items():
             if queue := self._open_queue(partition):
                 position = await self._reader.position(partition)
-                parts = [messages[start : start + size] for start in range(0, len(messages), size)] or [[]]
+                parts = list(split(messages, size, min(queue.sink.commit_bytes, MAX_BATCH_BYTES))) or [[]]
                 for part in parts[:-1]:
                     batches.append(queue.add(partition, part, part[-1].offset + 1, size))
                 if position > queue.fetched_to[partition]:
@@ -71,18 +71,16 @@ class Fetcher(Generic[Result]):
         return fetched
 
     async def _on_lost_offset(self, partition: TopicPartition, offset: int) -> None:
-        queue = self._open_queue(partition)
-        if queue and not queue.sink.skips_lost_offsets:
-            return queue.close()
         first = (await self._reader.beginning_offsets([partition]))[partition]
-        if queue and queue.is_open:
+        if not (queue := self._open_queue(partition)):
+            return
+        if offset < first or not queue.sink.restarts_past_the_end:
+            queue.drain()  # the sink sees what is missing when it is opened again
+        else:
             log.error(
-                "%s/%d no longer has offset %d: retention removed unread messages, or the topic was made "
-                "anew. Going on from its first offset, %d.",
+                "%s/%d now ends before offset %d: it was cut short, or made anew. Reading it from its start.",
                 *partition,
                 offset,
-                first,
             )
             self._reader.seek(partition, first)
             queue.fetched_to[partition] = first
-        return None

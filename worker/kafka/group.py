@@ -12,8 +12,9 @@ from typing import Any
 from aiokafka import ConsumerRebalanceListener
 
 from worker.kafka.admin import Admin, open_admin
-from worker.kafka.clients import CONNECT_TIMEOUT_S, REQUEST_TIMEOUT_MS, check_broker
+from worker.kafka.clients import REQUEST_TIMEOUT_MS, check_broker
 from worker.kafka.errors import KAFKA_FAULTS
+from worker.kafka.internals import CONNECT_TIMEOUT_S
 from worker.kafka.messages import TopicPartition
 from worker.kafka.reader import TopicReader, open_reader
 from worker.settings import Settings

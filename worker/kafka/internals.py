@@ -1,35 +1,97 @@
-"""Every use of aiokafka's private names. A guarantee needs each, and aiokafka offers no public way.
+"""Every use of aiokafka's private names, and all that absa's own clients do differently from others.
 
-tests/kafka/test_internals.py fails when one of them changes, or is no longer needed.
+tests/kafka/test_internals.py fails when one of the names changes, or is no longer needed.
 """
 
-from collections.abc import Iterator
-from functools import partial
+import asyncio
+import contextlib
+import random
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from aiokafka import AIOKafkaProducer, TopicPartition, client, errors
-from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka import AIOKafkaClient, AIOKafkaProducer, TopicPartition, errors
+from aiokafka.conn import AIOKafkaConnection, collect_hosts
+from aiokafka.protocol.admin import DescribeConfigsRequest
 from aiokafka.protocol.api import Request
-from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+from aiokafka.protocol.coordination import FindCoordinatorRequest
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.metadata import MetadataRequest, MetadataRequest_v1
+
+from worker.kafka.errors import BROKER_AWAY
+from worker.kafka.unpacking import Unpacker, is_plain
+from worker.settings import Settings
+
+CONNECT_TIMEOUT_S = 4
+FOR_ANY_BROKER = {kind.API_KEY for kind in (MetadataRequest, FindCoordinatorRequest, DescribeConfigsRequest)}
+UNPACKED_BYTES = 8_000_000  # of one fetch
+LEAST_UNPACKED_BYTES = 2_000_000  # of each partition in it
 
 
-def contains_abort_marker(_: PartitionRecords, batch: Iterator[Any]) -> bool:
-    return any(ControlRecord.parse(record.key) == ABORT_MARKER for record in batch)
+class Connection(AIOKafkaConnection):  # type: ignore[misc]
+    def send(self, request: Request, expect_response: bool = True) -> Any:
+        if isinstance(request, MetadataRequest):
+            # A client asks for its topics again and again, and the broker would answer by re-creating one
+            # that was deleted, with the wrong settings.
+            topics = request.build(MetadataRequest_v1).topics
+            request = MetadataRequest(topics, allow_auto_topic_creation=False)
+        return super().send(request, expect_response)
 
 
-# Compaction can leave a transaction's marker as an empty batch. aiokafka's own method raises at that, on
-# every fetch, so that no read_committed consumer could ever pass it.
-PartitionRecords._contains_abort_marker = contains_abort_marker
+class Client(AIOKafkaClient):  # type: ignore[misc]
+    """What a consumer, a producer or an admin client talks to the brokers through."""
 
-# A client asks for its topics by name, again and again, and the broker would answer by re-creating one that
-# was deleted, with the wrong settings.
-client.MetadataRequest = partial(client.MetadataRequest, allow_auto_topic_creation=False)
+    settings: Settings
+    find_broker: Callable[[Settings], Awaitable[str]]
+
+    async def bootstrap(self) -> None:
+        self._first_broker = await self.find_broker(self.settings)
+        await super().bootstrap()
+
+    @property
+    def hosts(self) -> Any:
+        """aiokafka would try them in turn, and wait out its whole timeout for each that is gone."""
+        return collect_hosts(self._first_broker)
+
+    async def _get_conn(self, *arguments: Any, **options: Any) -> Any:
+        if connection := await super()._get_conn(*arguments, **options):
+            connection.__class__ = Connection
+        return connection
+
+    async def send(self, node_id: int, request: Request, **options: Any) -> Any:
+        if request.API_KEY in FOR_ANY_BROKER:  # aiokafka draws one, and a dead one stays listed for a while
+            nodes = [broker.nodeId for broker in self.cluster.brokers()]
+            for node in random.sample(nodes, len(nodes)):
+                with contextlib.suppress(*BROKER_AWAY, TimeoutError):
+                    async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                        return await super().send(node, request, **options)
+                self.force_metadata_update()
+        response = await super().send(node_id, request, **options)
+        if isinstance(request, FetchRequest):
+            await self._unpack(request, response)
+        return response
+
+    async def _unpack(self, request: FetchRequest, response: Any) -> None:
+        offsets = {(topic, number): at for topic, asked in request.topics for number, at, _ in asked}
+        room = max(UNPACKED_BYTES // len(offsets), LEAST_UNPACKED_BYTES)
+        for topic, partitions in response.topics:
+            for index, (number, *fields, data) in enumerate(partitions):
+                if data and not is_plain(data):
+                    unpack = Unpacker.of(self.settings, topic).unpack
+                    plain = await asyncio.to_thread(unpack, data, offsets[topic, number], room)
+                    partitions[index] = number, *fields, plain
 
 
-async def send_request(admin: AIOKafkaAdminClient, request: Request, node: int | None = None) -> Any:
-    """For the requests in protocol.py, which tell of a re-created topic and of a pending offset."""
-    return await admin._send_request(request, node)
+def client_of(owner: Any) -> Client:
+    """Of a consumer, a producer or an admin client."""
+    client: Client = owner.client if isinstance(owner, AIOKafkaProducer) else owner._client
+    return client
+
+
+def adopt(owner: Any, settings: Settings, find_broker: Callable[[Settings], Awaitable[str]]) -> None:
+    """Before its start. It makes its own AIOKafkaClient, and takes no other class."""
+    client = client_of(owner)
+    client.__class__ = Client
+    client.settings, client.find_broker = settings, find_broker
 
 
 def add_to_transaction(producer: AIOKafkaProducer, partition: TopicPartition) -> None:

@@ -1,5 +1,7 @@
 """What is read from Kafka, and what is written to it."""
 
+from collections.abc import Iterator
+
 from aiokafka import ConsumerRecord as Message
 from aiokafka import TopicPartition
 
@@ -11,3 +13,21 @@ KeyValue = tuple[bytes | None, bytes | None] | tuple[bytes | None, bytes | None,
 OffsetRanges = dict[TopicPartition, range]
 
 FRAMING_BYTES = 160  # more than Kafka and our headers put around a lone message's key and value
+MESSAGE_OVERHEAD_BYTES = 500  # Python's objects around a message, and its result
+CUT_HEADER = "absa.cut"  # on a message that was too large to unpack: its whole size
+
+
+def size_of(messages: list[Message]) -> int:
+    """Roughly, in bytes of memory."""
+    size: int = sum([each.serialized_key_size + each.serialized_value_size for each in messages])
+    return size + MESSAGE_OVERHEAD_BYTES * len(messages)
+
+
+def split(messages: list[Message], most: int, most_bytes: float) -> Iterator[list[Message]]:
+    """Into runs within both bounds, or of one message."""
+    for start in range(0, len(messages), most):
+        run = messages[start : start + most]
+        if len(run) > 1 and size_of(run) > most_bytes:
+            yield from split(run, (len(run) + 1) // 2, most_bytes)
+        else:
+            yield run

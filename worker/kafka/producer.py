@@ -15,8 +15,15 @@ from worker.kafka.clients import connected
 from worker.kafka.messages import KeyValue
 from worker.settings import Settings
 
+REQUEST_BYTES = 1_000_000  # Event Hubs hangs up at 1,046,528
+
 
 class Producer(AIOKafkaProducer):  # type: ignore[misc]
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._bytes_under_way = 0
+        self._delivered = asyncio.Event()
+
     async def publish(self, topic: str, messages: Sequence[KeyValue]) -> None:
         """Send each message to its key's partition, in order, and return when the broker has them all.
 
@@ -43,10 +50,23 @@ class Producer(AIOKafkaProducer):  # type: ignore[misc]
             key, value, headers = message if len(message) == 3 else (*message, [])
             # An empty batch takes any size.
             while batch.append(timestamp=now, key=key, value=value, headers=headers) is None:
-                await (await self.send_batch(batch, topic, partition=partition))
+                await self._deliver(batch, topic, partition)
                 batch = self.create_batch()
         if messages:
+            await self._deliver(batch, topic, partition)
+
+    async def _deliver(self, batch: Any, topic: str, partition: int) -> None:
+        """aiokafka puts all the batches that wait for a broker in one request, of any size."""
+        size = batch.size()
+        while self._bytes_under_way and self._bytes_under_way + size > REQUEST_BYTES:
+            self._delivered.clear()
+            await self._delivered.wait()
+        self._bytes_under_way += size
+        try:
             await (await self.send_batch(batch, topic, partition=partition))
+        finally:
+            self._bytes_under_way -= size
+            self._delivered.set()
 
 
 def open_producer(settings: Settings, **options: Any) -> AbstractAsyncContextManager[Producer]:

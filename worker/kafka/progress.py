@@ -17,12 +17,14 @@ class Tally:
     published: int = 0  # as a record or a tombstone
     dead_letters: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
+    lost: int = 0  # offsets that retention removed before they were read
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
             self.published + other.published,
             self.dead_letters + other.dead_letters,
             self.skipped + other.skipped,
+            self.lost + other.lost,
         )
 
     def __str__(self) -> str:
@@ -33,19 +35,26 @@ class Tally:
 class Progress:
     offset: int | None  # of the next message; None before the first commit
     tally: Tally
+    topic_id: str | None = None  # the offset means nothing under another
+
+    def lost(self, held: range) -> int:
+        """With what a worker has yet to find missing."""
+        return self.tally.lost + (0 if self.offset is None else len(range(self.offset, held.start)))
 
     def lag(self, held: range) -> int:
         """How many of the offsets that the partition holds are still to be read."""
         return len(range(max(held.start, self.offset or 0), held.stop))
 
     def encode(self) -> OffsetAndMetadata:
-        return OffsetAndMetadata(self.offset, orjson.dumps({"version": 1, **vars(self.tally)}).decode())
+        fields = {"version": 1, **vars(self.tally), "topic_id": self.topic_id}
+        return OffsetAndMetadata(self.offset, orjson.dumps(fields).decode())
 
     @classmethod
     def decode(cls, committed: OffsetAndMetadata) -> "Progress":
+        offset = committed.offset if committed.offset >= 0 else None
         try:
-            counts = orjson.loads(committed.metadata)
-            tally = Tally(counts["published"], counts["dead_letters"], Counter(counts["skipped"]))
+            fields = orjson.loads(committed.metadata)
+            counts = fields["published"], fields["dead_letters"], Counter(fields["skipped"])
+            return cls(offset, Tally(*counts, fields.get("lost", 0)), fields.get("topic_id"))
         except (ValueError, KeyError, TypeError):  # no commit yet, or one by a tool that resets offsets
-            tally = Tally()
-        return cls(committed.offset if committed.offset >= 0 else None, tally)
+            return cls(offset, Tally())

@@ -1,19 +1,20 @@
 """The batches between their fetch and their commit, and the sink that they are committed to."""
 
 import asyncio
+import math
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from typing import Generic, NamedTuple, TypeVar
 
-from worker.kafka.messages import Message, TopicPartition
+from worker.kafka.messages import Message, TopicPartition, size_of
 
 Result = TypeVar("Result")  # what an agent makes of a batch
 
-MESSAGE_OVERHEAD_BYTES = 500  # Python's objects around a message, and its result
 MAX_MERGED_BYTES = 2_000_000  # keeps the work on one batch short, however long its texts
 BACKLOG_BYTES = 1_000_000  # a batch grows to this only while the worker is behind
 COMMIT_BYTES = 6_000_000
@@ -47,7 +48,12 @@ class Sink(ABC, Generic[Result]):
     partitions: Sequence[TopicPartition]
     commit_interval_s: float = 0  # the least time between two commits
     idle_commit_s: float | None = None  # after this long with no batch, it gets an empty commit
-    skips_lost_offsets = False  # if the next offset is gone: go on from the first one, or open again
+    restarts_past_the_end = False  # if a partition ends before its offset: read it anew, or open again
+
+    @property
+    def commit_bytes(self) -> float:
+        """The most that a commit should hold, by the batches' sizes."""
+        return math.inf
 
     @abstractmethod
     async def open(self) -> dict[TopicPartition, int]:
@@ -84,8 +90,7 @@ class BatchQueue(Generic[Result]):
 
         So a busy agent gets fuller batches, in place of a long queue of small ones.
         """
-        size = sum([each.serialized_key_size + each.serialized_value_size for each in messages])
-        size += MESSAGE_OVERHEAD_BYTES * len(messages)
+        size = size_of(messages)
         self.fetched_to[partition] = next_offset
         last = self.batches[-1] if self.batches else None
         if (
@@ -93,7 +98,7 @@ class BatchQueue(Generic[Result]):
             and last.partition == partition
             and not last.started
             and len(last.messages) + len(messages) <= batch_size
-            and last.size + size <= MAX_MERGED_BYTES
+            and last.size + size <= min(MAX_MERGED_BYTES, self.sink.commit_bytes)
         ):
             last.messages += messages
             last.next_offset = next_offset
@@ -114,15 +119,19 @@ class BatchQueue(Generic[Result]):
         self.pause_reason = reason
         self.close()
 
-    def close(self) -> None:
-        """Take no more. What the agent has started is still committed; the rest will be fetched again."""
+    def drain(self) -> None:
+        """Take no more, and commit all that is here."""
         self.is_open = False
-        while self.batches and not self.batches[-1].started:
-            self.batches.pop().cancelled = True
         self._changed.set()
 
+    def close(self) -> None:
+        """Take no more. What the agent has started is still committed; the rest will be fetched again."""
+        self.drain()
+        while self.batches and not self.batches[-1].started:
+            self.batches.pop().cancelled = True
+
     async def next_commit(self) -> list[Batch[Result]] | None:
-        """Wait for finished batches at the head, and give them all, so that slow commits are few.
+        """Wait for finished batches at the head, and give all that fit, so that slow commits are few.
 
         They stay in the queue until `committed`. None means that it is closed and empty.
         """
@@ -143,7 +152,8 @@ class BatchQueue(Generic[Result]):
     def _committable(self) -> list[Batch[Result]]:
         """In a backlog the next batch is worth a wait, to share a commit."""
         ready = list(takewhile(lambda batch: batch.finished, self.batches))
+        sizes, most = list(accumulate(batch.size for batch in ready)), self.sink.commit_bytes
         in_backlog = len(ready) < len(self.batches) and self.batches[len(ready)].size > BACKLOG_BYTES
-        if self.is_open and in_backlog and sum(batch.size for batch in ready) < COMMIT_BYTES:
+        if ready and self.is_open and in_backlog and sizes[-1] < min(COMMIT_BYTES, most / 2):
             return []
-        return ready
+        return ready[: max(bisect_right(sizes, most), 1)]

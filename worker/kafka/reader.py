@@ -12,6 +12,8 @@ from worker.kafka.clients import REQUEST_TIMEOUT_MS, connected
 from worker.kafka.messages import Message, OffsetRanges, TopicPartition
 from worker.settings import Settings
 
+MAX_FETCHED = 30_000  # messages at once, however small they are
+
 
 class TopicReader(AIOKafkaConsumer):  # type: ignore[misc]
     async def bounds(self, partitions: Iterable[TopicPartition]) -> OffsetRanges:
@@ -60,7 +62,7 @@ class TopicReader(AIOKafkaConsumer):  # type: ignore[misc]
         """
         start, deadline = await self.position(partition), time.monotonic() + REQUEST_TIMEOUT_MS / 1000
         while time.monotonic() < deadline:  # with Kafka gone, aiokafka would wait for ever
-            fetched = await self.getmany(partition, timeout_ms=100, max_records=batch_size)
+            fetched = await self.getmany(partition, timeout_ms=100, max_records=batch_size or MAX_FETCHED)
             if (position := await self.position(partition)) != start:
                 return fetched.get(partition, []), position
         raise TimeoutError

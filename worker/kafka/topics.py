@@ -16,6 +16,9 @@ from worker.settings import Settings
 log = logging.getLogger(__name__)
 
 DAY_MS = 86_400_000
+# Hosted services refuse some of these, or their values.
+TIMELY_DELETION = ("segment.ms", "max.compaction.lag.ms", "delete.retention.ms")
+REFUSED_SETTING = (errors.InvalidConfigurationError.errno, errors.PolicyViolationError.errno)
 
 
 def topic_configs(settings: Settings, topic: str) -> dict[str, str]:
@@ -60,15 +63,38 @@ async def ensure_topics(settings: Settings, topics: Sequence[str] | None = None)
         missing = set(topics).difference(await admin.list_topics())
         if not missing:
             return
-        response = await admin.create_topics([new_topic(settings, topic) for topic in sorted(missing)])
-        for topic, code, message in response.topic_errors:
+        for topic in sorted(missing):
+            code, cause = await create(settings, admin, topic)
             if code == errors.NoError.errno:
                 log.info("Created topic %s", topic)
             elif code != errors.TopicAlreadyExistsError.errno:  # another worker was quicker
-                raise AbsaError(f"cannot create topic {topic!r}: {message or errors.for_code(code).__name__}")
+                raise AbsaError(f"cannot create topic {topic!r}: {cause}")
         async with asyncio.timeout(REQUEST_TIMEOUT_MS / 1000):
             while missing.difference(await admin.list_topics()):  # noqa: ASYNC110 (there is no event for it)
                 await asyncio.sleep(0.05)
+
+
+async def create(
+    settings: Settings, admin: Admin, name: str, *, validate_only: bool = False
+) -> tuple[int, str]:
+    """With as many of our settings as the broker allows. Returns Kafka's error code, and the cause."""
+    topic = new_topic(settings, name)
+    configs = topic.topic_configs
+    while True:
+        code, message = await admin.create(topic, validate_only=validate_only)
+        cause = message or errors.for_code(code).__name__
+        optional = [setting for setting in TIMELY_DELETION if setting in configs]
+        if code not in REFUSED_SETTING or not optional:
+            break
+        for setting in [setting for setting in optional if setting in cause] or optional:
+            if int(configs[setting]) < DAY_MS:  # it may only be under a floor
+                configs[setting] = str(DAY_MS)
+            else:
+                del configs[setting]
+    left = ", ".join(sorted(topic_configs(settings, name).keys() - configs.keys()))
+    if left and not (code or validate_only):
+        log.warning("The broker refuses %s on %s, so it decides when deleted text leaves", left, name)
+    return code, cause
 
 
 def new_topic(settings: Settings, topic: str) -> NewTopic:
@@ -93,10 +119,9 @@ async def message_limit(settings: Settings, topics: Sequence[str], admin: Admin 
 
 async def why_not_creatable(settings: Settings, admin: Admin, topic: str) -> str | None:
     """Ask the broker, and create nothing. Raises TopicAuthorizationFailedError if we lack the right."""
-    response = await admin.create_topics([new_topic(settings, topic)], validate_only=True)
-    [(_, code, message)] = response.topic_errors
+    code, cause = await create(settings, admin, topic, validate_only=True)
     if code == errors.TopicAuthorizationFailedError.errno:
         raise errors.TopicAuthorizationFailedError(topic)
     if code in (errors.NoError.errno, errors.TopicAlreadyExistsError.errno):
         return None
-    return str(message or errors.for_code(code).__name__)
+    return cause

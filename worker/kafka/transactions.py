@@ -2,13 +2,17 @@
 
 import asyncio
 import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from aiokafka import errors
 
 from worker.kafka.admin import Admin
-from worker.kafka.clients import REQUEST_TIMEOUT_MS, client_options, close
+from worker.kafka.clients import REQUEST_TIMEOUT_MS, close, new_client
+from worker.kafka.errors import Unreachable
 from worker.kafka.internals import add_to_transaction
 from worker.kafka.messages import KeyValue, TopicPartition
 from worker.kafka.producer import Producer
@@ -21,6 +25,8 @@ log = logging.getLogger(__name__)
 # A transaction that a dead worker left open holds back the output's readers for about this long.
 TRANSACTION_TIMEOUT_MS = 15_000
 OPEN_TIMEOUT_S = 2 * REQUEST_TIMEOUT_MS / 1000
+COMMIT_AIM_S = 3
+LEAST_COMMIT_BYTES, MOST_COMMIT_BYTES = 20_000, 20_000_000
 
 # The broker refuses these very records, so that joining the group anew would not help.
 BROKER_REJECTIONS = (
@@ -38,12 +44,44 @@ class Output:
     dead_letters: list[KeyValue] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     sent_at: float | None = None  # the first message's Kafka timestamp, in seconds
+    has_oversize: bool = False  # a record or a letter did not fit the broker's limit
 
     def extend(self, later: "Output") -> None:
         self.records += later.records
         self.dead_letters += later.dead_letters
         self.tally += later.tally
         self.sent_at = self.sent_at or later.sent_at
+        self.has_oversize |= later.has_oversize
+
+
+class CommitPace:
+    """How much a commit may hold to end well within its timeout, under a quota or on a slow link.
+
+    A worker has one, since its partitions share the quota.
+    """
+
+    def __init__(self) -> None:
+        self.most_bytes: float = MOST_COMMIT_BYTES
+
+    @contextmanager
+    def timing(self, size: int) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        except TimeoutError:
+            self._set(min(self.most_bytes, size / 16))  # how long it would have taken is not known
+            raise Unreachable(
+                f"Kafka was too slow for a commit of about {size // 1000:,} kB, as under a quota, "
+                f"so the next ones hold up to {self.most_bytes // 1000:,.0f} kB"
+            ) from None
+        self.adjust(size, time.monotonic() - began)
+
+    def adjust(self, size: int, seconds: float) -> None:
+        fitting = size * COMMIT_AIM_S / max(seconds, COMMIT_AIM_S / 2)  # at most twice as much
+        self._set(min(self.most_bytes, fitting) if seconds > COMMIT_AIM_S else max(self.most_bytes, fitting))
+
+    def _set(self, size: float) -> None:
+        self.most_bytes = min(max(size, LEAST_COMMIT_BYTES), MOST_COMMIT_BYTES)
 
 
 class TransactionalWriter:
@@ -56,8 +94,10 @@ class TransactionalWriter:
         self.reader = reader
         self.partition = partition
         self.tally = Tally()
-        self.producer = Producer(
-            **client_options(settings),
+        self.topic_id: str | None = None
+        self.producer = new_client(
+            Producer,
+            settings,
             **self.producer_options(),
             max_batch_size=message_limit,
             metadata_max_age_ms=10_000,  # to notice added partitions
@@ -83,11 +123,22 @@ class TransactionalWriter:
                 await self.abort_left_open()
             # Only now is the committed offset final.
             progress = (await admin.progress(self.settings.group, [self.partition]))[self.partition]
-            offset = progress.offset
-            if offset is None:
-                offset = int((await self.reader.beginning_offsets([self.partition]))[self.partition])
-        self.tally = progress.tally
-        return offset
+            self.topic_id = (await admin.topic(self.partition.topic)).id
+            first = int((await self.reader.beginning_offsets([self.partition]))[self.partition])
+        self.tally, offset = progress.tally, progress.offset
+        if offset is None or progress.topic_id not in (None, self.topic_id):
+            offset = first
+        if lost := len(range(offset, first)):
+            log.error(
+                "LOST: %s/%d no longer has offset %d. Retention removed %d messages before they were read",
+                *self.partition,
+                offset,
+                lost,
+            )
+        if lost or progress.topic_id != self.topic_id:
+            # Even before any message: only an offset can show a later loss, or give an autoscaler a lag.
+            await self.commit(Output(tally=Tally(lost=lost)), offset + lost)
+        return offset + lost
 
     async def abort_left_open(self) -> None:
         """Abort a transaction that the broker calls finished, but has left open (KAFKA-20734).
@@ -105,7 +156,7 @@ class TransactionalWriter:
 
     async def commit(self, output: Output, next_offset: int) -> None:
         """The whole order. Each comment says what a crash just after that step leaves behind."""
-        progress = Progress(next_offset, self.tally + output.tally)
+        progress = Progress(next_offset, self.tally + output.tally, self.topic_id)
         async with asyncio.timeout(TRANSACTION_TIMEOUT_MS / 1000):
             # 1. Nothing. The next owner analyses the same messages again.
             await self.begin()

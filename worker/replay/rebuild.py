@@ -13,7 +13,9 @@ from worker.kafka.admin import open_admin
 from worker.kafka.errors import OffsetOutOfRangeError
 from worker.kafka.messages import Message, TopicPartition
 from worker.kafka.reader import TopicReader, open_reader
+from worker.kafka.workers import read_workload
 from worker.settings import Settings
+from worker.store.accepted import accept_losses
 from worker.store.generations import Store
 from worker.store.offsets import BATCH_SIZE, ShardWriter, history_at_stake
 from worker.store.shard import Stale
@@ -85,7 +87,9 @@ async def accept(settings: Settings) -> list[str]:
     """Take the counts as they are, and return the warnings that this clears."""
     async with contextlib.aclosing(Store(settings)) as store:
         shards = [await store.find(number) for number in range(settings.store.shards)]
-        return [text for shard in shards if shard for text in await shard.clear_problems()]
+        cleared = [text for shard in shards if shard for text in await shard.clear_problems()]
+        workload = await read_workload(settings)
+        return cleared + await accept_losses(store, workload.losses if workload else ())
 
 
 def offsets_of(writers: Writers) -> dict[TopicPartition, int]:

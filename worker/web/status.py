@@ -11,6 +11,7 @@ from fastapi import HTTPException
 
 from absa_nn import AbsaError
 from worker.kafka.workers import POLL_EVERY_S, Workload, watch_workload
+from worker.store.accepted import unaccepted
 from worker.store.layout import offset_field
 from worker.web import schemas
 from worker.web.queries import Queries
@@ -85,6 +86,8 @@ class StatusMonitor:
         health, held, _ = await asyncio.gather(
             self._queries.reader.health(), self._queries.coverage(), self._first_workload()
         )
+        last_losses = self._workloads[-1].losses if self._workloads else ()
+        losses = await unaccepted(self._queries.reader.store, last_losses)
         now, counted = time.monotonic(), health.offsets
         recent = [each for each in self._workloads if now - each.at < WORKLOAD_STALE_S]
         latest = recent[-1] if recent else None
@@ -110,7 +113,7 @@ class StatusMonitor:
             version=f"{health.version}-{held.version}",
             behind=behind,
             unreadable=health.unreadable,
-            problems=health.problems,
+            problems=health.problems + losses,
             archive=schemas.ArchiveStatus(
                 behind=held.behind,
                 problem=held.problem,

@@ -16,6 +16,8 @@ spec:
         - {port: 53, protocol: TCP}
         - {port: 6379, endPort: 6380}
         - {port: 9092, endPort: 9096}
+        - {port: 9098}  # MSK with IAM
+        - {port: 26379}  # Sentinel
 ---
 # Workers also reach the alerts' webhook.
 apiVersion: networking.k8s.io/v1

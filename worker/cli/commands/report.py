@@ -8,6 +8,9 @@ from worker.cli import config_option
 ADVICE = """\
 `absa report --anyway` shows them. To mend them, restore a backup of Redis or run `absa rebuild`.
 To accept them as they are, run `absa rebuild --keep`."""
+LOSS_ADVICE = """\
+`absa report --anyway` shows them. Send the lost posts again if you can, and raise the input's retention.
+Then run `absa rebuild --keep`, to accept the totals."""
 
 
 @click.command()
@@ -26,16 +29,31 @@ def command(config: Path | None, as_json: bool, top: int | None, anyway: bool) -
     If the totals may be wrong, as when Redis lost posts that the topic no longer holds, it says why
     and fails.
     """
+    import asyncio
+    from contextlib import aclosing
+
     import orjson
 
+    from worker.kafka.workers import read_workload
     from worker.settings import load_settings
+    from worker.store.accepted import unaccepted
+    from worker.store.generations import Store
     from worker.store.reader import read_report
 
-    report = read_report(load_settings(config))
-    if report.problems:
-        warning = "the totals may be wrong:" + "".join(f"\n  {problem}" for problem in report.problems)
+    settings = load_settings(config)
+
+    async def lost_input() -> list[str]:
+        if not (workload := await read_workload(settings)):
+            click.echo("Kafka does not answer, so posts may be missing unnoticed.", err=True)
+            return []
+        async with aclosing(Store(settings)) as store:
+            return await unaccepted(store, workload.losses)
+
+    report = read_report(settings)
+    if problems := report.problems + asyncio.run(lost_input()):
+        warning = "the totals may be wrong:" + "".join(f"\n  {problem}" for problem in problems)
         if not anyway:
-            raise AbsaError(f"{warning}\n{ADVICE}")
+            raise AbsaError(f"{warning}\n{ADVICE if report.problems else LOSS_ADVICE}")
         click.echo(f"Warning: {warning}", err=True)
     if report.behind:
         click.echo(f"Still catching up: about {report.behind:,} records are not counted yet.", err=True)

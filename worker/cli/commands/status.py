@@ -15,7 +15,9 @@ def command(as_json: bool, config: Path | None) -> None:
     import json
 
     from worker.kafka.admin import open_admin
+    from worker.kafka.messages import TopicPartition
     from worker.kafka.reader import open_reader
+    from worker.kafka.workers import describe_loss
     from worker.settings import load_settings
 
     settings = load_settings(config)
@@ -27,10 +29,15 @@ def command(as_json: bool, config: Path | None) -> None:
                 held = await reader.topic_bounds(source.topic)
                 for partition, progress in (await admin.progress(settings.group, held)).items():
                     offsets = {"offset": progress.offset, "lag": progress.lag(held[partition])}
-                    rows.append(partition._asdict() | offsets | vars(progress.tally))
+                    lost = {"lost": progress.lost(held[partition])}
+                    rows.append(partition._asdict() | offsets | vars(progress.tally) | lost)
         return rows
 
     rows = asyncio.run(read_rows())
+    for row in rows:
+        if row["lost"]:
+            loss = describe_loss(TopicPartition(row["topic"], row["partition"]), row["lost"])
+            click.echo(f"Warning: posts are lost: {loss}.", err=True)
     if as_json:
         click.echo(json.dumps(rows))
         return

@@ -79,6 +79,9 @@ async def check_topics(settings: Settings, admin: Admin, brokers: int) -> tuple[
         if not faults and not warnings:
             shape = f"partitions: {health.partitions}; replicas: {health.replicas}"
             findings.append(Finding("ok", subject, shape if health.partitions else "a worker will create it"))
+    if "Read" not in (await admin.topic_health(settings.overrides_topic)).rights:
+        advice = "grant Read on it, or a forgotten post that a feed repeats is published again for a while"
+        findings.append(Finding("warning", f"topic {settings.overrides_topic}", advice))
     return readable, findings
 
 
