@@ -84,6 +84,12 @@ def test_keda_alone_sets_the_replicas_and_reads_the_workers_own_variables():
     assert named == {"ABSA_BROKER", "ABSA_GROUP"} <= set(find(resources, "ConfigMap", "absa-env")["data"])
 
 
+def test_keda_counts_no_topic_in_which_the_group_has_no_offset():
+    [trigger] = find(render("overlays/production"), "ScaledObject", "absa-worker")["spec"]["triggers"]
+    options = trigger["metadata"]
+    assert (options["offsetResetPolicy"], options["scaleToZeroOnInvalidOffset"]) == ("latest", "true")
+
+
 def test_the_docs_name_every_variant():
     page = (ROOT / "docs/deploy.md").read_text()
     assert [variant for variant in VARIANTS if f"`{variant}`" not in page] == []

@@ -23,7 +23,10 @@ spec:
       metadata:
         bootstrapServersFromEnv: ABSA_BROKER
         consumerGroupFromEnv: ABSA_GROUP
-        offsetResetPolicy: earliest
+        # Until the group has an offset, KEDA takes every topic that it can see for the group's. These two
+        # make a partition with no offset count nothing. A worker commits one for each input at its start.
+        offsetResetPolicy: latest
+        scaleToZeroOnInvalidOffset: "true"
         # For each worker: a few seconds of its work.
         lagThreshold: "20000"
         # More workers would not move a paused partition.
