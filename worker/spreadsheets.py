@@ -2,11 +2,12 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
-FORMULA_STARTS = tuple("=+-@＝＋－＠")
+FORMULA = re.compile(r"^(?:\s*[-=+@＝＋－＠]|[\t\r])")  # the dashboard's page runs it too, as JavaScript
 
 
 def to_csv(header: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> bytes:
@@ -23,7 +24,7 @@ def to_csv(header: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> bytes
 
 def _cell(value: Any) -> Any:
     if isinstance(value, datetime):
-        return f"{value.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-    if isinstance(value, str) and (value.lstrip().startswith(FORMULA_STARTS) or value[:1] in ("\t", "\r")):
+        return value.isoformat(timespec="seconds").replace("+00:00", "Z")
+    if isinstance(value, str) and FORMULA.match(value):
         return "'" + value
     return value

@@ -140,6 +140,10 @@ def test_the_days_on_which_the_clocks_change_hold_their_own_posts_from_every_sha
                 "points"
             ]
             assert [each["total"] for each in days] == [4, sum(expected.values()), 4]
+            [saved] = rows(site.request("series.csv", **that_day, step="1d"))
+            assert [saved["start"], saved["end"]] == [
+                datetime.fromtimestamp(edge, zone).isoformat() for edge in (start, end)
+            ]
             hours = site.get("series", **that_day, step="1h")["points"]
             bounds = [start, *(seconds(each["end"]) for each in hours)]
             assert [seconds(each["start"]) for each in hours] == bounds[:-1] and bounds[-1] == end

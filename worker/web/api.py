@@ -168,7 +168,7 @@ async def overview_csv(
     """`/overview`: a row an entity."""
     result = await queries.overview(query, query.limit)
     require_trusted(result.problems, query)
-    return await asyncio.to_thread(exports.of_overview, result)
+    return await asyncio.to_thread(exports.of_overview, result, query.zone)
 
 
 @router.get("/aspects.csv", response_class=CsvResponse)
@@ -178,7 +178,7 @@ async def aspects_csv(
     """`/compare`: a row an entity and aspect."""
     result = await queries.comparison(query)
     require_trusted(result.problems, query)
-    return exports.of_aspects(result)
+    return exports.of_aspects(result, query.zone)
 
 
 @router.get("/series.csv", response_class=CsvResponse)
@@ -186,7 +186,7 @@ async def series_csv(query: Annotated[parameters.SeriesExport, Query()], queries
     """`/series`: a row a point."""
     result = await queries.series(query)
     require_trusted(result.problems, query)
-    return exports.of_series(result)
+    return exports.of_series(result, query.zone)
 
 
 @router.get("/breakdown.csv", response_class=CsvResponse)
@@ -194,7 +194,7 @@ async def breakdown_csv(
     query: Annotated[parameters.BreakdownExport, Query()], queries: QueriesDep
 ) -> CsvResponse:
     """`/breakdown`: a row a value."""
-    return await asyncio.to_thread(exports.of_breakdown, await queries.breakdown(query))
+    return await asyncio.to_thread(exports.of_breakdown, await queries.breakdown(query), query.zone)
 
 
 @router.get("/posts.csv", response_class=CsvResponse)
@@ -202,7 +202,7 @@ async def posts_csv(query: Annotated[parameters.PostsExport, Query()], queries: 
     """`/posts`: a row for every post."""
     listing = query.listing(queries.archive)
     notes = (await queries.coverage()).notes(listing.interval[0])
-    return Stream("posts", "csv", lambda: export.posts(listing, query.limit), notes)
+    return Stream("posts", "csv", lambda: export.posts(listing, query.limit, query.zone), notes)
 
 
 def export_as(kind: export.Format) -> Callable[..., Any]:
@@ -210,7 +210,7 @@ def export_as(kind: export.Format) -> Callable[..., Any]:
         """A row for each opinion, and one for a post that has none. With no range: of all time."""
         listing = query.listing(queries.archive)
         notes = (await queries.coverage()).notes(listing.interval[0])
-        return Stream("opinions", kind, lambda: export.opinions(listing), notes)
+        return Stream("opinions", kind, lambda: export.opinions(listing, query.zone), notes)
 
     return route
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, tzinfo
 from typing import Any
 
 from fastapi import HTTPException, Response
@@ -103,24 +104,28 @@ def figure_values(figures: schemas.Sentiment) -> list[Any]:
     return [getattr(figures, name) for name in FIGURES]
 
 
-def of_overview(overview: schemas.Overview) -> CsvResponse:
+def edges(period: schemas.Period, zone: tzinfo) -> tuple[datetime, datetime]:
+    return period.start.astimezone(zone), period.end.astimezone(zone)
+
+
+def of_overview(overview: schemas.Overview, zone: tzinfo) -> CsvResponse:
     def row(each: schemas.Ranked) -> list[Any]:
         change = (each.change.volume, each.change.net) if each.change else (None, None)
-        when = overview.range.start, overview.range.end
         return [each.entity, *when, *figure_values(each.mentions), each.share, *change]
 
+    when = edges(overview.range, zone)
     header = ["entity", "start", "end", *FIGURES, "share", "volume_change", "net_change"]
     return download("entities", overview, header, map(row, overview.entities))
 
 
-def of_aspects(comparison: schemas.Comparison) -> CsvResponse:
+def of_aspects(comparison: schemas.Comparison, zone: tzinfo) -> CsvResponse:
     def complaints(column: schemas.Column, aspect: str) -> tuple[Any, Any]:
         if not column.complaints:
             return None, None
         found = column.complaints.aspects.get(aspect)
         return (found.posts, found.share) if found else (0, 0.0)
 
-    when = comparison.range.start, comparison.range.end
+    when = edges(comparison.range, zone)
     rows = (
         [column.entity, group_of(aspect), aspect, *when, *figure_values(figures), *complaints(column, aspect)]
         for column in comparison.entities
@@ -130,12 +135,12 @@ def of_aspects(comparison: schemas.Comparison) -> CsvResponse:
     return download("aspects", comparison, header, rows)
 
 
-def of_series(series: schemas.Series) -> CsvResponse:
-    rows = ([point.entity, point.start, point.end, *figure_values(point)] for point in series.points)
+def of_series(series: schemas.Series, zone: tzinfo) -> CsvResponse:
+    rows = ([point.entity, *edges(point, zone), *figure_values(point)] for point in series.points)
     return download("series", series, ["entity", "start", "end", *FIGURES], rows)
 
 
-def of_breakdown(breakdown: schemas.Breakdown) -> CsvResponse:
-    when = breakdown.range.start, breakdown.range.end
+def of_breakdown(breakdown: schemas.Breakdown, zone: tzinfo) -> CsvResponse:
+    when = edges(breakdown.range, zone)
     rows = ([breakdown.by, row.value, *when, *figure_values(row.mentions)] for row in breakdown.rows)
     return download("breakdown", breakdown, ["by", "value", "start", "end", *FIGURES], rows)

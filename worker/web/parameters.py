@@ -94,7 +94,9 @@ class RangeQuery(Parameters):
         default=None, description="RFC 3339, epoch seconds or milliseconds, or a date or time in `tz`"
     )
     end: datetime | None = Field(default=None, description="Like `start`, and excluded. Default: now")
-    tz: str = Field(default="UTC", max_length=64, description="An IANA time zone, where days begin")
+    tz: str = Field(
+        default="UTC", max_length=64, description="An IANA time zone: of days, and of times in files"
+    )
 
     @field_validator("tz")
     @classmethod
@@ -120,8 +122,12 @@ class RangeQuery(Parameters):
             raise ValueError("end needs start")
         return self
 
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.tz)
+
     def exact_span(self, default: Preset | Literal["all"] = "7d") -> Span:
-        return self.span(Timeline(None, ZoneInfo(self.tz), time.time()), default)
+        return self.span(Timeline(None, self.zone, time.time()), default)
 
     def span(self, timeline: Timeline, default: Preset | Literal["all"] = "7d") -> Span:
 

@@ -31,7 +31,9 @@ FORMATS = ("parquet", "csv", "jsonl")
 @click.option("--range", metavar="RANGE", help="1h, 6h, 24h, 7d, 30d, 90d or 1y. [default: all]")
 @click.option("--start", "--since", metavar="TIME", help="A date, or a time in RFC 3339.")
 @click.option("--end", "--until", metavar="TIME", help="The same, and excluded.")
-@click.option("--tz", metavar="ZONE", help="Of a date, or of a time with no offset. [default: UTC]")
+@click.option(
+    "--tz", metavar="ZONE", help="Of the file's times, and of those given with no offset. [default: UTC]"
+)
 @config_option
 def command(out: Path, config: Path | None, **options: Any) -> None:
     """Write the archive's opinions to a .parquet, .csv or .jsonl file.
@@ -80,7 +82,7 @@ def read(settings: Settings, kind: Any, options: dict[str, Any]) -> Generator[by
             with closing(ArchiveReader(source)) as reader:
                 listing = query.listing(reader)
                 warn("; ".join(coverage(source).notes(listing.interval[0])))
-                yield from export.write(lambda: export.opinions(listing), kind)
+                yield from export.write(lambda: export.opinions(listing, query.zone), kind)
 
 
 def warn(notes: str | None) -> None:

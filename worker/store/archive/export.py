@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from datetime import datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, tzinfo
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -56,13 +56,12 @@ class Sheet(NamedTuple):
     blocks: Generator[list[Row], None, None]
 
 
-def opinions(listing: Listing) -> Sheet:
+def opinions(listing: Listing, zone: tzinfo = UTC) -> Sheet:
     """In no set order. A post with no opinion has one row, for its first entity or the one asked for."""
 
     def rows(post: Item) -> Iterator[Row]:
         towards, text = polarities(post), post["text"]
         post |= {
-            "created_at": post["created_at"] and datetime.fromisoformat(post["created_at"]),
             "entities": "; ".join(towards) or None,
             "intents": "; ".join(post.get("intents", ())) or None,
             "repost": bool(post.get("repost")),
@@ -80,10 +79,10 @@ def opinions(listing: Listing) -> Sheet:
                 labels = each["aspect"], each["polarity"], each["confidence"]
                 yield [each["entity"], towards.get(each["entity"]), *labels, *quoted, *common]
 
-    return to_sheet(listing, OF_OPINION | OF_POST, rows, "")
+    return to_sheet(listing, OF_OPINION | OF_POST, rows, zone, "")
 
 
-def posts(listing: Listing, limit: int | None) -> Sheet:
+def posts(listing: Listing, limit: int | None, zone: tzinfo = UTC) -> Sheet:
     """In the order of their list."""
 
     def rows(post: Item) -> Iterator[Row]:
@@ -93,7 +92,15 @@ def posts(listing: Listing, limit: int | None) -> Sheet:
         yield [listing.entity or "; ".join(towards), polarity, labels, *map(post.get, OF_LISTED_POST)]
 
     columns = dict.fromkeys(("entity", "polarity", "opinions", *OF_LISTED_POST), "")
-    return to_sheet(listing, columns, rows, f"ORDER BY {ORDER_BY[listing.order]}", limit)
+    return to_sheet(listing, columns, rows, zone, f"ORDER BY {ORDER_BY[listing.order]}", limit)
+
+
+def date_of(post: Item, zone: tzinfo) -> datetime | None:
+    """A date with no time is the same in every zone. So is one too near the calendar's ends to be moved."""
+    if not post["created_at"]:
+        return None
+    date = datetime.fromisoformat(post["created_at"])
+    return date if post.get("date_only") or date.year in (MINYEAR, MAXYEAR) else date.astimezone(zone)
 
 
 def polarities(post: Item) -> dict[str, str]:
@@ -112,6 +119,7 @@ def to_sheet(
     listing: Listing,
     columns: dict[str, str],
     to_rows: Callable[[Item], Iterable[Row]],
+    zone: tzinfo,
     order: str,
     limit: int | None = None,
 ) -> Sheet:
@@ -134,6 +142,7 @@ def to_sheet(
                 made, text_since = [], reader.archive.text_since()
                 for copies, *stored in block:
                     post = to_item(to_record(stored, text_since), copies)
+                    post["created_at"] = date_of(post, zone)
                     attributes = list(map(post.get("attributes", {}).get, names))
                     made += [row + attributes for row in to_rows(post)]
                 yield made

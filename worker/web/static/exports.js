@@ -3,10 +3,9 @@
 import { rangedAddress } from "./api.js";
 import { h } from "./dom.js";
 import { isoTime } from "./format.js";
+import { FORMULA } from "./formula.js"; // made by the server, from its own rule
 import { icon } from "./icons.js";
 import { menu } from "./widgets.js";
-
-const FORMULA = /^\s*[=+\-@＝＋－＠]|^[\t\r]/;
 
 function cell(value) {
   if (typeof value !== "string") return value ?? "";
