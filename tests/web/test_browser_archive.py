@@ -13,6 +13,7 @@ from tests.web.scene import DAY, MARKUP, opinion, record, seconds
 CAFE, NORTH, SOUTH = "Café Noir", *(f"The Grand Hotel and Conference Centre, {x} Wing" for x in ("N.", "S."))
 FIRST_DAY = seconds("2019-03-01T12:00Z")
 VIRAL = "They lost the coat that my grandmother made for me, and nobody said sorry: "
+TURKISH = "İstanbul’s Kitchen"
 PRAISE = "Such a lovely terrace. " * 40
 
 
@@ -35,6 +36,9 @@ def reviews():
         aspect = ("FOOD#PRICES", "DRINKS#PRICES", "FOOD#QUALITY", "RESTAURANT#GENERAL")[n % 4]
         polarity = "negative" if n >= 120 and n % 4 < 2 else "positive"
         yield record(f"price{n}", "Bistro", aspect, polarity, FIRST_DAY + (n // 120 + 10) * DAY)
+    judged = opinion(TURKISH, "PLACE#GENERAL", "negative", [0, 26])
+    more = {"intents": ["complaint", "churn"], "opinions": [judged | {"target": [0, 8]}]}
+    yield record("cold", TURKISH, "", "negative", at, "İSTANBUL’da it wasn’t warm, 北京烤鸭: ", **more)
     yield record("day", NORTH, "ROOMS", "neutral", seconds("2019-03-02T00:00Z"), date_only=True)
     yield record("mixed", SOUTH, "ROOMS", "negative", at, "Hilton #travel الغرفة نظيفة لكن ", "الخدمة سيئة")
 
@@ -84,6 +88,12 @@ def test_a_search_gives_a_trend_a_split_and_the_posts_or_shows_where_it_is_wrong
     box = page.get_by_role("combobox", name="Search")
     box.fill("cafe")
     expect(page.locator("#find").get_by_role("option")).to_contain_text([CAFE, "All posts with cafe"])
+    box.fill("istanbul's")
+    expect(page.locator("#find").get_by_role("option").first).to_contain_text(TURKISH)
+    for words, bold in (("istanbul wasn't", ["İSTANBUL", "wasn", "t"]), ("烤鸭", ["烤鸭"])):
+        box.fill(words)
+        box.press("Enter")
+        expect(page.locator(".post .text strong")).to_have_text(bold)
     box.fill("creme brul*")
     box.press("Enter")
     settled(page, "Posts with “creme brul*”")
@@ -91,7 +101,8 @@ def test_a_search_gives_a_trend_a_split_and_the_posts_or_shows_where_it_is_wrong
     expect(tile(page, "Negative")).to_have_text("33.3%")
     expect(page.locator(".post .text").first.locator("strong")).to_have_text(["Crème", "brûlée"])
     page.get_by_text("Export").click()
-    assert len(downloaded(page.get_by_role("link", name="CSV a row a post"))) == 30
+    saved = downloaded(page.get_by_role("link", name="CSV a row a post"))
+    assert (len(saved), saved[-1]["created_at"]) == (30, "2019-03-01T08:36:00-05:00")
     with page.expect_download() as download:
         page.get_by_role("link", name="JSON Lines").click()
     lines = download.value.path().read_text("utf-8").splitlines()
@@ -102,6 +113,26 @@ def test_a_search_gives_a_trend_a_split_and_the_posts_or_shows_where_it_is_wrong
     expect(page.get_by_role("alert")).to_contain_text("This quote is never closed, at character 8.")
     expect(page.locator(".query mark")).to_have_text('"')
     expect(box).to_have_value('😀 soup "cold')
+
+
+def test_intents_are_shown_and_filter_and_filters_outlast_try_it(visit, open_page):
+    page = open_page(*visit("posts", text="warm"))
+    expect(page.locator(".post .pill")).to_have_text(["−Place", "Complaint", "Churn"])
+    page.get_by_role("link", name="Remove Words: warm").click()
+    settled(page, "Posts")
+    page.locator("#filters summary", has_text="Intent").click()
+    page.get_by_label("Churn").check()
+    expect(page.locator(".post mark strong")).to_have_text(["İSTANBUL"])  # its target
+
+    page.goto(f"{page.url}&text=warm")
+    settled(page, "Posts with “warm”")
+    page.locator("#nav").get_by_role("link", name="Try it").click()
+    expect(page.get_by_text("Nothing analysed yet")).to_be_visible()
+    page.get_by_role("link", name="Great pasta").click()
+    expect(page.locator(".specimen")).to_have_text("Great pasta, rude waiter.")
+    page.locator("#nav").get_by_role("link", name="Posts").click()
+    settled(page, "Posts with “warm”")
+    assert parameters(page) == {"where": ["intent:churn"], "text": ["warm"], "range": ["all"]}
 
 
 def test_posts_page_both_ways_fold_copies_and_say_what_they_count(visit, open_page):
@@ -132,6 +163,9 @@ def test_posts_page_both_ways_fold_copies_and_say_what_they_count(visit, open_pa
 
     page.goto("".join(visit("posts", entity=NORTH)))
     expect(posts.locator("time")).to_have_text("Mar 2, 2019")
+    page.get_by_text("Export").click()
+    [saved] = downloaded(page.get_by_role("link", name="CSV a row an opinion"))
+    assert saved["created_at"] == "2019-03-02T00:00:00Z"  # not the evening before, in New York
     page.goto("".join(visit("posts", entity=SOUTH)))
     expect(posts.locator(".text")).to_have_css("direction", "rtl")
 
@@ -140,6 +174,7 @@ def test_compare_shows_complaints_saves_what_it_shows_and_keeps_its_entities(vis
     page = open_page(*visit("compare", entity=[CAFE, "Nobody"]))
     expect(page.get_by_text("No post has mentioned “Nobody”")).to_be_visible()
     expect(card(page, "Side by side").locator("tbody th")).to_have_text([CAFE])
+    expect(page.get_by_text("1 mention in a language that the model cannot read")).to_be_visible()
     complaints = card(page, "Complaints by aspect")
     expect(row(complaints, "Food").locator("b")).to_have_text(f"{23 / 65:.1%}")
     expect(page.get_by_label("Step")).to_have_value("1d")  # of 15 reviews, where 1 hour would fit
@@ -169,6 +204,7 @@ def test_compare_shows_complaints_saves_what_it_shows_and_keeps_its_entities(vis
     page.goto("".join(visit("compare")))
     expect(page.locator("#view .chip")).to_have_text(["Acme", "Globex", "Initech"])
     assert parameters(page)["entity"] == ["Acme", "Globex", "Initech"]
+    expect(page.locator("#filters summary", has_text="Country")).to_have_count(0)  # only others have one
 
 
 def test_what_changed_names_prices_when_only_they_turn(visit, open_page):

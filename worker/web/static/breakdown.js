@@ -12,9 +12,12 @@ import { card, column, empty, name, picker, table } from "./widgets.js";
 const ROWS = 10;
 const ALL_ROWS = 200;
 
-/** The default field is the one whose first rows hold most posts. The language and topic are seldom news. */
+/** The default is the user's own field whose first rows hold most posts. The language and topic are seldom news. */
+const BUILT_IN = ["topic", "lang", "intent"];
 const merit = ({ name, values }) =>
-  ["topic", "lang"].includes(name) ? 0 : values.slice(0, ROWS).reduce((sum, { posts }) => sum + posts, 0);
+  BUILT_IN.includes(name)
+    ? BUILT_IN.indexOf(name) / BUILT_IN.length
+    : values.slice(0, ROWS).reduce((sum, { posts }) => sum + posts, 0);
 
 /** Null if no field tells these posts apart. `filter` is the view's entity and aspect. */
 export async function loadBreakdown(state, filter) {
@@ -74,8 +77,9 @@ export function breakdownCard({ by, fields, filter, rows, distinct, range }, sta
     rows.length < ALL_ROWS &&
       h("a.button", { href: linkWith({ values: "all", cursor: state.cursor }) }, "Show more"),
   );
+  const about = by === "intent" ? `A post may have several intents. ${SMALL}` : SMALL;
   return card(
-    { title: "Break down by", about: SMALL, tools, key: "breakdown" },
+    { title: "Break down by", about, tools, key: "breakdown" },
     rows.length ? table(headings, ordered.map(row)) : empty("Nothing to break down", "No post matches."),
     !isWhole && more,
   );

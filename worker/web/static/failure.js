@@ -7,10 +7,11 @@ import { empty } from "./widgets.js";
 
 export const SEARCH_HELP = 'All the words must occur. Also: "a phrase", this OR that, -without, prefix*';
 
-export function failureCard(error, state) {
-  const way = isFiltered(state)
-    ? h("a", { href: linkWith(NO_FILTERS) }, "Clear the filters")
-    : h("a", { href: "#/overview" }, "Go to the overview");
+export function failureCard(error, view, state) {
+  const way =
+    view.filtered && isFiltered(state)
+      ? h("a", { href: linkWith(NO_FILTERS) }, "Clear the filters")
+      : h("a", { href: "#/overview" }, "Go to the overview");
   const content = Number.isInteger(error.position)
     ? badSearch(error, state.text)
     : empty("This cannot be shown", sentence(error.message), h("br"), way);

@@ -7,6 +7,7 @@ import { tile } from "./widgets.js";
 
 export const UNCERTAIN = "* A small sample, or a change that chance could explain";
 export const SMALL = "* A small sample";
+const Z_95 = 1.96;
 
 export const tone = (value) => (value > 0 ? "positive" : value < 0 ? "negative" : "neutral");
 export const starred = (text, title) => h("span.uncertain", { title }, `${text}*`);
@@ -29,7 +30,12 @@ function volumeChange({ change, mentions, previous }) {
   if (!change || !(mentions.total || previous.total)) return h("span.quiet", null, NONE);
   if (change.volume === null) return h("span.pill", { title: "No mention in the period before" }, "new");
   const [text, title] = [`${signed(change.volume)}%`, `From ${count(previous.total)}`];
-  return mentions.uncertain && previous.uncertain ? starred(text, title) : h("span", { title }, text);
+  // Two counts of a steady stream differ by about the root of their sum.
+  const gap = Math.abs(change.volume / 100) * previous.total;
+  const isChance = gap <= Z_95 * Math.sqrt(mentions.total + previous.total);
+  return isChance || (mentions.uncertain && previous.uncertain)
+    ? starred(text, title)
+    : h("span", { title }, text);
 }
 
 /** Each part leads to its posts. The keyboard gets there through the number beside it. */
@@ -55,7 +61,7 @@ export function entityCells(compared, share) {
   const { entity, mentions } = compared;
   return [
     h("td.number", null, postsLink({ entity }, count(mentions.total))),
-    compared.previous && h("td.number", null, volumeChange(compared)),
+    compared.previous && h("td.number.growth", null, volumeChange(compared)),
     h("td.number.roomy", null, percent(share)),
     h("td.bar.roomy", null, polarityBar(mentions, { entity })),
     h("td.number", null, net(mentions)),

@@ -79,23 +79,22 @@ export function showFilters(view, state, found) {
       listed.length < fields.length &&
         h("button.button", { onclick: showAll }, `${count(fields.length - listed.length)} more`),
       h("label.check", null, once, "Count copies once"),
-      state.view !== "compare" && !state.unread && found?.unread > 0 && unreadLink(found.unread, state),
+      !state.unread && found?.unread > 0 && unreadNote(found.unread, state),
     ),
     isFiltered({ ...state, distinct: null }) && chips(state),
   );
 }
 
-const unreadLink = (posts, state) =>
-  h(
-    "a.unread",
-    {
-      href:
-        state.view === "posts"
-          ? linkWith({ unread: true, aspect: null, polarity: null })
-          : link("posts", { entity: entitiesOf(state), unread: true }),
-    },
-    `${plural(posts, "post")} in a language that the model cannot read, counted as neutral`,
-  );
+/** It leads to the posts. Those of several entities have no list, so there it filters the view. */
+function unreadNote(unread, state) {
+  const [entity, other] = entitiesOf(state);
+  const href =
+    other || state.view === "posts"
+      ? linkWith({ unread: true, aspect: null, polarity: null })
+      : link("posts", { entity, unread: true });
+  const posts = plural(unread, other ? "mention" : "post");
+  return h("a.unread", { href }, `${posts} in a language that the model cannot read, counted as neutral`);
+}
 
 function fieldMenu({ name: field, distinct, values }, state, redraw) {
   const [chosen, part] = [chosenOf(state, field), typed.get(field) ?? ""];

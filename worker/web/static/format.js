@@ -74,7 +74,8 @@ export function ago(moment, now = Date.now()) {
 }
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+export const plain = (text) =>
+  text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replaceAll("ı", "i");
 export const sentence = (text) => capital(text).replace(/(?<![.!?])$/, ".");
 const words = (label) =>
   (label === label.toUpperCase() ? capital(label.toLowerCase()) : label).replaceAll("_", " ");
@@ -86,6 +87,30 @@ export const aspectName = (label) =>
     .split("#")
     .map(words)
     .join(" · ");
+
+const COVERED = new Map(
+  Object.entries({
+    ACCOUNT: "Log-in, sign-up, blocks",
+    BILLING: "Wrong charges, refunds, payments",
+    CONDUCT: "Honesty, ethics, policies",
+    CONTENT: "Catalogue, programmes, adverts",
+    DELIVERY: "Shipping, stock, luggage",
+    DESIGN: "Looks, size, fit, range",
+    FEATURES: "Functions, present or wished for",
+    OVERALL: "The whole, with no reason given",
+    PERFORMANCE: "Speed, battery, signal",
+    PLACE: "Location, rooms, seats, cleanliness",
+    PRICE: "Prices, fees, value",
+    QUALITY: "How good the product is at its job",
+    RELIABILITY: "Faults, outages, delayed journeys",
+    SAFETY: "Health, security, privacy",
+    SERVICE: "Staff, support, waiting",
+    USABILITY: "Ease of use, set-up, booking",
+  }),
+);
+
+/** What one of the general aspects covers, which its one word cannot say. */
+export const aspectCovers = (label) => COVERED.get(label.replace(/#GENERAL$/, ""));
 export const attributeName = (label) => words(label.slice(label.indexOf("#") + 1));
 
 const FIELDS = new Map(Object.entries({ lang: "Language", rating: "Stars" }));
@@ -94,7 +119,7 @@ const LANGUAGES = new Intl.DisplayNames(LOCALE, { type: "language" });
 export const fieldName = (field) => FIELDS.get(field) ?? capital(field.replaceAll("_", " "));
 
 export function valueName(field, value) {
-  if (!value) return "Not given";
+  if (!value) return field === "intent" ? "None" : "Not given";
   if (field === "rating") return `${value} ★`;
   if (field === "lang" && /^[a-z]{2,3}(-[a-z]{2})?$/i.test(value)) return LANGUAGES.of(value);
   return field === "intent" ? capital(value) : value;

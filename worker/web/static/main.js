@@ -41,11 +41,14 @@ async function show({ isUpdate, isBack }) {
   const [from, place] = [shown, isBack ? history.state?.scrollY : undefined];
   isLoading = true;
   if (!isUpdate) leave(view, state, viewKey);
-  const loads = [view.load(state, isUpdate ? shown.data : undefined), view.filtered && offered(state)];
-  const [[data, fields], error] = await Promise.all(loads).then(
-    (answers) => [answers],
-    (error) => [[], error],
+  const offer = view.filtered && offered(state);
+  const [data, error] = await view.load(state, isUpdate ? shown.data : undefined).then(
+    (data) => [data],
+    (error) => [undefined, error],
   );
+  // The view may have chosen its own entities, whose values the filters must then offer.
+  const hasChosen = thisLoad === latestLoad && readState().entities.length > state.entities.length;
+  const fields = data && (await (hasChosen ? offered(readState()) : offer));
   if (thisLoad !== latestLoad) return;
   isLoading = false;
   // Figures that were right a moment ago stay, under a notice. Those of another query do not.
@@ -55,9 +58,9 @@ async function show({ isUpdate, isBack }) {
     shown = { viewKey, page: state.cursor ?? state.offset, data, version, at: Date.now() };
     shown.isRefused = error?.status === 422; // asking again would not help, and a stopped query is costly
     live.notes = data?.notes ?? [];
-    patch(root, error ? failureCard(error, state) : view.render(data, readState()));
+    patch(root, error ? failureCard(error, view, state) : view.render(data, readState()));
     showHeading(view, state, data);
-    showFilters(view, state, fields);
+    showFilters(view, readState(), fields);
     if (hadFocus && document.activeElement === document.body) main.focus({ preventScroll: true });
   }
   showStatus(live, onFreshness);

@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import {
   ago,
+  aspectCovers,
   aspectName,
   calendarDay,
   capital,
@@ -11,24 +12,30 @@ import {
   fieldName,
   plain,
   plural,
+  valueName,
 } from "./format.js";
 import { icon } from "./icons.js";
-import { filtersOf, link, readState } from "./state.js";
+import { link, readState } from "./state.js";
 import { name } from "./widgets.js";
 
 const SIGNS = { positive: "+", neutral: "○", negative: "−" };
 const LONG = 700; // code points; of a longer post, only the parts around the evidence show at first
 const [EXCERPT, CONTEXT] = [460, 120];
 const RECENT_MS = 30 * 86_400_000;
+const WORD = /[\p{L}\p{M}\p{N}]+/gu;
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]/u;
 const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/u;
 
-export const badge = (polarity, text = capital(polarity)) =>
+export const badge = (polarity, text = capital(polarity), more) =>
   h(
     "span.pill",
-    { class: polarity, title: capital(polarity) },
+    { class: polarity, title: [capital(polarity), more].filter(Boolean).join(". ") },
     h("span", { "aria-hidden": "true" }, SIGNS[polarity]),
     h("span", null, text),
   );
+
+export const intentPills = ({ intents = [] }) =>
+  intents.map((intent) => h("span.pill.intent", { title: "Intent" }, valueName("intent", intent)));
 
 /** By most of its words, less handles, tags and links: dir="auto" goes by the first, often a brand's name. */
 export function direction(text) {
@@ -39,14 +46,17 @@ export function direction(text) {
 
 /** Where the search's words stand in a text. The server decides what matches: this only helps the eye. */
 function hits(text) {
-  const wanted = filtersOf(readState()).text?.replace(/(^|[\s(])-("[^"]*"|\S+)|\b(OR|AND)\b/g, " ") ?? "";
+  const { view, text: search = "" } = readState();
+  if (!search || ["try", "alerts"].includes(view)) return [];
+  const wanted = search.replace(/(^|[\s(])-("[^"]*"|\S+)|\b(OR|AND)\b/g, " ");
   const terms = plain(wanted).match(/[\p{L}\p{N}]+\*?/gu) ?? [];
   const isWanted = (word) =>
     terms.some((term) => (term.endsWith("*") ? word.startsWith(term.slice(0, -1)) : word === term));
-  const words = terms.length ? [...text.matchAll(/[\p{L}\p{M}\p{N}]+/gu)] : [];
+  const words = [...text.matchAll(WORD)].filter(([word]) => isWanted(plain(word)));
+  const runs = (wanted.match(WORD) ?? []).filter((run) => UNSPACED.test(run));
   const offset = (index) => [...text.slice(0, index)].length;
-  return words
-    .filter(([word]) => isWanted(plain(word)))
+  return [...words, ...runs.flatMap((run) => [...text.matchAll(run)])]
+    .sort((a, b) => a.index - b.index)
     .map(({ 0: word, index }) => [offset(index), offset(index + word.length)]);
 }
 
@@ -60,7 +70,7 @@ function cutUp(spans, from, to) {
 const covers = (span, [start, stop]) => span?.[0] <= start && stop <= span[1];
 
 /** Spans count code points, and may overlap. Bold are the words searched for, or else the things judged. */
-export function marked(text, opinions, from = 0, to = Infinity) {
+export function marked({ text, lang }, opinions, from = 0, to = Infinity) {
   const [letters, found] = [[...text], hits(text)];
   const bold = found.length ? found : opinions.map(({ target }) => target ?? []);
   const words = (part) => {
@@ -82,7 +92,7 @@ export function marked(text, opinions, from = 0, to = Infinity) {
     const agree = over.every((each) => each.polarity === over[0].polarity);
     return h("mark", { class: agree ? over[0].polarity : "neutral", title }, piece);
   });
-  return h("p.text", { dir: direction(text) }, from > 0 && "… ", pieces, end < letters.length && " …");
+  return h("p.text", { dir: direction(text), lang }, from > 0 && "… ", pieces, end < letters.length && " …");
 }
 
 /** The filter picks the opinions that are marked. With no entity in it, the post is shown as a whole. */
@@ -95,6 +105,12 @@ export function postItem(post, { entity, aspect, polarity }) {
   const opinions = aspect ? own.filter(matchesFilter) : own;
   const overall = entity ? post.entities.find(({ name }) => isOwn(name))?.polarity : post.polarity;
   const labels = new Map(own.map((opinion) => [`${opinion.aspect} ${opinion.polarity}`, opinion]));
+  const pills = [
+    ...[...labels.values()].map((each) =>
+      badge(each.polarity, aspectName(each.aspect), aspectCovers(each.aspect)),
+    ),
+    ...intentPills(post),
+  ];
   const verdict = post.unread
     ? h("span.towards.neutral", null, "Language not read")
     : overall && h("span.towards", { class: overall }, capital(overall), aspect && " as a whole");
@@ -115,13 +131,8 @@ export function postItem(post, { entity, aspect, polarity }) {
         h("a", { href: post.url, target: "_blank", rel: "noopener noreferrer" }, "Original", icon("away")),
       verdict,
     ),
-    body(post.text, opinions, polarity ?? overall),
-    labels.size > 0 &&
-      h(
-        "footer",
-        null,
-        [...labels.values()].map((each) => badge(each.polarity, aspectName(each.aspect))),
-      ),
+    body(post, opinions, polarity ?? overall),
+    pills.length > 0 && h("footer", null, pills),
     h(
       "ul.facts.quiet",
       null,
@@ -149,12 +160,11 @@ function date({ created_at: at, date_only: isDay }) {
   return h("time.quiet", { datetime: isDay ? at.slice(0, 10) : at }, text);
 }
 
-function facts({ copies, reach, intents = [], attributes, key, topic = key?.split("/")[0], id }) {
+function facts({ copies, reach, attributes, key, topic = key?.split("/")[0], id }) {
   const fact = (label, value) => value && [name(label), " ", h("b", null, name(value))];
   return [
     copies > 1 && h("b", null, `+${plural(copies - 1, "copy or repost", "copies or reposts")}`),
     fact("Reach", reach && count(reach)),
-    fact("Intent", intents.join(", ")),
     ...Object.entries(attributes ?? {}).map(([field, value]) => fact(fieldName(field), value)),
     fact("Topic", topic),
     fact("ID", id),
@@ -162,15 +172,16 @@ function facts({ copies, reach, intents = [], attributes, key, topic = key?.spli
 }
 
 /** A long post opens at the words searched for, or its first opinion of the polarity that it is shown for. */
-function body(text, opinions, polarity) {
+function body(post, opinions, polarity) {
+  const { text } = post;
   if (!text) return h("p.quiet", null, "Its text is not kept.");
   const { length } = [...text];
-  if (length <= LONG) return marked(text, opinions);
+  if (length <= LONG) return marked(post, opinions);
   const lead = opinions.find((opinion) => opinion.polarity === polarity) ?? opinions[0];
   const from = Math.max(
     0,
     Math.min(((hits(text)[0] ?? lead?.evidence)?.[0] ?? 0) - CONTEXT, length - EXCERPT),
   );
-  const whole = h("details", null, h("summary", null, "The whole post"), marked(text, opinions));
-  return h("div.long", null, marked(text, opinions, from, from + EXCERPT), whole);
+  const whole = h("details", null, h("summary", null, "The whole post"), marked(post, opinions));
+  return h("div.long", null, marked(post, opinions, from, from + EXCERPT), whole);
 }

@@ -5,7 +5,7 @@ import { period } from "./format.js";
 import { icon } from "./icons.js";
 import { rangePicker } from "./range-picker.js";
 import "./search-box.js";
-import { filtersOf, go, link, NO_FILTERS, readState, zone } from "./state.js";
+import { filtersOf, go, link, readState, zone } from "./state.js";
 import { lastCompared } from "./views/compare.js";
 import { name } from "./widgets.js";
 
@@ -32,7 +32,7 @@ export function showHeading(view, state, data) {
     tab("compare", "Compare", { entity: lastCompared() }),
     tab("posts", "Posts"),
     tab("alerts", "Alerts", { range: "all" }),
-    tab("try", "Try it", NO_FILTERS),
+    tab("try", "Try it"),
   );
   const title = view.title(state);
   document.title = `${title} · absa`;

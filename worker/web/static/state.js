@@ -41,9 +41,13 @@ export function zone() {
 export const rangeOf = ({ range, start, end, tz }) =>
   start ? { start, end, tz: tz ?? OWN_ZONE } : { range: range ?? "7d", tz };
 
-/** In "Try it", `text` is no search. */
-export const filtersOf = ({ view, where, text, distinct, unread }) =>
-  view === "try" ? {} : { where, text, distinct, unread };
+/** "Try it" has a `text` of its own, so there the search waits in `words`. */
+const searchKey = (view) => (view === "try" ? "words" : "text");
+
+export function filtersOf(state) {
+  const { view, where, distinct, unread } = state;
+  return { where, text: state[searchKey(view)], distinct, unread };
+}
 
 export const isFiltered = (state) => toQuery(filtersOf(state)) !== "";
 
@@ -59,7 +63,8 @@ export function link(view, parameters = {}) {
   const own = rangeOf(state.back ? Object.fromEntries(new URLSearchParams(state.back)) : state);
   const isDetour = parameters.range || parameters.start;
   const range = isDetour ? { ...rangeOf({ tz: state.tz, ...parameters }), back: toQuery(own).slice(1) } : own;
-  return `#/${view}${toQuery({ ...filtersOf(state), ...parameters, ...range })}`;
+  const { text, ...filters } = filtersOf(state);
+  return `#/${view}${toQuery({ ...filters, [searchKey(view)]: text, ...parameters, ...range })}`;
 }
 
 /** A link to this view with some parameters changed, back on its first page. */

@@ -58,5 +58,5 @@ export function showStatus(live, onclick) {
       ),
     [...(status?.warnings ?? []), ...notes].map((note) => notice(null, sentence(note))),
   );
-  document.body.classList.toggle("has-problems", status?.problems.length > 0);
+  document.body.classList.toggle("has-problems", status?.problems.length > 0 || status?.state === "lost");
 }

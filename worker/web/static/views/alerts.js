@@ -8,7 +8,7 @@ import { card, cursorOf, empty, name, pager, widen } from "../widgets.js";
 
 export default {
   ranged: true,
-  title: () => "Alerts",
+  title: ({ entity }) => (entity ? `Alerts of ${entity}` : "Alerts"),
   about: "Jumps in negative mentions, over an entity's or an aspect's own baseline",
 
   load: (state) =>
@@ -54,14 +54,19 @@ function alertCard(alert, index) {
   const { entity, aspect, window_start: start, raised_at: raised } = alert;
   const filter = { entity, aspect, polarity: "negative" };
   const end = new Date(new Date(raised).getTime() + 60_000).toISOString();
+  const posts = (more) => link("posts", { ...NO_FILTERS, ...filter, start, end, ...more });
   const tools = [
-    h("a.button", { href: link("posts", { ...NO_FILTERS, ...filter, start, end }) }, "Its posts"),
+    h("a.button", { href: posts() }, "Its posts"),
     h("a.button", { href: link("entity", { ...NO_FILTERS, entity }) }, "Entity"),
   ];
   const jumped = (each) =>
-    badge(
-      "negative",
-      `${aspectName(each.aspect)}: ${count(each.negative)}, usually ${tenths(each.expected)}`,
+    h(
+      "a",
+      { href: posts({ aspect: each.aspect }) },
+      badge(
+        "negative",
+        `${aspectName(each.aspect)}: ${count(each.negative)}, usually ${tenths(each.expected)}`,
+      ),
     );
   const delivery = Object.entries(alert.delivery).map(([channel, outcome]) => {
     const reason = alert.delivery_errors?.[channel];

@@ -3,7 +3,7 @@ import { caption, netChart, seriesButton, steadied, stepPicker, volumeChart } fr
 import { h } from "../dom.js";
 import { saveButton } from "../exports.js";
 import { entityCells, entityRow, SMALL, tone, UNCERTAIN } from "../figures.js";
-import { aspectName, count, NONE, percent, plural, signed } from "../format.js";
+import { aspectCovers, aspectName, count, NONE, percent, plural, signed } from "../format.js";
 import { linkWith, go, link, readState, scopeOf, spellOut } from "../state.js";
 import {
   card,
@@ -127,7 +127,7 @@ function sideBySide(entities, range) {
   const headings = [
     column("Entity"),
     column("Mentions", "number"),
-    range.previous && column("Change", "number"),
+    range.previous && column("Change", "number growth"),
     column("Share of these", "number roomy"),
     column("Positive · neutral · negative", "roomy"),
     column("Net", "number"),
@@ -177,7 +177,7 @@ function grid(heading, { entities, aspects, level, range, cell }) {
     h(
       "tr",
       { "data-key": aspect },
-      h("th", { scope: "row", title: aspect }, name(aspectName(aspect))),
+      h("th", { scope: "row", title: aspectCovers(aspect) ?? aspect }, name(aspectName(aspect))),
       entities.map((each) => shown(each, aspect)),
     );
   const saved = entities.flatMap((each) =>
@@ -186,7 +186,12 @@ function grid(heading, { entities, aspects, level, range, cell }) {
       .map((aspect) => ({ entity: each.entity, aspect, ...cell(each, aspect).figures })),
   );
   const headings = [column("Aspect"), entities.map(({ entity }) => column(name(entity)))];
-  const tools = [choices("Aspects", "level", LEVELS, level), saveButton(heading.key, range, saved)];
+  const labels = entities.flatMap((each) => Object.keys(each.aspects));
+  const hasDetail = labels.some((label) => /#(?!GENERAL$)/.test(label));
+  const tools = [
+    hasDetail && choices("Aspects", "level", LEVELS, level),
+    saveButton(heading.key, range, saved),
+  ];
   return card({ ...heading, tools }, h("div.grid", null, table(headings, aspects.map(row))));
 }
 

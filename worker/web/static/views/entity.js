@@ -15,7 +15,7 @@ import {
   tone,
   UNCERTAIN,
 } from "../figures.js";
-import { aspectName, attributeName, count, signed, signedTenths } from "../format.js";
+import { aspectCovers, aspectName, attributeName, count, signed, signedTenths } from "../format.js";
 import { loadPosts, newPosts, postItems } from "../post-list.js";
 import { isFiltered, link, rangeOf, scopeOf } from "../state.js";
 import { card, choices, column, empty, name, notesOf, table, widen } from "../widgets.js";
@@ -119,14 +119,15 @@ function ranked(aspects, ranking) {
 
 function aspects({ entity, aspects: groups, range }, state) {
   const ranking = state.aspects ?? "volume";
-  const row = ({ aspect, opinions }, label, kind) =>
+  const row = ({ aspect, opinions }, label, kind, covers) =>
     h(
       "tr",
       { "data-key": `${kind} ${aspect}`, class: kind },
       h(
         "th",
         { scope: "row" },
-        h("a", { href: link("posts", { entity, aspect }), title: aspect }, name(label)),
+        h("a", { href: link("posts", { entity, aspect }), title: covers ?? aspect }, name(label)),
+        covers && h("span.quiet.covers.roomy", { "aria-hidden": "true" }, covers),
       ),
       h("td.number", null, postsLink({ entity, aspect }, count(opinions.total))),
       h("td.bar", null, polarityBar(opinions, { entity, aspect })),
@@ -134,7 +135,8 @@ function aspects({ entity, aspects: groups, range }, state) {
     );
   const rows = ranked(groups, ranking).map((group) => {
     const parts = ranked(group.parts, ranking);
-    if (parts.length === 1) return row(group, aspectName(parts[0].aspect), "group");
+    if (parts.length === 1)
+      return row(group, aspectName(parts[0].aspect), "group", aspectCovers(parts[0].aspect));
     return [
       row(group, aspectName(group.aspect), "group"),
       parts.map((part) => row(part, attributeName(part.aspect), "part")),
@@ -219,7 +221,11 @@ function whatChanged({ entity, aspects: groups, opinions, previous_opinions: bef
         },
         name(aspectName(aspect)),
       ),
-      `Net ${signed(previous.net)} → ${signed(opinions.net)}, opinions ${count(previous.total)} → ${count(opinions.total)}`,
+      [
+        h("span", null, `Net ${signed(previous.net)} → ${signed(opinions.net)},`),
+        " ",
+        h("span", null, `opinions ${count(previous.total)} → ${count(opinions.total)}`),
+      ],
       contribution,
       explains,
     );

@@ -91,7 +91,7 @@ export default {
 
 const noEntities = () =>
   empty(
-    "No entity has been mentioned yet",
+    "No entity has been counted yet",
     "Send posts with ",
     h("code", null, "absa send"),
     ". Each must name its entity, or one on the watchlist. Any others are under ",
@@ -169,7 +169,7 @@ function ranking(list, state) {
     column("#", "rank"),
     sortable("Entity", "name", state),
     sortable("Mentions", "volume", state, "number"),
-    list.range.previous && sortable("Change", "volume_change", state, "number"),
+    list.range.previous && sortable("Change", "volume_change", state, "number growth"),
     column("Share", "number roomy"),
     column("Positive · neutral · negative", "roomy"),
     sortable("Net", "net", state, "number"),

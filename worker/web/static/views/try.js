@@ -1,7 +1,7 @@
 import { get, post } from "../api.js";
 import { h } from "../dom.js";
-import { aspectName, capital, count, sentence, valueName } from "../format.js";
-import { badge, direction, marked } from "../post.js";
+import { aspectCovers, aspectName, capital, count, sentence, valueName } from "../format.js";
+import { badge, direction, intentPills, marked } from "../post.js";
 import { linkWith, go } from "../state.js";
 import { card, column, empty, name, notice, table } from "../widgets.js";
 
@@ -88,22 +88,24 @@ function form(domains, chosen, text) {
   );
 }
 
-function findings({ text, polarity, entities, opinions, unread, lang }) {
+function findings(record) {
+  const { text, polarity, entities, opinions, unread, lang } = record;
   if (unread)
     return empty("The model cannot read this language", lang && `It looks like ${valueName("lang", lang)}.`);
-  const letters = [...text];
+  const quote = (span) => [...text].slice(...span).join("");
   const row = (opinion) =>
     h(
       "tr",
       null,
       h(
         "th",
-        { scope: "row", title: opinion.aspect },
+        { scope: "row", title: aspectCovers(opinion.aspect) ?? opinion.aspect },
         aspectName(opinion.aspect),
+        opinion.target && h("div.quiet", null, "“", name(quote(opinion.target)), "”"),
         opinion.entity && h("div.quiet", null, name(opinion.entity)),
       ),
       h("td", null, badge(opinion.polarity)),
-      h("td.evidence.roomy", { dir: direction(text) }, letters.slice(...opinion.evidence).join("")),
+      h("td.evidence.roomy", { dir: direction(text) }, quote(opinion.evidence)),
       h("td.number", null, `${count(100 * opinion.confidence)}%`),
     );
   const headings = [
@@ -113,12 +115,13 @@ function findings({ text, polarity, entities, opinions, unread, lang }) {
     column("Confidence", "number"),
   ];
   return [
-    h("div.specimen", null, marked(text, opinions)),
+    h("div.specimen", null, marked(record, opinions)),
     h(
       "div.pills",
       null,
       badge(polarity, `As a whole: ${polarity}`),
       entities.map((each) => badge(each.polarity, [name(each.name), `: ${each.polarity}`])),
+      intentPills(record),
     ),
     opinions.length
       ? table(headings, opinions.map(row))
