@@ -7,6 +7,7 @@ from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import pytest
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
 from tests.store.opinions import POLARITIES
@@ -76,7 +77,7 @@ def test_an_entity_leads_by_keyboard_to_the_posts_behind_its_numbers(site, open_
         assert number(cells.nth(0)) == total(opinions)
         assert number(cells.nth(2)) == pytest.approx(net(opinions), abs=0.51)
     page.get_by_role("link", name="Worst net").press("Enter")
-    expect(aspects.locator("tbody th").first).to_have_text("Delivery")
+    expect(aspects.locator("tbody th a").first).to_have_text("Delivery")
     expect(card(page, "What changed")).to_contain_text("Delivery pulled it down most")
 
     card(page, "What changed").get_by_role("link", name="Delivery").press("Enter")
@@ -268,6 +269,35 @@ def test_on_a_dark_phone_every_view_fits_and_names_and_posts_stay_text(site, ope
     expect(page.locator("html")).to_have_css("color-scheme", "light")
 
 
+def test_axe_finds_no_fault_in_any_view_light_or_dark(site, guarded, open_page):
+    def faults(page, options):
+        """Less what plotly.js draws, which follows a change of theme in its own time."""
+        found = page.evaluate(
+            "options => axe.run({exclude: '.canvas'}, options).then(x => x.violations)", options
+        )
+        return [(each["id"], each["nodes"][0]["html"]) for each in found]
+
+    page, form = open_page(site.url, "#/alerts", reduced_motion="reduce"), open_page(guarded)
+    for each in (page, form):
+        each.evaluate(AXE_SCRIPT)
+    assert faults(form, {}) == []
+    page.locator(".freshness").click()  # so that nothing moves under axe
+    for address, title in {
+        "overview?q=e": "Overview",
+        "entity?entity=Acme": "Acme",
+        "compare": "Compare",
+        "posts?text=evidence&range=6h&entity=Globex": "Posts with “evidence”",
+        "alerts": "Alerts",
+        "try?text=The waiter was rude": "Try it",
+    }.items():
+        page.goto(f"{site.url}#/{address}")
+        settled(page, title)
+        for scheme, options in (("light", {}), ("dark", {"runOnly": ["color-contrast"]})):
+            page.emulate_media(color_scheme=scheme)
+            expect(page.locator("html")).to_have_attribute("data-theme", scheme)
+            assert faults(page, options | {"resultTypes": ["violations"]}) == [], (title, scheme)
+
+
 def test_signing_in_leads_on_to_the_link_and_an_empty_store_explains_itself(guarded, open_page):
     page = open_page(guarded, "#/alerts")
     for token, says in (("wrong", "That is not the token"), (TOKEN, "Alerts are switched off")):
@@ -275,7 +305,7 @@ def test_signing_in_leads_on_to_the_link_and_an_empty_store_explains_itself(guar
         page.keyboard.press("Enter")
         expect(page.get_by_text(says)).to_be_visible()
     for tab, says in (
-        ("Overview", "No entity has been mentioned yet"),
+        ("Overview", "No entity has been counted yet"),
         ("Compare", "Nothing to compare yet"),
     ):
         page.locator("#nav").get_by_role("link", name=tab).click()
@@ -288,10 +318,9 @@ def test_signing_in_leads_on_to_the_link_and_an_empty_store_explains_itself(guar
     assert page.request.get(guarded + "api/v1/status").status == 401
 
 
-def test_the_page_says_when_no_worker_runs_or_the_server_hangs(serve, open_page):
-    page = open_page(serve())
-    expect(page.locator(".freshness")).to_have_text("No workerno posts yet")
-    expect(page.locator("#notices")).to_contain_text("No worker is running")
+def test_the_page_says_when_the_server_hangs(site, open_page):
+    page = open_page(site.url, "#/alerts")
+    expect(page.locator(".freshness")).to_contain_text("updated")
     page.route("**/api/**", lambda _: None)
     expect(page.locator("#notices")).to_contain_text("Not updating")
     expect(page.locator(".freshness")).to_have_text("Offline")

@@ -1,56 +1,89 @@
-"""The status through a deployment's life, with real workers and a Redis that is killed."""
+"""The status through a deployment's life, in the API and on the page, with real workers and Redis."""
 
 import os
 import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+from playwright.sync_api import expect
 
-from tests.agents.site import Site, posts
+from tests.agents.site import Site, post, posts
+from tests.web.page import tile
 from tests.web.scene import fetch, status_when
 from worker.kafka.workers import Workload
-from worker.local.stack.launch import running_dashboard
-from worker.local.stack.process import LOOPBACK, free_ports
+from worker.local.stack.launch import environment, is_ready, running_dashboard
+from worker.local.stack.process import LOOPBACK, Process, free_ports
 from worker.web.errors import for_viewers
 from worker.web.status import STALLED_AFTER_S, Backlog, warnings_of
 
+# `absa serve`, to which a backlog is a stall only once it is signalled, and then at once.
+SERVE = """
+import signal
+from worker.cli import main
+from worker.web import status
+status.STALLED_AFTER_S = 10**6
+signal.signal(signal.SIGUSR1, lambda *_: setattr(status, "STALLED_AFTER_S", 0.1))
+main()
+"""
 
-def test_it_tells_of_a_new_install_a_dead_worker_a_backlog_and_an_emptied_redis(make_config, private_redis):
-    with ExitStack() as running:
-        site = Site(make_config(redis_url=private_redis.url), running)
-        server, url = running.enter_context(running_dashboard(site.config))
+
+def test_it_tells_of_a_new_install_a_dead_worker_an_emptied_redis_a_backlog_and_a_stall(
+    make_config, private_redis, open_page
+):
+    with ExitStack() as running, ThreadPoolExecutor(1) as thread:
+        site, [port] = Site(make_config(redis_url=private_redis.url), running), free_ports(1)
+        command = [sys.executable, "-P", "-c", SERVE, "serve", "--config", site.config, "--port", str(port)]
+        server = running.enter_context(Process("serve", command, site.config.with_name("log"), environment()))
+        server.wait_until(lambda: is_ready(port))
+        page = open_page(url := f"http://{LOOPBACK}:{port}/")
+        freshness, notices = page.locator(".freshness"), page.locator("#notices")
 
         def when(**expected):
             return status_when(server, url, **expected)
 
+        def send(values):
+            thread.submit(site.send, values).result()  # Playwright runs an event loop on this thread
+
         assert when(state="no_worker", is_new=True, workers=0)["updated"] is None
+        expect(freshness).to_have_text("No workerno posts yet")
         worker = site.start_worker()
         when(state="new", is_new=True, workers=1, warnings=[], updated=None)
-        site.send(posts(0, 30))
-        site.wait_for_mentions(30)
+        send(posts(0, 30))
+        expect(tile(page, "Mentions")).to_have_text("30")
         assert when(state="ok", is_new=False, behind=0, warnings=[])["updated"]
 
         worker.kill()
-        site.send(posts(30, 1230))
-        assert when(state="no_worker", waiting={"analysis": 1200, "counting": 0}, behind=1200)[
-            "warnings"
-        ] == [
-            "No worker is running, so nothing new is counted.",
-            "About 1,200 posts are not counted yet.",
-        ]
+        send(posts(30, 1230))
+        when(state="no_worker", waiting={"analysis": 1200, "counting": 0}, behind=1200)
+        expect(notices).to_contain_text(
+            "No worker is running, so nothing new is counted.About 1,200 posts are not counted yet."
+        )
 
         os.kill(private_redis.pid, signal.SIGSTOP)
         hung = fetch(f"{url}api/v1/status")
+        assert hung.status == 503 and b"Redis hangs" in hung.body
+        expect(notices).to_contain_text("Not updating")
         private_redis.kill()
         gone = fetch(f"{url}api/v1/overview")
-        assert hung.status == 503 and b"Redis hangs" in hung.body
         assert gone.status == 503 and b"Redis, which holds the counts, is unavailable" in gone.body
         private_redis.start()
         assert when(state="lost", is_new=False)["waiting"]["counting"] >= 30
+        expect(freshness).to_contain_text("Recounting")
+        expect(notices).to_contain_text("Redis has lost counts")
 
         site.start_worker()
-        site.wait_for_mentions(1230)
+        expect(tile(page, "Mentions")).to_have_text("1,230")
         when(state="ok", behind=0, warnings=[])
+
+        send([post("last", "HANG")])
+        when(state="catching_up", workers=1, behind=1)
+        expect(freshness).to_contain_text("Behind")
+        expect(notices).to_contain_text("About 1 post is not counted yet.")
+        os.kill(server.pid, signal.SIGUSR1)
+        expect(freshness).to_contain_text("Stalled")
+        expect(notices).to_contain_text("The workers have made no progress")
         assert "Traceback" not in server.log.read_text()
 
 
