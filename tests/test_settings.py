@@ -111,6 +111,7 @@ SECRETS = {
     "schema_registry.password": 'username = "u"\n',
     "serve.token": "",
     "store.sentinel_password": "",
+    "serve.editor_token": "",
 }
 SOURCES = ("variable", "variable's file", "setting's file", "setting")
 

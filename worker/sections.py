@@ -272,8 +272,15 @@ class ServeSettings(Section):
     port: int = Field(default=8000, ge=0, le=65535)
     metrics_port: int | None = Field(default=None, ge=1, le=65535)
     token: Annotated[SecretStr, Field(min_length=16)] | None = None
+    editor_token: Annotated[SecretStr, Field(min_length=16)] | None = None  # may also write
     allowed_hosts: tuple[HostName, ...] = ()  # the names that it is reached by, besides localhost
     cache_mb: int = Field(default=256, ge=1)  # of buckets, to rank entities from
+
+    @model_validator(mode="after")
+    def _tokens_differ(self) -> Self:
+        if self.token and self.token == self.editor_token:
+            raise ValueError("editor_token must differ from token, or whoever may read could write")
+        return self
 
 
 def is_loopback(host: str) -> bool:

@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from string import Template
 from urllib.parse import parse_qs
 
-from fastapi import Request, Response
+from fastapi import HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -39,6 +39,7 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 
+FOREIGN = "another site's page may not post here"
 SESSION_S = 7 * 86_400
 CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
@@ -55,8 +56,12 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._names = {*settings.serve.allowed_hosts, settings.serve.host.lower()}
-        token, deployment = settings.serve.token, f"{settings.output_topic} {settings.store.prefix}"
-        self._sessions = Sessions(token.get_secret_value(), deployment) if token else None
+        deployment = f"{settings.output_topic} {settings.store.prefix}"
+        self._viewers, self._editors = (
+            Sessions(token.get_secret_value(), deployment) if token else None
+            for token in (settings.serve.token, settings.serve.editor_token)
+        )
+        self._sessions = [each for each in (self._viewers, self._editors) if each]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -74,21 +79,37 @@ class Guard:
     async def _intercept(self, request: Request, path: str) -> Response | None:
         if not self._is_known_host(request.headers.get("host", "")):
             return error_response(400, "this server is not known by that name: add it to serve.allowed_hosts")
-        if request.method == "POST" and request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
-            return error_response(403, "another site's page may not post here")
+        is_foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        if is_foreign and request.method not in ("GET", "HEAD"):
+            return error_response(403, FOREIGN)
         if path == "/sign-out" and request.method == "POST":  # the session may be over, or the token gone
-            return self._sessions.sign_out() if self._sessions else to_front_page(path)
-        if self._sessions is None:
-            return None
-        if path == "/" and request.method == "POST":
-            return await self._sessions.sign_in(request)
-        if self._sessions.admits(request):
+            response = to_front_page(path)
+            for sessions in self._sessions:
+                sessions.sign_out(response)
+            return response
+        if path == "/" and request.method == "POST" and self._sessions:
+            offered = parse_qs((await request.body()).decode("latin-1")).get("token", [""])[0].encode()
+            known = [each for each in self._sessions if each.is_token(offered)]
+            return known[0].sign_in(request) if known else sign_in_form("That is not the token.")
+        request.state.guard = self
+        if self._viewers is None or any(each.admits(request) for each in self._sessions):
             return None
         if path == "/":
             return sign_in_form()
         if is_navigation(request):
             return to_front_page(path)
         return error_response(401, "send the token, as Authorization: Bearer TOKEN", CHALLENGE)
+
+    def why_not_editor(self, request: Request) -> str | None:
+        # Over plain HTTP a browser names only the page's origin, and sends our cookie from other ports too.
+        if "sec-fetch-site" not in request.headers and (origin := request.headers.get("origin")) is not None:
+            host = origin.lower().partition("://")[2]
+            is_by_proxy = host in self._names and not is_loopback(host)
+            if host != request.headers["host"].lower() and not is_by_proxy:
+                return FOREIGN
+        if self._editors:
+            return None if self._editors.admits(request) else "writing needs the token in serve.editor_token"
+        return "this server is read-only, since it has no serve.editor_token" if self._viewers else None
 
     def _is_known_host(self, host: str) -> bool:
         """Against DNS rebinding: another site can point its own name at our address, and so read us."""
@@ -97,8 +118,14 @@ class Guard:
         name = match[1] or match[2]
         with suppress(ValueError):
             ip_address(name)  # no name, so nobody's to point; and only with a token do we listen on others
-            return self._sessions is not None or is_loopback(name)
+            return self._viewers is not None or is_loopback(name)
         return name == "localhost" or name in self._names
+
+
+async def require_editor(request: Request) -> None:
+    """A dependency of every route that writes."""
+    if reason := request.state.guard.why_not_editor(request):
+        raise HTTPException(403, reason)
 
 
 class Sessions:
@@ -113,16 +140,13 @@ class Sessions:
         """Either will do, since a proxy may send an Authorization header of its own."""
         for header in request.headers.getlist("authorization"):
             scheme, _, offered = header.partition(" ")
-            if scheme.lower() == "bearer" and self._is_token(offered.encode("latin-1")):
+            if scheme.lower() == "bearer" and self.is_token(offered.encode("latin-1")):
                 return True
         cookie = request.cookies.get(self._cookie, "")
         expiry = cookie.partition(".")[0]
         return hmac.compare_digest(cookie.encode(), self._sign(expiry).encode()) and int(expiry) > time.time()
 
-    async def sign_in(self, request: Request) -> Response:
-        offered = parse_qs((await request.body()).decode("latin-1")).get("token", [""])[0]
-        if not self._is_token(offered.encode()):
-            return sign_in_form("That is not the token.")
+    def sign_in(self, request: Request) -> Response:
         response = to_front_page("/")  # the browser keeps the part after #, so a link still leads on
         forwarded = request.headers.get("x-forwarded-proto", "").partition(",")[0].strip().lower()
         response.set_cookie(
@@ -136,12 +160,10 @@ class Sessions:
         )
         return response
 
-    def sign_out(self) -> Response:
-        response = to_front_page("/sign-out")
+    def sign_out(self, response: Response) -> None:
         response.set_cookie(self._cookie, max_age=0, path=None)
-        return response
 
-    def _is_token(self, offered: bytes) -> bool:
+    def is_token(self, offered: bytes) -> bool:
         return hmac.compare_digest(offered.strip(), self._token)
 
     def _sign(self, expiry: str) -> str:

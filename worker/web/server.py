@@ -16,6 +16,7 @@ import uvicorn
 from fastapi import FastAPI
 from msgspec.json import schema_components
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from absa_nn import AbsaError
 from worker.agents.archive import archiving
@@ -29,7 +30,7 @@ from worker.settings import Settings
 from worker.store.archive.database import Archive
 from worker.store.connection import Unavailable
 from worker.store.reader import Reader
-from worker.web import api, monitoring, pages, upkeep
+from worker.web import api, intake, monitoring, pages, upkeep
 from worker.web.errors import explain_errors
 from worker.web.exports import STREAMS_AT_ONCE
 from worker.web.guard import Guard
@@ -38,6 +39,7 @@ from worker.web.parameters import OverviewQuery
 from worker.web.queries import Queries
 from worker.web.status import StatusMonitor
 from worker.web.timeline import PRESETS_S
+from worker.web.uploads import Uploads
 
 log = logging.getLogger(__name__)
 
@@ -65,10 +67,10 @@ def make_app(settings: Settings, archive: Archive, file: SettingsFile | None = N
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
         asyncio.get_running_loop().set_exception_handler(on_stray_error)
         async with archiving(archive), aclosing(Queries(settings, archive)) as queries:
-            with closing(Inference(settings)) as inference:
+            with closing(Inference(settings)) as inference, closing(Uploads(settings)) as uploads:
                 status = StatusMonitor(queries)
                 loops = [keep_warm(queries), monitoring.watch_redis(queries)]
-                loops += [status.watch_kafka(), status.watch_counts()]
+                loops += [status.watch_kafka(), status.watch_counts(), uploads.expire()]
                 loops += [inference.follow_watchlist(*file)] if file else []
                 tasks = set(map(asyncio.create_task, loops))
                 yield {
@@ -76,6 +78,7 @@ def make_app(settings: Settings, archive: Archive, file: SettingsFile | None = N
                     "archive": archive,
                     "queries": queries,
                     "inference": inference,
+                    "uploads": uploads,
                     "query_limit": asyncio.Semaphore(QUERIES_AT_ONCE),
                     "stream_limit": asyncio.Semaphore(STREAMS_AT_ONCE),
                 }
@@ -97,14 +100,24 @@ def make_app(settings: Settings, archive: Archive, file: SettingsFile | None = N
         lifespan=lifespan,
     )
     app.include_router(api.router)
+    app.include_router(intake.router)
     app.include_router(pages.router)
     app.include_router(monitoring.probes)
     app.include_router(upkeep.router)
     explain_errors(app)
     app.add_middleware(Guard, settings)
-    app.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)  # around the guard, which reads a form
+    app.add_middleware(limit_bodies)  # around the guard, which reads a form
     app.add_middleware(monitoring.RequestMetrics)
     return app
+
+
+def limit_bodies(app: ASGIApp) -> ASGIApp:
+    limited = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES)
+
+    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+        await (app if scope.get("path") in intake.OWN_BODY_LIMIT else limited)(scope, receive, send)
+
+    return call
 
 
 async def keep_warm(queries: Queries) -> None:

@@ -119,7 +119,7 @@ class StatusMonitor:
                 problem=held.problem,
                 complete_since=moment(held.complete_since) if held.complete_since else None,
             ),
-            signed_in=self._queries.settings.serve.token is not None,
+            signed_in=bool(self._queries.settings.serve.token or self._queries.settings.serve.editor_token),
         )
 
     async def _first_workload(self) -> None:

@@ -95,6 +95,7 @@ class JsonPosts:
         flat = [dict(_flattened(document)) for document in documents]
         paths = list(dict.fromkeys(path for cells in flat for path in cells))[:_MAX_PATHS]
         columns = {path: Column(path, [cells.get(path, "") for cells in flat]) for path in paths}
+        options.listener.on_columns(list(columns.values()), {})
 
         given = {field: column.name for field, column in self._layout.items()} | options.fields
         own = [field for field in _OWN_FIELDS if field in columns]
@@ -114,7 +115,9 @@ class JsonPosts:
         if "created_at" in columns and "created_at" not in layout and "created_at" not in given:
             layout["created_at"] = columns["created_at"]
         if "text" in layout:
-            self._reading.tell_layout({field: c for field, c in layout.items() if c.name in columns})
+            seen = {field: column for field, column in layout.items() if column.name in columns}
+            options.listener.on_columns(list(columns.values()), seen)
+            self._reading.tell_layout(seen)
 
         self._pick = FieldMapping({field: column.name for field, column in layout.items()})
         self._maker = PostMaker(layout, self._reading, lambda: self._date_order(layout["created_at"].name))

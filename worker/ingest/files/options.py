@@ -1,7 +1,8 @@
 """The options that say how to read a file, shared by `analyze` and `send`."""
 
 import codecs
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import click
 from absa_nn import AbsaError
 
 if TYPE_CHECKING:
+    from worker.ingest.files.layout import Column
     from worker.sections import InputSettings
 
 Command = Callable[..., Any]
@@ -19,6 +21,27 @@ _TYPES = {".csv": "csv", ".tsv": "csv", ".txt": "text", ".parquet": "parquet"} |
     (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "excel"
 )
 _UNREADABLE = (".numbers", ".zip", ".pdf", ".docx", ".xml")
+
+
+class Listener:
+    """Hears how a file's reading goes. This one prints to standard error."""
+
+    def on_notice(self, file: str, notice: str) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(f"{file}: {notice}", sys.stderr)
+
+    def on_bad_row(self, file: str, line: int, reason: object) -> None:
+        self.on_notice(file, f"line {line}: {reason}")
+
+    def on_sheets(self, names: Sequence[str]) -> None:
+        pass
+
+    def on_columns(self, columns: Sequence["Column"], layout: Mapping[str, "Column"]) -> None:
+        """First with no layout, which may not be found."""
+
+    def on_progress(self, share: float) -> None:
+        """After each batch. An AbsaError ends the reading."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +59,7 @@ class FileOptions:
     html: bool = False
     day_first: bool | None = None
     tz: str | None = None
+    listener: Listener = field(default=Listener(), compare=False)
 
     @property
     def file_type(self) -> str:
@@ -108,12 +132,10 @@ def _attributes(context: click.Context, parameter: click.Parameter, pairs: tuple
     return {name: column if sign else name for name, sign, column in (pair.partition("=") for pair in pairs)}
 
 
-def _encoding(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
-    if name is None:
-        return None
+def checked_encoding(name: str) -> str:
     try:
         "".encode(name)
-    except LookupError:
+    except (LookupError, ValueError):
         raise AbsaError(f"unknown encoding {name!r}: try utf-16, cp1252 or gb18030") from None
     return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
 
@@ -123,7 +145,7 @@ def file_argument(*, required: bool) -> Callable[[Command], Command]:
 
 
 def reading_options(command: Command) -> Command:
-    """An option for each field of FileOptions, except the file."""
+    """An option for each field of FileOptions, except the file and the listener."""
     options = [
         click.option("--format", metavar="NAME", help="The feed's format: json, x_v2, mastodon, yelp, ..."),
         click.option(
@@ -165,7 +187,7 @@ def reading_options(command: Command) -> Command:
         click.option(
             "--encoding",
             metavar="NAME",
-            callback=_encoding,
+            callback=lambda _, __, name: name and checked_encoding(name),
             help="Of the file. [default: utf-8, or what its byte-order mark says]",
         ),
         click.option("--sheet", metavar="NAME", help="The workbook's sheet to read."),

@@ -75,7 +75,7 @@ class FileReader:
         self._stream: io.BufferedReader = io.BufferedReader(self._source)
         self._exits.enter_context(self._stream)
         status = os.fstat(self._stream.fileno())
-        self._is_pipe = not stat.S_ISREG(status.st_mode)
+        self._is_pipe, self._size = not stat.S_ISREG(status.st_mode), status.st_size
         self.reading = Reading(options, merged, is_pipe=self._is_pipe)
         self._bar = self._exits.enter_context(
             tqdm(
@@ -117,6 +117,8 @@ class FileReader:
                     yield batch
                     self._bar.update(len(batch) if self._is_pipe else self._stream.tell() - self._bar.n)
                     batch, size = [], 0
+                    if not self._is_pipe:
+                        self._options.listener.on_progress(self._stream.tell() / max(self._size, 1))
         except AbsaError:
             yield batch  # what came before the damage is good
             raise

@@ -1,12 +1,9 @@
 """The state of one pass over a file, and what it tells the user."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import TypeVar
-
-from tqdm import tqdm
 
 from absa_nn import AbsaError
 from worker.ingest.files.keys import RowKeys
@@ -83,11 +80,11 @@ class Reading:
         return first, chain(again(), rows)
 
     def tell(self, notice: str) -> None:
-        tqdm.write(f"{self.name}: {notice}", sys.stderr)
+        self.options.listener.on_notice(self.name, notice)
 
     def report(self, line: int, reason: object) -> None:
         self.bad_rows += 1
-        self.tell(f"line {line}: {reason}")
+        self.options.listener.on_bad_row(self.name, line, reason)
 
     def tell_layout(self, layout: Mapping[str, Column]) -> None:
         names = {field: column.name for field, column in layout.items() if field != "cut_text"}

@@ -30,6 +30,8 @@ def table_posts(
 ) -> Iterator[Message]:
     """Of several sheets, it reads the likeliest, and those with the same header."""
     tables, faults = [], []
+    if len(grids) > 1:
+        reading.options.listener.on_sheets([grid.name for grid in grids])
     for grid in grids:
         try:
             tables += [_TablePosts(reading, grid, again)] if grid.header else []
@@ -60,6 +62,7 @@ class _TablePosts:
         self._columns = [Column(name, [row[at] for row in rows]) for at, name in enumerate(grid.header)]
 
         options = reading.options
+        options.listener.on_columns(self._columns, {})
         given = {field: self._column(name) if name else None for field, name in options.fields.items()}
         self._attributes = self._attribute_columns()
         self._usual = usual = ColumnNames(options.fields).locate(grid.header)
@@ -96,6 +99,7 @@ class _TablePosts:
     def messages(self) -> Iterator[Message]:
         reading, attributes = self._reading, self._attributes.items()
         columns = {field: self._columns.index(column) for field, column in self._layout.items()}
+        reading.options.listener.on_columns(self._columns, self._layout)
         reading.tell_layout(self._layout)
         maker = PostMaker(self._layout, reading, lambda: self._date_order(columns["created_at"]))
         keys, fields, text = self._keys(columns), list(columns.items()), columns["text"]

@@ -26,6 +26,20 @@ export const post = (path, body) =>
     body: JSON.stringify(body),
   });
 
+export const remove = (path) => call(address(path), { method: "DELETE" });
+
+/** Not by fetch(), which tells no progress. */
+export const sendFile = (path, file, onShare) =>
+  new Promise((resolve, reject) => {
+    const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
+    request.open("POST", address(path, { name: file.name }));
+    request.setRequestHeader("Content-Type", "application/octet-stream");
+    request.upload.onprogress = ({ loaded, total }) => onShare(loaded / total);
+    request.onerror = () => reject(new ApiError("The server does not answer, or this is no file."));
+    request.onload = () => resolve(request);
+    request.send(file);
+  }).then(({ status, response }) => answer(status, response));
+
 /** For catch(): what only the archive can give is left out while that is away, and the view's notes say so. */
 export function unlessUnavailable(error) {
   if (error.status !== 503) throw error;
@@ -36,9 +50,11 @@ async function call(url, options, timeout = TIMEOUT_MS) {
   const response = await fetch(url, { ...options, signal: AbortSignal.timeout(timeout) }).catch(() => {
     throw new ApiError("The server does not answer.");
   });
-  if (response.status === 401) location.reload(); // the sign-in has run out, and this brings the form
-  const body = await response.json().catch(() => null);
-  if (response.ok && body) return body;
-  const message = body?.error ?? `The server answered with status ${response.status}.`;
-  throw new ApiError(message, response.status, body?.position);
+  return answer(response.status, await response.json().catch(() => null));
+}
+
+function answer(status, body) {
+  if (status === 401) location.reload(); // the sign-in has run out, and this brings the form
+  if (status < 300 && body) return body;
+  throw new ApiError(body?.error ?? `The server answered with status ${status}.`, status, body?.position);
 }

@@ -7,6 +7,7 @@ const PATHS = {
   search: "M10.5 17a6.5 6.5 0 1 0 0-13 6.5 6.5 0 0 0 0 13zM15.5 15.5 20 20",
   theme: "M12 21a9 9 0 1 0 0-18 9 9 0 0 0 0 18zM12 3v18M12 8l5-3M12 13l8-4.5M12 18l9-5",
   download: "M12 4v11M7 11l5 5 5-5M5 20h14",
+  import: "M12 15V4M7 9l5-5 5 5M5 20h14",
   leave: "M10 4H5v16h5M14 8l4 4-4 4M18 12H9",
   away: "M14 5h5v5M19 5l-8 8M10 6H5v13h13v-5",
   close: "M6 6l12 12M18 6 6 18",

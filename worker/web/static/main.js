@@ -17,8 +17,9 @@ import entity from "./views/entity.js";
 import overview from "./views/overview.js";
 import posts from "./views/posts.js";
 import trial from "./views/try.js";
+import upload from "./views/upload.js";
 
-const VIEWS = new Map(Object.entries({ overview, entity, compare, posts, alerts, try: trial }));
+const VIEWS = new Map(Object.entries({ overview, entity, compare, posts, alerts, try: trial, import: upload }));
 const MISSING = {
   title: () => "Not found",
   load: () => Promise.reject(new Error("This address names no view.")),

@@ -33,6 +33,7 @@ export function showHeading(view, state, data) {
     tab("posts", "Posts"),
     tab("alerts", "Alerts", { range: "all" }),
     tab("try", "Try it"),
+    tab("import", "Import"),
   );
   const title = view.title(state);
   document.title = `${title} · absa`;

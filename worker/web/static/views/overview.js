@@ -92,7 +92,8 @@ export default {
 const noEntities = () =>
   empty(
     "No entity has been counted yet",
-    "Send posts with ",
+    h("a", { href: link("import") }, "Import a file"),
+    ", or send posts with ",
     h("code", null, "absa send"),
     ". Each must name its entity, or one on the watchlist. Any others are under ",
     h("a", { href: link("posts") }, "Posts"),

@@ -1,0 +1,136 @@
+"""Uploaded files, held until they are imported. Reading one takes a thread, so that requests go on."""
+
+import asyncio
+import logging
+import secrets
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, TypeVar
+
+from fastapi import HTTPException
+
+from absa_nn import AbsaError
+from worker.ingest.files.options import FileOptions
+from worker.ingest.files.preview import Findings
+from worker.ingest.files.sending import send_file
+from worker.kafka.errors import Unreachable, on_stray_error
+from worker.settings import Settings
+from worker.web.errors import for_viewers
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+MAX_UPLOADS = 8
+KEPT_S = 3600  # since it was last asked about
+THREADS = 4
+
+
+@dataclass
+class Upload:
+    name: str
+    folder: TemporaryDirectory[str]
+    state: Literal["receiving", "ready", "importing", "failed", "done"] = "receiving"
+    used_at: float = field(default_factory=time.monotonic)
+    findings: Findings = field(default_factory=Findings)
+    sent: int = 0
+    error: str | None = None
+
+    @property
+    def file(self) -> Path:
+        """Under its own name, which tells its kind."""
+        return Path(self.folder.name, self.name)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.state in ("receiving", "importing")
+
+    def explain(self, fault: object) -> str:
+        """Without the server's paths and addresses."""
+        if isinstance(fault, Unreachable) or "Kafka at" in str(fault):
+            return for_viewers(fault)
+        return str(fault).replace(f"{self.folder.name}/", "")
+
+    def progress(self) -> dict[str, Any]:
+        found = self.findings
+        told = {name: getattr(found, name) for name in ("share_read", "notices", "bad_rows", "bad_row_count")}
+        return {"state": self.state, "sent": self.sent, "error": self.error, **told}
+
+
+class Uploads:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._held: dict[str, Upload] = {}
+        self._threads = ThreadPoolExecutor(THREADS, "intake")
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for key in list(self._held):
+            self.drop(key)
+
+    async def run(self, job: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, job)
+
+    async def receive(self, name: str, chunks: AsyncIterator[bytes]) -> str:
+        if len(self._held) >= MAX_UPLOADS:
+            if not (idle := [key for key, each in self._held.items() if not each.is_busy]):
+                raise HTTPException(429, f"{MAX_UPLOADS} files are being imported", {"Retry-After": "10"})
+            self.drop(min(idle, key=lambda key: self._held[key].used_at))
+        key = secrets.token_urlsafe()
+        try:
+            upload = self._held[key] = Upload(name, TemporaryDirectory(prefix="absa-upload-"))
+            with upload.file.open("wb") as file:
+                async for chunk in chunks:
+                    await asyncio.to_thread(file.write, chunk)
+        except BaseException as error:
+            self.drop(key)
+            if isinstance(error, OSError):
+                raise HTTPException(507, f"the server cannot store the file: {error.strerror}") from None
+            raise
+        upload.state = "ready"
+        return key
+
+    def find(self, key: str) -> Upload:
+        if not (upload := self._held.get(key)):
+            raise HTTPException(404, "the server no longer has this file: choose it again")
+        upload.used_at = time.monotonic()
+        return upload
+
+    def drop(self, key: str) -> None:
+        if upload := self._held.pop(key, None):
+            upload.findings.is_stopped = True
+            upload.folder.cleanup()
+
+    async def expire(self) -> None:
+        while True:
+            await asyncio.sleep(60)
+            for key, upload in list(self._held.items()):
+                if not upload.is_busy and time.monotonic() - upload.used_at > KEPT_S:
+                    self.drop(key)
+
+    def start_import(self, upload: Upload, options: FileOptions, topic: str) -> None:
+        """It goes on if the page is closed."""
+        upload.state, upload.findings, upload.error = "importing", Findings(), None
+
+        async def send() -> None:
+            asyncio.get_running_loop().set_exception_handler(on_stray_error)
+            upload.sent, _ = await send_file(self.settings, replace(options, listener=upload.findings), topic)
+
+        def work() -> None:
+            try:
+                asyncio.run(send())
+            except AbsaError as fault:
+                upload.error = upload.explain(fault)
+            except Exception:
+                log.exception("An import failed")
+                upload.error = "the server failed; its log says why"
+            else:
+                upload.folder.cleanup()
+            upload.state, upload.used_at = "failed" if upload.error else "done", time.monotonic()
+
+        threading.Thread(target=work, name="import", daemon=True).start()
