@@ -23,6 +23,7 @@ from worker.attribute_names import usable_names
 
 CENTURY_DAYS = 36_500
 TOPIC_PATTERN = r"^[A-Za-z0-9._-]{1,249}$"
+JETSTREAM_URL = "wss://jetstream.us-east.bsky.network/xrpc/network.bsky.jetstream.subscribeEvents"
 
 FORMAT_NAMES = (
     "x_v1", "x_v2", "mastodon", "bluesky_jetstream", "reddit", "yelp", "amazon_2018", "amazon_2023",
@@ -190,6 +191,44 @@ class SchemaRegistrySettings(Section):
             raise ValueError("give the login as username and password, not in the url")
         if (self.username is None) != (self.password is None):
             raise ValueError("username and password go together: set both")
+        return self
+
+
+class CollectorSettings(Section):
+    type: Literal["bluesky", "mastodon", "rss"]
+    url: str = Field(repr=False)  # a feed's may hold a secret
+    topic: Annotated[str, StringConstraints(pattern=TOPIC_PATTERN)]  # default: its type
+    hashtags: tuple[Annotated[str, StringConstraints(pattern=r"^#?[^\s#/.]{1,100}$")], ...] = ()
+    entity: EntityName | None = None  # that all its posts are about
+    every_s: float | None = Field(default=None, ge=1, le=86_400)  # default: by its type
+
+    @property
+    def identity(self) -> str:
+        """What its cursor is stored under. Jetstream's servers share theirs."""
+        return f"{self.type} {self.topic} {'' if self.type == 'bluesky' else self.url} {self.entity or ''}"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults(cls, values: object) -> object:
+        if not isinstance(values, dict):
+            return values
+        kind = str(values.get("type", "rss"))
+        return {"topic": kind} | ({"url": JETSTREAM_URL} if kind == "bluesky" else {}) | values
+
+    @field_validator("hashtags")
+    @classmethod
+    def _bare(cls, hashtags: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(hashtag.removeprefix("#").lower() for hashtag in hashtags))
+
+    @model_validator(mode="after")
+    def _fits_its_type(self) -> Self:
+        _check_web_address(
+            self.url.replace("ws", "http", self.type == "bluesky" and self.url.startswith("ws"))
+        )
+        if bool(self.hashtags) != (self.type == "mastodon"):
+            raise ValueError("a mastodon collector needs hashtags, and no other takes them")
+        if self.type == "bluesky" and self.entity:
+            raise ValueError("a bluesky collector takes no entity: the watchlist picks its posts")
         return self
 
 

@@ -23,6 +23,7 @@ from worker.sections import (
     TOPIC_PATTERN,
     AlertSettings,
     ArchiveSettings,
+    CollectorSettings,
     EntitySettings,
     InputSettings,
     KafkaSettings,
@@ -69,6 +70,7 @@ class Settings(Section):
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["info", "warning", "error"] = "info"
     inputs: tuple[InputSettings, ...] = (InputSettings(topic="reviews"), InputSettings(topic="tweets"))
+    collectors: tuple[CollectorSettings, ...] = ()
     entities: dict[str, EntitySettings] = Field(default_factory=dict)
     aspects: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     limits: LimitSettings = LimitSettings()
@@ -79,6 +81,22 @@ class Settings(Section):
     kafka: KafkaSettings = KafkaSettings()
     worker: WorkerSettings = WorkerSettings()
     serve: ServeSettings = ServeSettings()
+
+    @model_validator(mode="after")
+    def _collectors_have_inputs(self) -> Self:
+        """A topic that no input names gets one."""
+        inputs = {source.topic: source for source in self.inputs}
+        for name, collector in self.named_collectors.items():
+            if collector.topic not in inputs:
+                inputs[collector.topic] = InputSettings(topic=collector.topic)
+                object.__setattr__(self, "inputs", (*self.inputs, inputs[collector.topic]))
+            if not inputs[collector.topic].is_plain or inputs[collector.topic].html:
+                raise ValueError(f"{name} sends plain json posts, and {collector.topic} is read otherwise")
+            if collector.type == "bluesky" and not self.entities:
+                raise ValueError(f"{name} keeps the posts that name a watched entity: add [entities.NAME]")
+            if sum(other.identity == collector.identity for other in self.collectors) > 1:
+                raise ValueError(f"{name} is listed twice, with the same topic and entity")
+        return self
 
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:
@@ -110,6 +128,12 @@ class Settings(Section):
     def files_topic(self) -> str:
         """Where `absa send` remembers the rows that it has sent."""
         return f"{self.output_topic[:239]}-files"
+
+    @property
+    def named_collectors(self) -> dict[str, CollectorSettings]:
+        """For logs and statuses, so without the rest of the address."""
+        numbered = enumerate(self.collectors, 1)
+        return {f"collector {n} ({each.type}, {urlsplit(each.url).hostname})": each for n, each in numbered}
 
     @property
     def archive_path(self) -> Path:

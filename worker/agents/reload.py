@@ -24,6 +24,11 @@ class WatchlistReloader:
         self._seen: bytes | None = None
         self._handled: bytes | None = None
 
+    async def follow(self) -> None:
+        while True:
+            await self.tick()
+            await asyncio.sleep(RELOAD_EVERY_S)
+
     async def tick(self) -> None:
         previous, self._seen = self._seen, self._read()
         if self._seen != previous or self._seen == self._handled:  # while it changes, it may be half written

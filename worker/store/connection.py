@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import ssl
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -26,6 +26,15 @@ REDIS_FAULTS = (exceptions.RedisError, exceptions.RedisClusterException, OSError
 
 class Unavailable(AbsaError):
     """Redis is away, or takes no writes. Unlike a wrong password, that may pass by itself."""
+
+
+async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """On Python 3.11, Redis's client loses a cancellation that comes just as it has sent a command."""
+    running = set(tasks)
+    while running:
+        for task in running:
+            task.cancel()
+        running -= (await asyncio.wait(running, timeout=0.1))[0]
 
 
 class Connection:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from fastapi import HTTPException
 
 from absa_nn import AbsaError
-from worker.agents.reload import RELOAD_EVERY_S, WatchlistReloader
+from worker.agents.reload import WatchlistReloader
 from worker.analysis.pipeline import Pipeline
 from worker.analysis.watchlist.watchlist import Watchlist
 from worker.sections import InputSettings
@@ -62,10 +62,7 @@ class Inference:
             Watchlist(edited.entities, edited.aspects, edited.limits.max_entity_length)  # or it is refused
             self._settings = edited
 
-        reloader = WatchlistReloader(path, loaded, take_up)
-        while True:
-            await reloader.tick()
-            await asyncio.sleep(RELOAD_EVERY_S)
+        await WatchlistReloader(path, loaded, take_up).follow()
 
     async def analyze(self, text: Text) -> bytes:
         """The record that a worker would publish, as JSON, with the watchlist applied."""

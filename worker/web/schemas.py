@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from worker.store.collectors import CollectorStatus
 from worker.store.layout import Resolution
 from worker.web.timeline import Step
 
@@ -217,6 +218,7 @@ class Status(BaseModel):
     unreadable: int = Field(description="Records that were skipped as foreign")
     problems: list[str]
     archive: ArchiveStatus
+    collectors: list[CollectorStatus]
     signed_in: bool = Field(description="Whether a token guards this server")
 
 

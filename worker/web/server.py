@@ -28,7 +28,7 @@ from worker.records import Record
 from worker.sections import ServeSettings, is_loopback
 from worker.settings import Settings
 from worker.store.archive.database import Archive
-from worker.store.connection import Unavailable
+from worker.store.connection import Unavailable, cancel_all
 from worker.store.reader import Reader
 from worker.web import api, intake, monitoring, pages, upkeep
 from worker.web.errors import explain_errors
@@ -82,11 +82,7 @@ def make_app(settings: Settings, archive: Archive, file: SettingsFile | None = N
                     "query_limit": asyncio.Semaphore(QUERIES_AT_ONCE),
                     "stream_limit": asyncio.Semaphore(STREAMS_AT_ONCE),
                 }
-            # On Python 3.11, Redis's client loses a cancellation that comes just as it has sent a command.
-            while tasks:
-                for task in tasks:
-                    task.cancel()
-                tasks -= (await asyncio.wait(tasks, timeout=0.1))[0]
+            await cancel_all(tasks)
 
     app = App(
         title="absa",

@@ -12,6 +12,7 @@ from fastapi import HTTPException
 from absa_nn import AbsaError
 from worker.kafka.workers import POLL_EVERY_S, Workload, watch_workload
 from worker.store.accepted import unaccepted
+from worker.store.collectors import read_statuses
 from worker.store.layout import offset_field
 from worker.web import schemas
 from worker.web.queries import Queries
@@ -102,7 +103,9 @@ class StatusMonitor:
         is_new = is_empty and not has_lost and latest is not None and not any(ends(latest).values())
         stalled_s = max(self._analysis.stalled_s, self._counting.stalled_s) if workers else 0
         warnings = warnings_of(latest, has_lost, behind, stalled_s)
+        collectors = await read_statuses(self._queries.reader.redis, self._queries.settings)
         return schemas.Status(
+            collectors=collectors,
             now=moment(int(time.time())),
             state=next(iter(warnings), "new" if is_new else "ok"),
             warnings=list(warnings.values()),

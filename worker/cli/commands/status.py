@@ -1,16 +1,20 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from worker.cli import config_option
 
+if TYPE_CHECKING:
+    from worker.settings import Settings
+
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--collectors", "only_collectors", is_flag=True, help="Show the collectors alone, as for JSON.")
 @config_option
-def command(as_json: bool, config: Path | None) -> None:
-    """Show each input partition's lag, and what became of its messages so far."""
+def command(as_json: bool, only_collectors: bool, config: Path | None) -> None:
+    """Show each input partition's lag, and what became of its messages so far; then each collector."""
     import asyncio
     import json
 
@@ -33,6 +37,9 @@ def command(as_json: bool, config: Path | None) -> None:
                     rows.append(partition._asdict() | offsets | vars(progress.tally) | lost)
         return rows
 
+    if only_collectors:
+        show_collectors(settings, as_json)
+        return
     rows = asyncio.run(read_rows())
     for row in rows:
         if row["lost"]:
@@ -49,3 +56,27 @@ def command(as_json: bool, config: Path | None) -> None:
         click.echo(
             f"{name:{width}} {row['lag']:12} {row['published']:12} {row['dead_letters']:12}  {skipped}"
         )
+    if settings.collectors:
+        show_collectors(settings, as_json)
+
+
+def show_collectors(settings: "Settings", as_json: bool) -> None:
+    import asyncio
+    import json
+    from contextlib import aclosing
+
+    from worker.store.collectors import CollectorStatus, read_statuses
+    from worker.store.generations import Store
+
+    async def read() -> list[CollectorStatus]:
+        async with aclosing(Store(settings)) as store:
+            return await read_statuses(store.redis, settings)
+
+    statuses = asyncio.run(read())
+    if as_json:
+        click.echo(json.dumps([each.model_dump(mode="json") for each in statuses]))
+        return
+    for each in statuses:
+        last = f"{each.succeeded:%Y-%m-%d %H:%M} UTC" if each.succeeded else "never"
+        counts = f"posts {each.posts:,}, deletions {each.deletions:,}, unreadable {each.unreadable:,}"
+        click.echo(f"{each.name}: {each.state}; last read {last}; {counts}; {each.error or ''}".rstrip("; "))

@@ -38,7 +38,7 @@ _MONTHS = {
         ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"], 1
     )
 }
-_BLUESKY_POSTS = "app.bsky.feed.post"
+BLUESKY_POSTS = "app.bsky.feed.post"
 # The last may go on to a reason, with a link: "[ Removed by Reddit in response to a copyright notice. ]"
 REMOVED = re.compile(
     r"(?i)\s*\\?\[ ?(?:deleted(?: by user)?|removed|removed by (?:reddit|moderator).{0,300}?) ?\\?\]\s*"
@@ -195,12 +195,12 @@ def bluesky_jetstream(event: Document) -> Values | Skip:
         kind, commit, stream_time = event["kind"], event.get("commit") or {}, event.get("time_us")
     else:
         raise InvalidMessage("not a Jetstream event: it needs `$type` and `payload`, or `kind` and `did`")
-    if kind != "commit" or dig(commit, "collection") != _BLUESKY_POSTS:
+    if kind != "commit" or dig(commit, "collection") != BLUESKY_POSTS:
         return CONTROL
     did, key = read_name("did", event.get("did")), read_name("commit.rkey", dig(commit, "rkey"))
     if not (did and key):
         raise InvalidMessage("the commit has no `did` or no `rkey`")
-    post_id = f"at://{did}/{_BLUESKY_POSTS}/{key}"
+    post_id = f"at://{did}/{BLUESKY_POSTS}/{key}"
     operation = dig(commit, "operation")
     if operation == "delete":
         return {"id": post_id, "deleted": True}

@@ -162,7 +162,7 @@ class System:
 
     def _launch(self, deployment: Deployment) -> None:
         self.settings = deployment.settings
-        wanted = {"worker": True, "serve": self._has_dashboard}
+        wanted = {"worker": True, "serve": self._has_dashboard, "collect": self.settings.collectors}
         self.programs = {name: deployment.process(name) for name in wanted if wanted[name]}
         for program in self.programs.values():
             program.launch()

@@ -7,6 +7,7 @@ import { switchTheme } from "./theme.js";
 import { notice } from "./widgets.js";
 
 const LIVE_WITHIN_MS = 120_000;
+const AILMENTS = { failing: "is failing", stopped: "has stopped" };
 const TROUBLES = {
   lost: "Recounting",
   no_worker: "No worker",
@@ -56,6 +57,10 @@ export function showStatus(live, onclick) {
         h("code", null, "absa report"),
         " says how to mend them.",
       ),
+    status?.collectors.map(
+      ({ name, state, error }) =>
+        state in AILMENTS && notice(sentence(`${name} ${AILMENTS[state]}`), sentence(error ?? "run absa collect")),
+    ),
     [...(status?.warnings ?? []), ...notes].map((note) => notice(null, sentence(note))),
   );
   document.body.classList.toggle("has-problems", status?.problems.length > 0 || status?.state === "lost");
