@@ -6,6 +6,7 @@ import json
 import zipfile
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
@@ -286,3 +287,34 @@ def test_parquets_own_types(posts):
     assert posts("a.parquet", as_parquet(columns)) == [POST | {"rating": 4.5}]
     with pytest.raises(AbsaError, match="not Parquet"):
         posts("a.parquet", as_parquet(columns)[:-9])
+
+
+MANY = [f"{GOOD} Night {number}." for number in range(12)]
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+@pytest.mark.parametrize(
+    ("columns", "are_versions"),
+    [
+        ({"id": ["p1"] * 2, "review": TEXTS, "user": ["ann", "bob"]}, False),
+        ({"id": ["p1", "p1", "p2", "p2"], "review": MANY[:4], "brand": ["Acme"] * 2 + ["Zen"] * 2}, False),
+        ({"id": ["p1", "p2"] * 6, "review": MANY}, False),
+        ({"id": ["r1"] * 2, "review": TEXTS}, True),
+        ({"id": ["r1", "r2"] * 6, "review": MANY, "user": ["ann", "bob"] * 6}, True),
+        ({"id": ["r1", "r2"] * 6, "review": MANY, "deleted": ["no"] * 12}, True),
+        ({"review_id": ["r1", "r2"] * 6, "review": MANY}, True),
+    ],
+)
+def test_a_products_id_does_not_merge_its_reviews_and_a_posts_id_still_does(
+    posts, kind, columns, are_versions
+):
+    found = posts(f"a.{kind}", saved(kind, columns))
+    assert ["id" in post for post in found] == [are_versions] * len(columns["review"])
+
+
+def test_an_old_excel_workbook_gives_its_dates_numbers_and_visible_sheet(posts):
+    """The file has a title above the header, a hidden sheet, and an error for a rating."""
+    assert posts("a.xls", Path(__file__).with_name("reviews.xls").read_bytes()) == [
+        {"id": "501", "created_at": DAYS[0], "rating": 4.5, "entity": "Café Zoë", "text": GOOD},
+        {"id": "502", "created_at": "2022-07-19T08:30:00Z", "entity": "Café Zoë", "text": BAD},
+    ]

@@ -17,7 +17,7 @@ from worker.ingest.feeds.errors import InvalidMessage, wrong_type
 from worker.ingest.feeds.post import make_post
 from worker.ingest.feeds.times import shows_day_first
 from worker.ingest.files.columns import ColumnNames, column_key
-from worker.ingest.files.layout import Column, find_layout
+from worker.ingest.files.layout import Column, find_layout, is_id_of_subject
 from worker.ingest.files.names import meaning_of, rank_of
 from worker.ingest.files.posts import PostMaker, attributes_of
 from worker.ingest.files.reading import Message, Reading
@@ -49,6 +49,7 @@ class JsonPosts:
         self._date_order = cache(self._find_date_order)
         self._layout: dict[str, Column] = {}
         self._layouts = 0
+        self._has_no_ids = False
         self._known_keys: set[str] = set()
         self._unseen = {name for name, path in reading.options.attributes.items() if path}
 
@@ -112,6 +113,12 @@ class JsonPosts:
             field: columns.get(path, Column(path, [])) if path else None for field, path in given.items()
         }
         self._layout = layout = find_layout(list(columns.values()), chosen, self._reading.name)
+        if (
+            self._layouts == 1 and "text" not in columns and "id" not in options.fields
+        ):  # not the `json` format
+            self._has_no_ids = is_id_of_subject(layout, list(columns.values()))
+        if self._has_no_ids:
+            layout.pop("id", None)
         if "created_at" in columns and "created_at" not in layout and "created_at" not in given:
             layout["created_at"] = columns["created_at"]
         if "text" in layout:

@@ -4,6 +4,7 @@ A JSON file's columns are the dotted paths of its objects.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -35,6 +36,7 @@ _PLAIN_TEXT_KEYS = (
     "tweettext",
 )
 _QUALIFIED = 3  # the rank of a name such as `negative_review`
+_OF_CHANGES = {"deleted", "edited", "updated", "modified", "revision", "op"}  # columns of a log of edits
 _NEVER_TEXT = {"other", "name", "handle", "url", "title", "id", "load"}
 
 
@@ -266,6 +268,30 @@ def _id(columns: Sequence[Column], found: Found) -> Column | None:
         return is_unique and not (counts_rows or is_of_another) and column.words == 1
 
     return _best("id", columns, fits)
+
+
+def is_id_of_subject(layout: Mapping[str, Column], columns: Sequence[Column]) -> bool:
+    """Whether a plain `id` is that of what is reviewed, so that its rows are no versions of one post."""
+    ids, text, author = (layout.get(field) for field in ("id", "text", "author"))
+    if not (ids and text and column_key(ids.name) == "id" and ids.sample):
+        return False
+
+    def by_id(column: Column) -> list[set[str]]:
+        found = defaultdict(set)
+        for key, cell in zip(ids.sample, column.sample, strict=False):
+            if key.strip().lower() not in BLANKS and cell.strip():
+                found[key].add(cell)
+        return list(found.values())
+
+    texts = [len(each) for each in by_id(text)]
+    repeated = sum(count > 1 for count in texts)
+    if author and author.cells:  # nobody edits another's post
+        return 2 * sum(len(each) > 1 for each in by_id(author)) > repeated > 0
+    if not repeated or any(_OF_CHANGES.intersection(words_of(column.name)) for column in columns):
+        return False
+    names = by_id(layout["entity"]) if "entity" in layout else []
+    is_one_to_one = len(names) > 1 and sum(map(len, names)) == len(set().union(*names)) == len(names)
+    return (is_one_to_one and 2 * repeated > len(texts)) or (sum(texts) >= max(10, 3 * len(texts)))
 
 
 def _entity(columns: Sequence[Column], found: Found) -> Column | None:

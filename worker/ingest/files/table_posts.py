@@ -10,7 +10,7 @@ from worker.ingest.feeds.times import shows_day_first
 from worker.ingest.files.columns import ColumnNames, column_key
 from worker.ingest.files.header import no_column
 from worker.ingest.files.keys import TableKeys
-from worker.ingest.files.layout import Column, find_layout
+from worker.ingest.files.layout import Column, find_layout, is_id_of_subject
 from worker.ingest.files.posts import PostMaker, attributes_of
 from worker.ingest.files.reading import Message, Reading
 from worker.ingest.files.values import BLANKS, encode_post
@@ -75,6 +75,8 @@ class _TablePosts:
         self._layout = find_layout(self._columns, given, reading.name)
         if "text" not in self._layout:
             raise _NoPosts(str(no_column(reading.name, grid.header)))
+        if "id" not in options.fields and is_id_of_subject(self._layout, self._columns):
+            del self._layout["id"]
         text = self._layout["text"]
         self.text_key = column_key(text.name)
         self.likelihood = (bool(text.cells), len(self._layout), text.size)
