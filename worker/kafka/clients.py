@@ -33,9 +33,10 @@ being_closed: set[asyncio.Task[None]] = set()  # the event loop holds tasks only
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
-    """The keyword arguments that every connection needs."""
+    """The keyword arguments that every aiokafka client needs."""
     kafka = settings.kafka
     options: dict[str, Any] = {
+        "bootstrap_servers": settings.broker,
         "client_id": "absa",
         "request_timeout_ms": REQUEST_TIMEOUT_MS,
         "security_protocol": ("SASL_" if kafka.sasl else "") + ("SSL" if kafka.tls else "PLAINTEXT"),
@@ -73,6 +74,7 @@ def tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
 async def check_broker(settings: Settings) -> str:
     """The first broker to let us in, or AbsaError with the cause. aiokafka's clients only log the cause."""
     options = client_options(settings)
+    addresses = options.pop("bootstrap_servers").split(",")
 
     async def try_broker(address: str) -> str | AbsaError:
         try:
@@ -86,7 +88,7 @@ async def check_broker(settings: Settings) -> str:
             return explain(fault, settings)
         return address
 
-    tries = [asyncio.create_task(try_broker(address)) for address in settings.broker.split(",")]
+    tries = [asyncio.create_task(try_broker(address)) for address in addresses]
     failures = []
     try:
         for answer in asyncio.as_completed(tries):
