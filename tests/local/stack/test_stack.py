@@ -1,6 +1,7 @@
 import asyncio
 import json
 import signal
+import socket
 import sys
 
 import psutil
@@ -13,6 +14,7 @@ from tests.services import PERSISTENT, survivors
 from worker import extras
 from worker.kafka.topics import ensure_topics
 from worker.local.stack import Process, Redis, programs
+from worker.local.stack.process import LOOPBACK, free_ports
 from worker.settings import Settings
 
 
@@ -64,6 +66,12 @@ def test_killed_redis_comes_back_on_its_port_with_its_data(tmp_path):
         server.restart()
         with redis.from_url(server.url) as client:
             assert client.get("kept") == b"yes"
+
+
+def test_free_port_is_not_given_again_before_its_server_binds_it():
+    ports = free_ports(500)  # by chance alone, about 17 would be repeats
+    assert len(set(ports)) == 500
+    socket.create_server((LOOPBACK, ports[0])).close()
 
 
 def test_server_that_cannot_start_is_reported_in_its_own_words(tmp_path):

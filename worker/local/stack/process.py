@@ -25,10 +25,13 @@ STOP_SECONDS = 30
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:  # all at once, or the system may give one port twice
-        return [
-            held.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)
-        ]
+    """Each is left in TIME_WAIT, so for a minute the system gives it only to a server that asks for it."""
+    ports = []
+    for _ in range(count):
+        with socket.create_server((LOOPBACK, 0)) as server, socket.create_connection(server.getsockname()):
+            server.accept()[0].close()  # the end that closes first is the one that waits
+            ports.append(server.getsockname()[1])
+    return ports
 
 
 def is_free(port: int) -> bool:
