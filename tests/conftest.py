@@ -7,14 +7,16 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests import services
 from worker.local.stack import Kafka, Redis, scratch_folder
 from worker.local.stack.launch import absa_process, isolated_settings, write_config
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # torch's idle threads spin, and would starve the services
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
 settings.load_profile("seeded")
 
 

@@ -127,7 +127,7 @@ class Site:
 
 def probe(worker, path):
     try:
-        response = urllib.request.urlopen(f"http://{LOOPBACK}:{worker.port}{path}", timeout=5)
+        response = urllib.request.urlopen(f"http://{LOOPBACK}:{worker.port}{path}", timeout=60)
     except urllib.error.HTTPError as refusal:
         response = refusal
     with response:

@@ -19,6 +19,7 @@ def test_a_bad_message_is_dead_lettered_whole_and_stops_no_other(make_site):
     site.send([post("x", "BOOM, a private matter"), *posts(40, 80)])
     worker = site.start_worker()
     site.wait_for_records(80)
+    worker.wait_until(lambda: len(site.letters()) >= 2)  # a commit reaches each topic in its own time
 
     assert site.record_ids() == ids(0, 80)
     unreadable, raised = site.letters()
@@ -46,6 +47,7 @@ def test_a_fault_of_ours_commits_nothing_and_the_partition_resumes_when_it_passe
 
     broken.unlink()
     wait_for_log(worker, "moving again")
+    site.wait_for_records(1)
     assert (site.record_ids(), site.letters()) == (["p0"], [])
 
 
@@ -103,6 +105,7 @@ def test_a_record_or_letter_too_big_for_the_broker_blocks_nothing_and_can_be_sen
     site.send([*posts(0, 200), big, post(200)])
     worker = site.start_worker()
     site.wait_for_records(201)
+    worker.wait_until(site.letters)
     [letter] = site.letters()
     assert (letter["truncated"], letter["size"]) == (True, len(big))
     assert "the broker takes" in letter["reason"]

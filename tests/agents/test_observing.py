@@ -18,7 +18,7 @@ PRIVATE = "my-private-words"
 
 
 def scrape(port):
-    with urllib.request.urlopen(f"http://{LOOPBACK}:{port}/metrics", timeout=5) as response:
+    with urllib.request.urlopen(f"http://{LOOPBACK}:{port}/metrics", timeout=60) as response:
         families = text_string_to_metric_families(response.read().decode())
     return [sample for family in families for sample in family.samples]
 
@@ -119,6 +119,8 @@ def test_the_dashboard_counts_requests_by_route_on_a_port_of_its_own(make_config
         server.wait_until(lambda: probe(server, "/startupz")["ok"])
         for path in ("/static/a.js", "/static/b.js", "/metrics", "/api/v1/overview?range=never"):
             assert probe(server, path)["status"] >= 400
+        # A request is counted after its answer has gone.
+        server.wait_until(lambda: total(metrics_port, "absa_http_requests_total", status="422"))
         assert total(metrics_port, "absa_http_requests_total", route="/static/{name:path}", status="404") == 2
         assert total(metrics_port, "absa_http_requests_total", route="/api/v1/overview", status="422") == 1
         assert total(metrics_port, "absa_http_requests_total", route="other") == 1

@@ -161,13 +161,21 @@ async def test_alert_claimed_by_a_replica_that_died_comes_due_again(redis_url):
 
 
 @on_a_loop
-async def test_service_outlasts_an_outage_of_redis(private_redis, caplog):
+async def test_service_outlasts_an_outage_of_redis(private_redis, caplog, monkeypatch):
+    tick, ticks = Alerter.tick, asyncio.Semaphore(0)
+
+    async def counted(alerter):
+        await tick(alerter)
+        ticks.release()
+
+    monkeypatch.setattr(Alerter, "tick", counted)
     private_redis.kill()
     rule, nobody = {"check_every_s": 0.1}, f"{LOOPBACK}:{free_ports(1)[0]}"
     async with scene_at(private_redis.url, broker=nobody, alerts=rule) as scene:
         stop = asyncio.Event()
         service = asyncio.create_task(watch_for_alerts(scene.settings, stop))
-        await asyncio.sleep(0.4)
+        for _ in range(3):
+            await asyncio.wait_for(ticks.acquire(), 60)
         assert caplog.text.count("Alerts are held up") == 1
         private_redis.start()
         await scene.post("acme", [200], 1)

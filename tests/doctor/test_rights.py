@@ -83,7 +83,7 @@ def test_following_its_advice_leads_to_a_worker_that_it_does_not_disturb(doctor,
 
     def is_told(*expected):
         # A new right takes a moment to reach the broker.
-        return doctor(site.config) == list(expected) or doctor(site.config) == list(expected)
+        return any(doctor(site.config) == list(expected) for _ in range(10))
 
     assert doctor(site.config) == [
         f"fault groups: grant Read on these groups: {name}, {name}-aggregate",

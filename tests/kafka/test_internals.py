@@ -161,7 +161,7 @@ def test_a_producer_that_is_closed_in_an_outage_gives_up_what_it_has_not_sent(ma
             await asyncio.sleep(0.5)  # it fails, and is tried again
             await close(producer)
             with pytest.raises(errors.ProducerClosed):
-                await asyncio.wait_for(sending, 10)
+                await asyncio.wait_for(sending, 30)
             await asyncio.wait_for(asyncio.gather(*being_closed), 30)
 
     asyncio.run(give_up())

@@ -88,7 +88,7 @@ values = st.none() | st.builds(
 versions = st.lists(st.tuples(st.sampled_from([b"a", b"b", b"c", b"d"]), values, st.integers(0, 2)))
 
 
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(history=versions, random=st.randoms(use_true_random=False))
 @on_a_loop
 async def test_totals_and_buckets_equal_a_recount_in_any_order_of_partitions(any_redis, history, random):

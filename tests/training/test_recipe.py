@@ -149,6 +149,7 @@ def test_the_teacher_is_served_from_its_adapters_and_names_a_missing_base(built,
     folder = built / "stages/teacher"
     assert len(Analyzer.load(folder).analyze(["the fee is poor", "", "?!"])) == 3
 
+    torch.manual_seed(0)
     encoder = Encoder(teacher.BASE, CPU).float()
     adapters = {name: torch.randn_like(weight) / 8 for name, weight in encoder.adapters().items()}
     packed = LabelledBatch(list(made_up_posts())[:5], teacher.BaseTokenizer(teacher.BASE), CPU).packed
@@ -172,6 +173,7 @@ def test_the_student_starts_out_as_the_cnn_that_it_goes_on_from(monkeypatch):
     first = CnnFolder.load(BUNDLED)
     monkeypatch.setattr(student, "SIZES", replace(first.network.sizes, features=192, cues=8, brand=64))
     pieces = [*first.tokenizer.pieces, ("▁zzqq", -15.0)]
+    torch.manual_seed(0)
     start = student.continuing(first, Tokenizer(pieces), torch.randn(len(pieces), 4))
     same = TrainableCnn(start, first.domains, 0.0, 0.0).export("same", first.domains)
     texts = ["Great pasta, rude waiter.", "服务很好，但是太贵了。"]

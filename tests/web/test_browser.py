@@ -151,9 +151,10 @@ def test_the_workers_alert_shows_with_its_posts(site, open_page):
     settled(page, "Alerts")
     expect(page.locator("#view .post")).to_have_count(3)
     failed = alert | {"delivery": {"webhook": "failed"}, "delivery_errors": {"webhook": "it answered 404"}}
-    page.route("**/alerts?*", lambda route: route.fulfill(json={"items": [failed]}), times=1)
+    page.route("**/alerts?*", lambda route: route.fulfill(json={"items": [failed]}))
     page.get_by_role("link", name="1y").click()
     expect(page.get_by_text("Webhook: failed (it answered 404)")).to_be_visible()
+    page.unroute_all(behavior="wait")
     page.get_by_role("link", name="Its posts").click()
     expect(page.get_by_role("link", name="Negative 40")).to_be_visible()
     for tab, expected in (("Alerts", "all"), ("Overview", "1y")):  # the alert's minutes are left behind

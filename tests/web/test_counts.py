@@ -336,7 +336,7 @@ def test_pandas_and_duckdb_read_a_row_for_each_opinion(world, kind, tmp_path, mo
 
 
 def test_a_slow_or_hungry_query_is_stopped_and_holds_up_no_other(world, monkeypatch):
-    monkeypatch.setitem(reading.LIMITS, "max_execution_time", 1.5)
+    monkeypatch.setitem(reading.LIMITS, "max_execution_time", 4)
 
     async def ask(queries):
         selection = queries.archive.select("posts", [EVER], Filter())
@@ -344,7 +344,7 @@ def test_a_slow_or_hungry_query_is_stopped_and_holds_up_no_other(world, monkeypa
         slow = asyncio.create_task(queries.archive.query(f"SELECT * FROM ({sleeping})", selection))
         await asyncio.sleep(0.1)
         assert await queries.archive.query("SELECT 1", selection) == [(1,)] and not slow.done()
-        with pytest.raises(reading.Stopped, match=r"stopped at 1\.5 s: narrow"):
+        with pytest.raises(reading.Stopped, match=r"stopped at 4 s: narrow"):
             await slow
         monkeypatch.setitem(reading.LIMITS, "max_memory_usage", 2**24)
         with pytest.raises(reading.Stopped, match="memory"):

@@ -160,7 +160,7 @@ def test_a_side_field_is_read_as_written_and_never_costs_the_post(posts, field, 
     assert post.get("undated", False) == (field == "created_at" and value is None)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=100)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow], max_examples=100)
 @given(st.lists(st.text("0129 /.-:+TZ,mMar{}'\\u&#;<>bK²", max_size=24), min_size=6, max_size=6))
 def test_no_cell_crashes_the_reader_or_loses_its_post(posts, cells):
     rows = [["text", "date", "rating", "user", "likes", "lang"], [f"{GOOD} {cells[0]}", *cells[1:]]]

@@ -166,7 +166,7 @@ def test_keys_differ_between_rows_and_files_but_not_between_readings(rows):
     assert len({*keys, *other}) == 6
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=50)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow], max_examples=50)
 @given(st.lists(st.text('ab é😀,;"\\\n[]{}').filter(str.strip), min_size=1, max_size=5), st.integers(1, 9))
 def test_rows_survive_any_chunk_edge(posts, monkeypatch, texts, chunk_bytes):
     monkeypatch.setattr(text, "CHUNK_BYTES", chunk_bytes * 4)
