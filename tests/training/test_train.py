@@ -1,6 +1,7 @@
 import itertools
 import statistics
 from dataclasses import replace
+from pathlib import Path
 
 import orjson
 import pytest
@@ -12,6 +13,8 @@ from absa_nn.models.cnn.folder import CnnFolder
 from absa_nn.models.cnn.model import Cnn
 from absa_nn.models.folder import BUNDLED, FILES, WEIGHTS
 from absa_nn.results import Mention
+from absa_nn.text.segment import segment
+from absa_nn.text.tokenise import RESERVED, Tokenizer
 from training import trainer, tune
 from training.card import CARD
 from training.documents import Corpus, Document, Passage, TargetLabel
@@ -50,8 +53,21 @@ def bikes(tmp_path):
     )
 
 
-def test_a_new_domain_is_learned_and_served_beside_the_old(bikes, tmp_path):
-    assert absa("train", bikes, "--domain", "bikes", "--out", tmp_path / "mine").exit_code == 0
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    """The bundled model with only the tokens that this file spells, since a whole one is slow to load."""
+    whole, folder = CnnFolder.load(BUNDLED), tmp_path_factory.mktemp("base")
+    spelled = whole.tokenizer.encode(segment([Path(__file__).read_text("utf-8")]).words).ids.tolist()
+    rows = sorted({*range(len(RESERVED)), *spelled, *range(0, len(whole.embeddings), 50)})  # and a sample
+    tokenizer = Tokenizer([whole.tokenizer.pieces[row] for row in rows])
+    meanings = {name: table[rows] for name, table in whole.meanings.items()}
+    replace(whole, tokenizer=tokenizer, embeddings=whole.embeddings[rows], meanings=meanings).save(folder)
+    return folder
+
+
+def test_a_new_domain_is_learned_and_served_beside_the_old(base, bikes, tmp_path):
+    arguments = "--model", base, "--domain", "bikes", "--epochs", 15, "--out", tmp_path / "mine"
+    assert absa("train", bikes, *arguments).exit_code == 0
     assert sorted(file.name for file in (tmp_path / "mine").iterdir()) == sorted([*FILES, CARD])
     unseen = write_bikes(tmp_path / "unseen.xml", ["In the rain"])
     scores = orjson.loads(absa("evaluate", unseen, "--model", tmp_path / "mine", "--json").stdout)
@@ -68,19 +84,20 @@ def test_a_new_domain_is_learned_and_served_beside_the_old(bikes, tmp_path):
 
 
 @pytest.mark.parametrize("domain", ["bikes", "general"])
-def test_learning_leaves_the_other_domains_answers_alone(bikes, tmp_path, domain):
-    assert absa("train", bikes, "--domain", domain, "--epochs", 5, "--out", tmp_path / "mine").exit_code == 0
+def test_learning_leaves_the_other_domains_answers_alone(base, bikes, tmp_path, domain):
+    arguments = "--model", base, "--domain", domain, "--epochs", 5, "--out", tmp_path / "mine"
+    assert absa("train", bikes, *arguments).exit_code == 0
     texts = ["Great pasta, rude waiter.", "The seat felt awful.", "服务很好，但是太贵了。", "Acme is useless"]
     mentions = [[], [], [], [Mention("acme", 0, 4)]]
     for other in ("restaurants", "laptops", "phones"):
         before, after = (
             Analyzer.load(model).analyze(texts, other, mentions=mentions)
-            for model in (None, tmp_path / "mine")
+            for model in (base, tmp_path / "mine")
         )
         assert after == before
 
 
-def test_a_few_rows_teach_aspects_and_a_tuned_model_can_be_tuned_again(tmp_path):
+def test_a_few_rows_teach_aspects_and_a_tuned_model_can_be_tuned_again(base, tmp_path):
     def teach(domain, aspects, *options):
         rows = (
             f"The {word} is {verdict},{aspect},{polarity}\n"
@@ -92,7 +109,7 @@ def test_a_few_rows_teach_aspects_and_a_tuned_model_can_be_tuned_again(tmp_path)
         arguments = "--domain", domain, "--out", tmp_path / domain, *options
         assert absa("train", tmp_path / "a.csv", *arguments).exit_code == 0
 
-    teach("bikes", {"brakes": "brake", "a|*b*": "saddle"})
+    teach("bikes", {"brakes": "brake", "a|*b*": "saddle"}, "--model", base)
     teach("pianos", {"pedals": "pedal", "tone": "sound"}, "--model", tmp_path / "bikes")
     analyzer = Analyzer.load(tmp_path / "pianos")
     for domain, text, aspect in (("bikes", "Useless brake", "BRAKES"), ("pianos", "Useless sound", "TONE")):
@@ -101,11 +118,11 @@ def test_a_few_rows_teach_aspects_and_a_tuned_model_can_be_tuned_again(tmp_path)
     assert r"| A\|\*B\* | 3 | 0 | 3 |" in (tmp_path / "bikes" / CARD).read_text()
 
 
-def test_an_export_keeps_its_domain_a_misspelling_is_shown_and_a_replaced_model_is_kept(tmp_path):
+def test_an_export_keeps_its_domain_a_misspelling_is_shown_and_a_replaced_model_is_kept(base, tmp_path):
     (tmp_path / "a.csv").write_text(
         "text,aspect,polarity,domain\nSuch rude porters,servce#general,neg,hotels\n"
     )
-    arguments = "train", tmp_path / "a.csv", "--out", tmp_path / "mine", "--epochs"
+    arguments = "train", tmp_path / "a.csv", "--model", base, "--out", tmp_path / "mine", "--epochs"
     assert (
         "hotels, labelled 1 times: SERVCE#GENERAL. Did you mean SERVICE#GENERAL?"
         in absa(*arguments, 1).stderr
@@ -116,11 +133,10 @@ def test_an_export_keeps_its_domain_a_misspelling_is_shown_and_a_replaced_model_
     assert Analyzer.load(kept).name == first != Analyzer.load(tmp_path / "mine").name
 
 
-def test_an_interrupted_run_resumes_to_the_same_model(bikes, tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes_to_the_same_model(base, bikes, tmp_path, monkeypatch):
     def train(out):
-        return absa(
-            "train", bikes, "--domain", "bikes", "--epochs", 3, "--device", "cpu", "--out", tmp_path / out
-        )
+        arguments = "--model", base, "--domain", "bikes", "--epochs", 3, "--device", "cpu"
+        return absa("train", bikes, *arguments, "--out", tmp_path / out)
 
     def counted(*arguments):
         epochs.append(None)
