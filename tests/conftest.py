@@ -1,5 +1,7 @@
 """Fixtures for every test. Kafka and Redis are real; TEST_BROKER and TEST_REDIS_URL name running ones."""
 
+import functools
+import gc
 import itertools
 import os
 import uuid
@@ -12,12 +14,30 @@ from hypothesis import HealthCheck, settings
 from tests import services
 from worker.local.stack import Kafka, Redis, scratch_folder
 from worker.local.stack.launch import absa_process, isolated_settings, write_config
+from worker.memory import collect_seldom
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # torch's idle threads spin, and would starve the services
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+collect_seldom()
+
+LONGEST_FIRST = ("faults", "replay", "web", "bench", "local", "agents", "main_job", "training", "archive")
+
+
+def pytest_collection_modifyitems(items):
+    """So that parallel runs end together. A folder stays whole, so that its servers start once."""
+    ranks = {Path(__file__).with_name(folder): rank for rank, folder in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: min(ranks.get(folder, len(ranks)) for folder in item.path.parents))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that the tests import
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton, which torch imports, reports its objects as leaked
 
 
 @pytest.fixture(scope="session")
@@ -59,6 +79,24 @@ def redis_url(service_folder):
     else:
         with Redis(service_folder / "redis") as redis:
             yield redis.url
+
+
+@pytest.fixture(scope="session")
+def load_bundled():
+    from absa_nn.models.registry import load_model
+
+    return functools.cache(functools.partial(load_model, None))
+
+
+@pytest.fixture
+def quick_loading(load_bundled, monkeypatch):
+    """`Analyzer.load` reads the bundled model only once in this process. The test must not change it."""
+    from absa_nn.models.registry import load_model
+
+    def load(folder, device):
+        return load_model(folder, device) if folder else load_bundled(device)
+
+    monkeypatch.setattr("absa_nn.analyzer.load_model", load)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Real services for the tests, in their secured and clustered forms too, and a way to run `absa`."""
 
+import os
 import subprocess
 import time
 import uuid
@@ -12,9 +13,11 @@ import psutil
 import pytest
 import redis
 import trustme
+from click.testing import CliRunner
 from confluent_kafka.admin import AdminClient
 from cryptography.hazmat.primitives import serialization
 
+from worker.cli import main
 from worker.local.stack import Kafka, Redis
 from worker.local.stack.launch import PYTHON_MODULE, environment
 from worker.local.stack.process import LOOPBACK, free_ports
@@ -38,6 +41,14 @@ def run_absa(*arguments, input="", env=None, check=True, timeout=180):
     )
     assert not check or done.returncode == 0, f"exit status {done.returncode}:\n{done.stderr}"
     return done
+
+
+def call_absa(*arguments, input="", env=None, check=True):
+    """As `run_absa`, but in this process, which spares the imports. Not for services, nor inside a loop."""
+    variables = {name: None for name in os.environ if name.startswith("ABSA_")} | (env or {})
+    done = CliRunner().invoke(main, list(map(str, arguments)), input, variables, catch_exceptions=False)
+    assert not check or done.exit_code == 0, f"exit status {done.exit_code}:\n{done.stderr}"
+    return subprocess.CompletedProcess(arguments, done.exit_code, done.stdout, done.stderr)
 
 
 def survivors(processes, folder):

@@ -10,7 +10,7 @@ from pathlib import Path
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
-from tests.services import run_absa
+from tests.services import call_absa, run_absa
 from worker.kafka.clients import client_options
 from worker.kafka.topics import ensure_topics
 from worker.local.stack import Process
@@ -21,6 +21,7 @@ from worker.store.connection import Unavailable
 from worker.store.reader import read_report
 
 LAUNCHER = Path(__file__).with_name("launcher.py")
+IN_PROCESS = {"dead-letters", "rebuild", "report", "send", "status"}  # they leave nothing behind in a process
 
 
 def post(number, text="fine", **fields):
@@ -59,7 +60,8 @@ class Site:
         return worker
 
     def absa(self, *arguments, **options):
-        return run_absa(*arguments, "--config", self.config, **options)
+        run = call_absa if arguments[0] in IN_PROCESS else run_absa
+        return run(*arguments, "--config", self.config, **options)
 
     def admin(self, action):
         async def act():

@@ -6,7 +6,7 @@ import pytest
 
 from absa_nn import AbsaError
 from tests.agents.site import post
-from tests.services import PASSWORD, USERNAME, run_absa
+from tests.services import PASSWORD, USERNAME, call_absa
 from worker.kafka.clients import check_broker
 from worker.kafka.errors import Unreachable
 from worker.settings import Settings
@@ -60,7 +60,7 @@ def test_a_forgotten_tls_or_sasl_setting_is_pointed_out(doors):
 
 
 def test_the_main_job_over_sasl_and_tls(
-    make_site, doors, secure_kafka, secure_redis, start_absa, tmp_path, monkeypatch
+    make_site, doors, secure_kafka, secure_redis, start_absa, tmp_path, monkeypatch, quick_loading
 ):
     broker, kafka = doors["SCRAM-SHA-512"]
     del kafka["password"]
@@ -89,7 +89,7 @@ def test_the_main_job_over_sasl_and_tls(
 
     records = site.records()
     assert len(records) == 60
-    assert labels(records) == labels(map(json.loads, run_absa("analyze", reviews).stdout.splitlines()))
+    assert labels(records) == labels(map(json.loads, call_absa("analyze", reviews).stdout.splitlines()))
     reported = {
         (entity["entity"], aspect, polarity): count
         for entity in json.loads(site.absa("report", "--json").stdout)

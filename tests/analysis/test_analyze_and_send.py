@@ -20,6 +20,8 @@ from worker.kafka.reader import open_reader
 from worker.local.stack.launch import environment
 from worker.settings import load_settings
 
+pytestmark = pytest.mark.usefixtures("quick_loading")
+
 
 def absa(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

@@ -6,7 +6,7 @@ from worker.cli.doctor.examine import examine
 
 
 @pytest.fixture
-def doctor():
+def doctor(quick_loading):
     """What is not ok with a settings file, as "status subject: message" lines."""
 
     def run(config):

@@ -12,7 +12,7 @@ from confluent_kafka.admin import AdminClient
 from tests.faults import traffic
 from tests.faults.checker import PATIENCE_S, Checker, end_offsets, open_reader
 from tests.faults.fleet import ROOT, Fleet
-from tests.services import run_absa
+from tests.services import call_absa
 from worker.local.stack import Kafka, Process, Redis
 from worker.local.stack.launch import PYTHON_MODULE, environment, write_config
 from worker.local.stack.process import LOOPBACK, free_ports
@@ -151,7 +151,7 @@ class Deployment:
         self.wait_for_commits()
         self.wait_for_counts()
         status, report = (
-            json.loads(run_absa(command, "--json", "--config", self.config).stdout)
+            json.loads(call_absa(command, "--json", "--config", self.config).stdout)
             for command in ("status", "report")
         )
         export = None

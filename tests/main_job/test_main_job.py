@@ -9,7 +9,7 @@ import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from lxml import etree
 
-from tests.services import PASSWORD, USERNAME, run_absa
+from tests.services import PASSWORD, USERNAME, call_absa
 from worker.local.demo import SAMPLE_POSTS, SAMPLE_WATCHLIST
 from worker.local.stack.backlog import open_backlog
 from worker.settings import load_settings
@@ -55,13 +55,13 @@ def by_id(records):
 
 
 @pytest.fixture
-def check_main_job(name, broker, start_absa, tmp_path):
+def check_main_job(name, broker, start_absa, tmp_path, quick_loading):
     def check(posts, config, open_broker=broker):
         file = tmp_path / "posts.jsonl"
         file.write_text("".join(json.dumps(post | {"created_at": CREATED_AT}) + "\n" for post in posts))
         worker = start_absa("worker", "--config", config)
-        run_absa("send", file, "--topic", f"{name}-posts", "--config", config)
-        offline = run_absa("analyze", file, "--config", config).stdout.removesuffix("\n").split("\n")
+        call_absa("send", file, "--topic", f"{name}-posts", "--config", config)
+        offline = call_absa("analyze", file, "--config", config).stdout.removesuffix("\n").split("\n")
 
         async def finish():
             async with open_backlog(load_settings(config)) as backlog:
@@ -73,7 +73,7 @@ def check_main_job(name, broker, start_absa, tmp_path):
         worker.wait_until(lambda: f"Created topic {name}-opinions" in worker.log.read_text())
         asyncio.run(finish())
         records = asyncio.run(read_topic(open_broker, f"{name}-opinions"))
-        report = json.loads(run_absa("report", "--json", "--config", config).stdout)
+        report = json.loads(call_absa("report", "--json", "--config", config).stdout)
 
         assert sorted(record["id"] for record in records) == sorted(post["id"] for post in posts)
         assert by_id(records) == by_id(map(json.loads, offline))

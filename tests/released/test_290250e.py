@@ -18,7 +18,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from absa_nn import Analyzer
 from tests.archive.helpers import put, texts
-from tests.services import run_absa
+from tests.services import call_absa
 from tests.store.opinions import Record as Message
 from tests.store.opinions import by_entity, opinion_record, recount
 from tests.store.test_counts import on_a_loop
@@ -184,15 +184,15 @@ def test_opinion_records_fit_the_schema_byte_for_byte():
 def test_opinions_topic_rebuilds_to_the_same_totals(config):
     settings = load_settings(config)
     asyncio.run(fill_topic(settings.broker, settings.output_topic, OPINIONS))
-    run_absa("rebuild", "--config", config)
-    totals = json.loads(run_absa("report", "--json", "--config", config).stdout)
+    call_absa("rebuild", "--config", config)
+    totals = json.loads(call_absa("report", "--json", "--config", config).stdout)
     assert totals == EXPECTED["report"]["entities"]
 
 
 def test_dead_letters_are_listed_whole(config):
     settings, letters = load_settings(config), load("dead-letters.jsonl")
     asyncio.run(fill_topic(settings.broker, settings.dead_letter_topic, letters))
-    listed = run_absa("dead-letters", "list", "--json", "--config", config).stdout.splitlines()
+    listed = call_absa("dead-letters", "list", "--json", "--config", config).stdout.splitlines()
     assert len(listed) == 2 and sorted(listed) == sorted(letter["value"] for letter in letters)
 
 
