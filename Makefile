@@ -6,13 +6,21 @@ KUBERNETES_VERSION := 1.34.3
 # Trust the system's certificates, as a company's proxy or mirror needs.
 export UV_SYSTEM_CERTS := 1
 
-.PHONY: demo test lint format deploy-check image-check bench faults soak lock
+.PHONY: demo test test-all pytest lint format deploy-check image-check bench faults soak lock
 
 demo: .venv/installed
 	$(BIN)/absa demo
 
-test: lint
-	$(BIN)/pytest --ignore tests/deploy --numprocesses 2 --dist loadfile
+test: .venv/installed
+	$(MAKE) --no-print-directory --jobs 2 lint pytest MARKERS="not slow"
+
+test-all: .venv/installed
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+# Three processes keep two cores busy, since many tests wait. Hundreds of subprocesses share the bytecode.
+pytest: .venv/installed
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --ignore tests/deploy -m "$(MARKERS)" \
+		--numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check

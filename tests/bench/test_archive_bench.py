@@ -1,3 +1,4 @@
+import pytest
 from rich.console import Console
 
 from worker.bench import archive
@@ -6,6 +7,7 @@ from worker.ingest.files.options import FileOptions
 from worker.local.demo import SAMPLE_POSTS
 
 
+@pytest.mark.slow
 def test_the_benchmark_times_every_view_and_a_new_post(monkeypatch):
     some = {"word": [{"text": "the"}]}
     assert all(archive.filters(["Lovely pasta, awful waiter"], 1).values())

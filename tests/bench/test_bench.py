@@ -17,6 +17,7 @@ def texts_file(folder, texts):
     return [FileOptions(path)]
 
 
+@pytest.mark.slow
 def test_every_contender_is_measured_and_made_up_texts_are_owned_up_to(capsys):
     run = json.loads(run_absa("bench", "--json", "--posts", 2000).stdout)
 
@@ -35,6 +36,7 @@ def test_every_contender_is_measured_and_made_up_texts_are_owned_up_to(capsys):
     assert "were repeated" in shown
 
 
+@pytest.mark.slow
 def test_latency_follows_every_post_to_its_record_and_every_probe_into_the_api(tmp_path, capsys):
     made = workload.make_workload(texts_file(tmp_path, ["Great pasta.", "Rude waiter."]), 1000)
     run = latency.measure(made, None, seconds=1)
@@ -46,6 +48,7 @@ def test_latency_follows_every_post_to_its_record_and_every_probe_into_the_api(t
     assert "An idle worker uses" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_analyze_is_timed_from_outside(tmp_path):
     made = workload.make_workload(texts_file(tmp_path, ["Great pasta.", "Rude waiter."]), 100)
     run = analyze.measure(made, None, tries=1)

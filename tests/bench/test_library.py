@@ -1,3 +1,4 @@
+import pytest
 import rich
 
 from worker.bench import gpu, library
@@ -5,11 +6,14 @@ from worker.bench.workload import make_workload
 from worker.ingest.files.options import FileOptions
 from worker.local.demo import SAMPLE_POSTS
 
+pytestmark = pytest.mark.usefixtures("quick_loading")
+
 
 def small_workload():
     return make_workload([FileOptions(file) for file in SAMPLE_POSTS], 1000)
 
 
+@pytest.mark.slow
 def test_the_library_is_measured_beside_each_peer(monkeypatch, capsys):
     monkeypatch.setattr(library, "SINGLE_TEXTS", 20)
     monkeypatch.setattr(library, "LEAST_TEXTS", 1)

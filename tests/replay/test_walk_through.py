@@ -18,7 +18,8 @@ from worker.local.stack.launch import environment
 PAGE = Path(__file__).parents[2] / "docs" / "your-own-model.md"
 
 
-@pytest.mark.timeout(600)  # a demo, a training and two restarts
+@pytest.mark.slow
+@pytest.mark.timeout(900)  # a demo, a training and two restarts
 def test_walk_through_teaches_an_aspect_promotes_the_model_and_goes_back(start_absa, tmp_path):
     demo = start_absa("demo", "--keep")
     demo.wait_until(lambda: "The dashboard is at" in demo.log.read_text())
