@@ -156,6 +156,38 @@ def test_the_days_on_which_the_clocks_change_hold_their_own_posts_from_every_sha
     assert len(changes) == 2
 
 
+def test_spellings_of_one_entity_are_one_in_every_view_and_ids_stay_apart(site):
+    names = ["Zen Air", "Zen Air", "ZEN AIR", "zen  air", "b0abc123x", "B0ABC123X"]
+    at = time.time() - 3 * DAY
+    messages = [record(f"spelt-{n}", name, "FOOD#QUALITY", "negative", at) for n, name in enumerate(names)]
+
+    def ranked(q, **more):
+        return [
+            (each["entity"], each["mentions"]["total"])
+            for each in site.get("overview", q=q, **more)["entities"]
+        ]
+
+    site.send(messages)
+    try:
+        site.settle()
+        site.worker.wait_until(lambda: ranked("zen") == [("Zen Air", 4)])
+        assert len(ranked("b0abc")) == 2 and ranked("zen", where="absent:") == [("Zen Air", 4)]
+        for asked in ({"entity": "Zen Air"}, {"entity": "ZEN AIR", "where": "absent:"}):
+            [column] = site.get("compare", **asked)["entities"]
+            rows = map(json.loads, site.request("export.jsonl", **asked).body.splitlines())
+            assert [
+                site.get("summary", **asked)["opinions"]["negative"],
+                column["complaints"]["aspects"]["FOOD#QUALITY"]["posts"],
+                sum(point["total"] for point in site.get("series", **asked)["points"]),
+                site.get("breakdown", by="topic", **asked)["rows"][0]["mentions"]["total"],
+                len(site.get("posts", aspect="FOOD", **asked)["items"]),
+                sum(row["aspect"] == "FOOD#QUALITY" for row in rows),
+            ] == [4] * 6
+    finally:
+        site.send((key, None) for key, _ in messages)
+        site.settle()
+
+
 def test_small_samples_rank_last_by_net_and_search_finds_the_quiet(site):
     for order, sign in (("desc", -1), ("asc", 1)):
         ranked = [

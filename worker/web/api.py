@@ -19,6 +19,7 @@ PREFIX = "/api/v1"
 
 async def get_queries(request: Request) -> AsyncIterator[Queries]:
     async with request.state.query_limit:
+        await request.state.queries.learn_spellings()
         yield request.state.queries
 
 
@@ -59,7 +60,7 @@ async def entities(
     request: Request,
     response: Response,
 ) -> Any:
-    """Lifetime totals, the most mentioned first, as `absa report --json` gives them.
+    """Lifetime totals, the most mentioned first, as `absa report --json` gives them, but for spellings.
 
     `X-Total-Count` says how many entities there are, and `Link` leads to the next page.
     """

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple, Self, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -24,10 +26,11 @@ from worker.store.archive.progress import Coverage, coverage
 from worker.store.archive.reading import ArchiveReader, Stopped
 from worker.store.archive.selection import EVER, Filter, Scope
 from worker.store.buckets import Table
-from worker.store.connection import Unavailable
-from worker.store.counts import Counts, Parts, RedisCounts, Sum, group_of
-from worker.store.layout import SIGNS, Resolution
+from worker.store.connection import Unavailable, cancel_all
+from worker.store.counts import Counts, Interval, Parts, RedisCounts, Sum, group_of
+from worker.store.layout import LIFETIME, SIGNS, Resolution
 from worker.store.reader import Reader
+from worker.store.spellings import Merged, Spellings
 from worker.web import parameters, schemas
 from worker.web.causes import Causes
 from worker.web.errors import BadQuery, for_viewers
@@ -37,6 +40,8 @@ from worker.web.timeline import Span, Timeline, coarsest, moment
 Result = TypeVar("Result")
 
 COVERAGE_WAIT_S = 3  # an archive's server that hangs must not take the unfiltered views with it
+SPELLINGS_WAIT_S = 1  # nor a Redis that hangs the filtered ones
+SPELLINGS_S_A_NAME, SPELLINGS_MAX_S = 0.002, 60  # how old they may be, since finding them reads every name
 
 
 class Periods(NamedTuple):
@@ -77,6 +82,7 @@ class View:
     archive: ArchiveCounts
     coverage: Coverage
     uses_redis: bool
+    spellings: Spellings
     notes: list[str] = field(default_factory=list)
 
     def note(self, ranges: Sequence[Parts]) -> None:
@@ -98,8 +104,20 @@ class View:
         posts = mentions.sum(axis=1).tolist()
         if before and all(posts) and not self.coverage.notes(before.start):
             with suppress(AbsaError):
-                return await self.archive.voices(entity, now.interval, before.interval, posts)
+                return await self.archive.voices(
+                    self.spellings.of(entity), now.interval, before.interval, posts
+                )
         return None
+
+    async def complaints(self, entities: Sequence[str], interval: Interval) -> dict[str, Complaints]:
+        found = await self.archive.complaints(self.spellings.of(*entities), interval)
+        own = {entity: [found[name] for name in self.spellings.of(entity)] for entity in entities}
+        return {
+            name: Complaints(*(reduce(add, part) for part in zip(*own[name], strict=True))) for name in own
+        }
+
+    def scope(self, entities: Scope) -> Scope:
+        return entities if isinstance(entities, str) else self.spellings.of(*entities)
 
 
 class Queries:
@@ -109,8 +127,28 @@ class Queries:
         self.archive = ArchiveReader(archive)
         self._redis = RedisCounts(self.reader, settings.serve.cache_mb * 2**20)
         self._alerts = AlertStore(self.reader.store)
+        self._learning: asyncio.Task[None] | None = None
+        self._learning_since = self._learn_again_at = 0.0
+
+    async def learn_spellings(self) -> None:
+        """Before a request. While Redis is away, the last ones hold."""
+
+        async def learn() -> None:
+            with suppress(AbsaError):
+                lifetime = await self._redis.totals([Parts([LIFETIME])])
+                self.archive.spellings = Spellings(lifetime)
+                lasting = min(len(lifetime.cells.names) * SPELLINGS_S_A_NAME, SPELLINGS_MAX_S)
+                self._learn_again_at = time.monotonic() + lasting
+
+        if (now := time.monotonic()) >= self._learn_again_at:
+            if not self._learning or self._learning.done():
+                self._learning, self._learning_since = asyncio.create_task(learn()), now
+            await asyncio.wait(
+                [self._learning], timeout=max(self._learning_since + SPELLINGS_WAIT_S - now, 0)
+            )
 
     async def aclose(self) -> None:
+        await cancel_all([self._learning] if self._learning else [])
         await self.reader.aclose()
         await asyncio.to_thread(self.archive.close)
 
@@ -172,7 +210,7 @@ class Queries:
         counted, aspects, unread = await asyncio.gather(
             view.counts.mentions([entity], periods.ranges),
             view.counts.aspects([entity], periods.ranges, None),
-            view.extra(view.archive.unread([entity], periods.now.interval)),
+            view.extra(view.archive.unread(view.scope([entity]), periods.now.interval)),
         )
         mentions, labels = counted[:, 0], in_use(aspects[entity])
         if not mentions.any() and not await self._is_known(view, entity):
@@ -211,7 +249,7 @@ class Queries:
         mentions, aspects, complaints = await asyncio.gather(
             view.counts.mentions(entities, periods.ranges),
             view.counts.aspects(entities, [periods.now.parts], None),
-            view.extra(view.archive.complaints(entities, periods.now.interval)),
+            view.extra(view.complaints(entities, periods.now.interval)),
         )
         view.note([Parts((), [periods.now.interval] if complaints else [])])
         columns = []
@@ -264,7 +302,7 @@ class Queries:
         view, periods = await self._periods(query, by_redis=bool(entity))
         counts, unread = await asyncio.gather(
             view.counts.mentions([entity], periods.ranges) if entity else view.archive.posts(periods.ranges),
-            view.extra(view.archive.unread(query.scope, periods.now.interval)),
+            view.extra(view.archive.unread(view.scope(query.scope), periods.now.interval)),
         )
         fields = await self._range_fields(view, periods)
         return schemas.Found(**fields, **periods.compare(counts[:, 0]), entity=entity, unread=unread)
@@ -272,7 +310,7 @@ class Queries:
     async def breakdown(self, query: parameters.BreakdownQuery) -> schemas.Breakdown:
         view, (span, _) = await self._periods(query, by_redis=False)
         found, distinct = await view.archive.breakdown(
-            query.scope, span.interval, query.by, query.aspect, query.limit
+            view.scope(query.scope), span.interval, query.by, query.aspect, query.limit
         )
         rows = [schemas.BreakdownRow(value=value, mentions=sentiment(each)) for value, each in found.items()]
         fields = await self._range_fields(view, Periods(span, None))
@@ -280,7 +318,9 @@ class Queries:
 
     async def filters(self, query: parameters.FiltersQuery) -> schemas.Filters:
         view, (span, _) = await self._periods(query, by_redis=False)
-        posts, unread, found = await view.archive.fields(query.entity or "posts", span.interval, query.limit)
+        posts, unread, found = await view.archive.fields(
+            view.scope(query.entity or "posts"), span.interval, query.limit
+        )
         offered = [
             schemas.FilterField(
                 name=name,
@@ -329,7 +369,9 @@ class Queries:
             elif held.problem or held.behind != 0:
                 since = math.inf
         timeline = Timeline(self.settings.store if by_redis else None, ZoneInfo(zone), time.time(), since)
-        return View(timeline, counts, archive, held, by_redis)
+        spellings = self.archive.spellings
+        counts = Merged(counts, spellings) if spellings else counts
+        return View(timeline, counts, archive, held, by_redis, spellings)
 
     async def _periods(self, query: parameters.CountsQuery, by_redis: bool = True) -> tuple[View, Periods]:
         view = await self._view(query.filter, query.tz, by_redis)
@@ -343,6 +385,7 @@ class Queries:
 
     async def _dates(self, view: View, entities: list[str]) -> list[int]:
         """Among them, the first and the last that there is something to draw at."""
+        entities = view.spellings.of(*entities)
         scope: Scope = entities or "posts"
         extent = view.archive.extent(scope, view.timeline.now)
         view.note([Parts((), [EVER])])

@@ -121,9 +121,11 @@ class ArchiveCounts:
             found[entity][kind][label] = posts
         return {name: Complaints(posts[""], *rest) for name, (posts, *rest) in found.items()}
 
-    async def voices(self, entity: str, now: Interval, before: Interval, posts: Sequence[int]) -> Voices:
+    async def voices(
+        self, names: Sequence[str], now: Interval, before: Interval, posts: Sequence[int]
+    ) -> Voices:
         """Of a period that has many `posts`, it reads a sample, which stays the same as more arrive."""
-        selection = self._reader.select([entity], [now, before], self._wanted)
+        selection = self._reader.select(names, [now, before], self._wanted)
         period = f"created_at < {selection.time(now[0])}"
         strides = ", ".join(str(2 ** (count // MAX_VOICES).bit_length()) for count in posts)
         sampled = f"intHash64(version) % [{strides}][1 + ({period})] = 0"

@@ -70,7 +70,7 @@ def opinions(listing: Listing, zone: tzinfo = UTC) -> Sheet:
         post |= {name: to_float(post[name]) for name in ("rating", "reach") if name in post}
         common = list(map(post.get, OF_POST))
         if not (own := chosen(post, listing)):
-            entity = listing.entity or next(iter(towards), "")
+            entity = listing.name_in(towards) or next(iter(towards), "")
             polarity = towards.get(entity)
             yield [entity or None, polarity, None, polarity or post["polarity"], None, None, None, *common]
         for each in own:
@@ -87,7 +87,7 @@ def posts(listing: Listing, limit: int | None, zone: tzinfo = UTC) -> Sheet:
 
     def rows(post: Item) -> Iterator[Row]:
         towards = polarities(post)
-        polarity = towards.get(listing.entity) if listing.entity else post["polarity"]
+        polarity = towards.get(name) if (name := listing.name_in(towards)) else post["polarity"]
         labels = "; ".join(f"{each['aspect']} {each['polarity']}" for each in chosen(post, listing))
         yield [listing.entity or "; ".join(towards), polarity, labels, *map(post.get, OF_LISTED_POST)]
 
@@ -111,7 +111,8 @@ def chosen(post: Item, listing: Listing) -> list[Item]:
     return [
         each
         for each in post["opinions"]
-        if listing.entity in (None, each["entity"]) and falls_under(listing.aspect, each["aspect"])
+        if (not listing.entity or each["entity"] in listing.names)
+        and falls_under(listing.aspect, each["aspect"])
     ]
 
 

@@ -1,8 +1,9 @@
 """Pages of posts, the newest or the farthest reaching first."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -64,8 +65,16 @@ class Listing:
     polarity: str | None = None
     order: Order = "newest"
 
+    @cached_property
+    def names(self) -> list[str]:
+        return self.reader.spellings.of(self.entity) if self.entity else []
+
+    def name_in(self, mentioned: Collection[str]) -> str | None:
+        """The entity, as a post that mentions these spells it."""
+        return next((name for name in self.names if name in mentioned), self.entity)
+
     def select(self) -> Selection:
-        scope: Scope = [self.entity] if self.entity else "posts"
+        scope: Scope = self.names or "posts"
         return self.reader.select(scope, [self.interval], self.wanted)
 
     def fits(self, selection: Selection) -> str:

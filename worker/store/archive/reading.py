@@ -12,6 +12,7 @@ from absa_nn import AbsaError
 from worker.store.archive.database import Archive
 from worker.store.archive.selection import Filter, Scope, Selection
 from worker.store.counts import Interval
+from worker.store.spellings import Spellings
 
 Result = TypeVar("Result")
 Rows = Sequence[Sequence[Any]]
@@ -36,6 +37,7 @@ class Stopped(AbsaError):
 class ArchiveReader:
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
+        self.spellings = Spellings()
         self._threads = ThreadPoolExecutor(THREADS, "query")
 
     def close(self) -> None:
