@@ -124,7 +124,7 @@ class Uploads:
         def work() -> None:
             try:
                 asyncio.run(send())
-            except AbsaError as fault:
+            except (AbsaError, FileNotFoundError) as fault:  # it may be dropped meanwhile
                 upload.error = upload.explain(fault)
             except Exception:
                 log.exception("An import failed")

@@ -45,12 +45,12 @@ class Findings(Listener):
 
     def on_columns(self, columns: Sequence[Column], layout: Mapping[str, Column]) -> None:
         if not self.fields and (layout or not self.columns):  # of the first sheet that is read, or tried
-            self.fields = {field: column.name for field, column in layout.items()}
+            self.fields = {field: _encodable(column.name) for field, column in layout.items()}
             named = {
                 column.name: column for column in reversed(columns[:COLUMNS_SHOWN]) if column.name.strip()
             }
             self.columns = [
-                {"name": name, "example": next(iter(column.cells), "")[:60]}
+                {"name": _encodable(name), "example": _encodable(next(iter(column.cells), "")[:60])}
                 for name, column in reversed(named.items())
             ]
 
@@ -58,6 +58,11 @@ class Findings(Listener):
         self.share_read = max(self.share_read, share)
         if self.is_stopped:
             raise AbsaError("the import was stopped")
+
+
+def _encodable(text: str) -> str:
+    """Bytes that did not decode are lone surrogates, which JSON cannot hold."""
+    return text.encode(errors="replace").decode()
 
 
 def preview(options: FileOptions, limits: LimitSettings, source: InputSettings) -> dict[str, Any]:
@@ -76,7 +81,7 @@ def preview(options: FileOptions, limits: LimitSettings, source: InputSettings) 
                 except InvalidMessage as fault:
                     reader.report(row.offset, fault)
             reader.reading.tell_unread()
-    except AbsaError as fault:
+    except (AbsaError, FileNotFoundError) as fault:  # it may be discarded meanwhile
         error = str(fault)
     for post in posts:
         post.entity = post.entity or options.entity or source.entity

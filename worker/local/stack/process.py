@@ -42,7 +42,9 @@ def is_free(port: int) -> bool:
 
 def exit_on_signals(code: int | None = None) -> None:
     """Turn a request to stop into SystemExit, so that `with` blocks unwind. The default code is a shell's."""
-    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signals.append(signal.SIGHUP)
 
     def leave(number: int, _frame: object) -> None:
         for each in signals:  # a second Ctrl-C must not cut the clean-up short

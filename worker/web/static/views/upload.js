@@ -38,7 +38,7 @@ async function choose(file) {
   try {
     const { id } = await sendFile("uploads", file, (share) => update(own, { share }));
     update(own, { id });
-    if (own === job) await change({});
+    await (own === job ? change({}) : remove(`uploads/${id}`));
   } catch (error) {
     update(own, { file: null, error: error.message });
   }
