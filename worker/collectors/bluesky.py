@@ -60,7 +60,8 @@ async def follow(
 
 async def next_batch(socket: aiohttp.ClientWebSocketResponse) -> tuple[list[bytes], bool]:
     """The events, and whether more may come."""
-    events, size, deadline = [], 0, time.monotonic() + BATCH_SECONDS
+    events: list[bytes] = []
+    size, deadline = 0, time.monotonic() + BATCH_SECONDS
     with suppress(TimeoutError):
         while size < BATCH_BYTES and (left := deadline - time.monotonic()) > 0:
             message = await socket.receive(left)

@@ -91,7 +91,7 @@ class ImportOptions(Target):
             encoding = self.encoding and checked_encoding(self.encoding)
         except AbsaError as error:
             raise BadQuery(str(error)) from None
-        return FileOptions(upload.file, **self.model_dump(exclude={"topic"}) | {"encoding": encoding})
+        return FileOptions(upload.file, encoding=encoding, **self.model_dump(exclude={"topic", "encoding"}))
 
 
 def domains_of(settings: Settings) -> list[str]:

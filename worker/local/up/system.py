@@ -91,7 +91,7 @@ class System:
             password=passwords["kafka"],
         )
         on_exit.enter_context(self.kafka)
-        on_exit.callback(lambda: [program.kill() for program in self.programs.values()])
+        on_exit.callback(self._kill_programs)
         self._launch(asyncio.run(Deployment.create(self.config, self._env)))
 
     @property
@@ -167,12 +167,17 @@ class System:
         for program in self.programs.values():
             program.launch()
 
+    def _kill_programs(self) -> None:
+        for program in self.programs.values():
+            program.kill()
+
     def _parts(self) -> list[Process]:
         return [self.kafka, self.redis, *self.programs.values()]
 
     def _answers(self) -> bool:
-        probed = [self.settings.worker, *([self.settings.serve] if self._has_dashboard else [])]
-        return all(is_ready(each.port or 0, reachable(each.host)) for each in probed)
+        worker, serve = self.settings.worker, self.settings.serve
+        is_serving = not self._has_dashboard or is_ready(serve.port, reachable(serve.host))
+        return is_serving and is_ready(worker.port or 0, reachable(worker.host))
 
 
 class Restarts:
