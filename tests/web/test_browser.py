@@ -290,6 +290,7 @@ def test_axe_finds_no_fault_in_any_view_light_or_dark(site, guarded, open_page):
         "posts?text=evidence&range=6h&entity=Globex": "Posts with “evidence”",
         "alerts": "Alerts",
         "try?text=The waiter was rude": "Try it",
+        "import": "Import",
     }.items():
         page.goto(f"{site.url}#/{address}")
         settled(page, title)
