@@ -323,6 +323,9 @@ def test_signing_in_leads_on_to_the_link_and_an_empty_store_explains_itself(guar
 def test_the_page_says_when_the_server_hangs(site, open_page):
     page = open_page(site.url, "#/alerts")
     expect(page.locator(".freshness")).to_contain_text("updated")
+    page.route("**/filters?*", lambda route: route.abort())
+    page.goto(f"{site.url}#/overview?where=country:Atlantis")
+    expect(page.locator("#filters")).to_contain_text("The filters cannot be listed")
     page.route("**/api/**", lambda _: None)
     expect(page.locator("#notices")).to_contain_text("Not updating")
     expect(page.locator(".freshness")).to_have_text("Offline")

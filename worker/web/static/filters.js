@@ -17,7 +17,7 @@ let showsAll = false;
 
 const entitiesOf = ({ view, entities }) => (view === "overview" ? [] : entities);
 
-/** The answer of /filters, less fields that tell no posts apart. Null if it fails: the view then says why. */
+/** The answer of /filters, less fields that tell no posts apart. Null if it fails. */
 export function offered(state) {
   const query = { ...scopeOf(state), entity: entitiesOf(state), limit: VALUES };
   if (toQuery(query) !== latest.key || Date.now() - latest.at > FRESH_MS || !latest.hasPosts) {
@@ -75,6 +75,7 @@ export function showFilters(view, state, found) {
     h(
       "div.chosen",
       { "data-key": "fields" },
+      found === null && h("span.quiet", null, "The filters cannot be listed just now."),
       listed.map((field) => fieldMenu(field, state, redraw)),
       listed.length < fields.length &&
         h("button.button", { onclick: showAll }, `${count(fields.length - listed.length)} more`),
