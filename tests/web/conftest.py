@@ -12,6 +12,7 @@ from worker.local.stack.launch import absa_process, isolated_settings, running_d
 from worker.settings import load_settings
 
 PATIENCE_MS = 90_000
+CHROMIUMS = "chromium-headless-shell", "chromium", "chromium-browser"  # the first draws no window: quicker
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -56,8 +57,8 @@ def serve(make_config):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium on PATH, such as Debian's package of that name")
+    if not (program := next(filter(None, map(shutil.which, CHROMIUMS)), None)):
+        pytest.skip("needs Chromium on PATH, such as Debian's chromium-headless-shell")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET)
