@@ -60,6 +60,7 @@ async def read_views(firefox, url, views):
         return texts, errors
 
 
+@pytest.mark.slow
 def test_every_view_shows_its_figures_with_no_error(site, firefox):
     acme, everyone = (f"{total(site.recount(entity, start=days_ago(7))):,}" for entity in ("Acme", None))
     expected = {
