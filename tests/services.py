@@ -26,6 +26,7 @@ from worker.local.stack.programs import redis_server
 ABSA = (*PYTHON_MODULE, "worker")
 USERNAME = "absa"
 PASSWORD = "correct-horse-battery"  # for Kafka's PLAIN and SCRAM, and for Redis's ACL user
+SESSION_S = 3  # after which Kafka hangs up on a login by OAUTHBEARER, as when its token expires
 PERSISTENT = ("--appendonly", "yes", "--appendfsync", "always")  # options for a Redis that survives a kill
 
 
@@ -102,7 +103,7 @@ def secure_kafka(folder, certificates):
     """A broker with three doors.
 
     addresses["SASL_SSL"] takes USERNAME and PASSWORD by PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512, and by
-    OAUTHBEARER an unsigned token with the scope "kafka", until it expires.
+    OAUTHBEARER an unsigned token with the scope "kafka", for SESSION_S.
     addresses["SSL"] wants a client certificate. `broker` is open, for a test's own checks.
     """
     scram = ("SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -114,7 +115,7 @@ def secure_kafka(folder, certificates):
         "ssl.truststore.location": certificates.ca,
         "listener.name.ssl.ssl.client.auth": "required",
         "sasl.enabled.mechanisms": ",".join(["PLAIN", "OAUTHBEARER", *scram]),
-        "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": 3_600_000,
+        "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": SESSION_S * 1000,
         "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
             f"{login}.oauthbearer.OAuthBearerLoginModule required "
             'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from absa_nn import AbsaError
 from tests.agents.site import ids, post
 from tests.kafka.inline import analysing
-from tests.services import USERNAME
+from tests.services import SESSION_S, USERNAME
 from worker.kafka import oauth
 from worker.kafka.clients import check_broker
 from worker.kafka.errors import NoToken, Unreachable
@@ -25,6 +25,7 @@ from worker.sections import KafkaSettings
 from worker.settings import Settings
 
 SECRET = "se:cr+et/~"
+LIFE_S = 600
 
 
 class Provider(BaseHTTPRequestHandler):
@@ -32,8 +33,7 @@ class Provider(BaseHTTPRequestHandler):
         form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
         login = [*map(unquote_plus, b64decode(self.headers["Authorization"].split()[1]).decode().split(":"))]
         is_known = login == [USERNAME, SECRET] and form["grant_type"] == ["client_credentials"]
-        life_s = self.server.life_s
-        claims = {"sub": USERNAME, "scope": form.get("scope", ["none"])[0], "exp": time.time() + life_s}
+        claims = {"sub": USERNAME, "scope": form.get("scope", ["none"])[0], "exp": time.time() + LIFE_S}
         parts = [
             urlsafe_b64encode(json.dumps(each).encode()).rstrip(b"=") for each in ({"alg": "none"}, claims)
         ]
@@ -41,7 +41,7 @@ class Provider(BaseHTTPRequestHandler):
         self.send_response(self.server.status if is_known else 401)
         self.end_headers()
         token = b".".join([*parts, b""]).decode()
-        self.wfile.write(json.dumps({"access_token": token, "expires_in": life_s}).encode())
+        self.wfile.write(json.dumps({"access_token": token, "expires_in": LIFE_S}).encode())
 
     def log_message(self, *_):
         pass
@@ -55,7 +55,7 @@ def provider(certificates, monkeypatch):
     context.load_cert_chain(certificates.server)
     with ThreadingHTTPServer((LOOPBACK, 0), Provider) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
-        server.status, server.life_s, server.expiries = 200, 600, []
+        server.status, server.expiries = 200, []
         server.kafka = {
             "tls": True,
             "ca_file": str(certificates.ca),
@@ -71,20 +71,18 @@ def provider(certificates, monkeypatch):
         server.shutdown()
 
 
-def test_analysis_goes_on_when_the_broker_hangs_up_on_an_expired_token(make_site, provider, secure_kafka):
-    provider.life_s = 3
+def test_analysis_goes_on_when_the_broker_hangs_up_on_an_expired_login(make_site, provider, secure_kafka):
     door = secure_kafka.addresses["SASL_SSL"]
     site = make_site(broker=door, open_broker=secure_kafka.broker, kafka=provider.kafka)
     with analysing(site.settings) as agent:
         site.send([post(0)])
         agent.wait_until(lambda: agent.tally.published)
-        provider.life_s = 600
-        last = max(expiry for expiry in provider.expiries if expiry < time.time() + 10)
-        agent.wait_until(lambda: time.time() > last)
+        expired_at = time.monotonic() + SESSION_S
+        agent.wait_until(lambda: time.monotonic() > expired_at)
         site.send([post(1)])
         agent.wait_until(lambda: "p1" in site.record_ids())
     assert site.record_ids() == ids(0, 2)
-    assert sum(expiry > last for expiry in provider.expiries) <= 2  # the connections share them
+    assert len(provider.expiries) == 1  # the connections share it
 
 
 @pytest.mark.parametrize(
@@ -105,7 +103,9 @@ def test_each_failure_is_named(provider, secure_kafka, changes, status, words, i
     assert "hunter2" not in str(failure.value) and SECRET not in str(failure.value)
 
 
-def test_a_token_serves_through_its_providers_outage_until_it_expires(provider, monkeypatch):
+def test_a_token_serves_through_its_providers_outage_until_it_expires_and_is_then_renewed(
+    provider, monkeypatch
+):
     tokens, now = oauth.tokens_for(KafkaSettings(**provider.kafka)), time.time()
     first, provider.status = asyncio.run(tokens.token()), 503
     monkeypatch.setattr(time, "time", lambda: now + 590)
@@ -113,6 +113,9 @@ def test_a_token_serves_through_its_providers_outage_until_it_expires(provider, 
     monkeypatch.setattr(time, "time", lambda: now + 900)
     with pytest.raises(NoToken):
         asyncio.run(tokens.token())
+    provider.status = 200
+    monkeypatch.setattr(time, "time", lambda: now + 910)
+    assert asyncio.run(tokens.token()) != first
 
 
 def test_msk_gets_a_request_signed_with_the_credentials_at_hand(monkeypatch, tmp_path):

@@ -39,7 +39,8 @@ def sentinel(folder, lines):
     config = folder / "sentinel.conf"
     config.write_text("\n".join([f"bind {LOOPBACK}", f"port {port}", f"dir {folder}", *lines]))
     process = Process("Sentinel", [redis_server(), config, "--sentinel"], folder / "log")
-    process.port, process.is_ready = port, lambda: Redis.is_ready(process)
+    process.port = port
+    process.is_ready = lambda: "+monitor" in process.log.read_text()  # it listens by then
     return process
 
 
@@ -58,6 +59,8 @@ def test_counting_follows_a_failover_with_a_sentinel_gone_too(make_config, tmp_p
             "sentinel failover-timeout brands 2000",
         ]
         watcher = running.enter_context(sentinel(tmp_path / "sentinel", lines))
+        with redis.Redis(LOOPBACK, watcher.port) as asking:  # or on a busy machine it would stand by for 30 s
+            asking.execute_command("SENTINEL", "DEBUG", "tilt-trigger", 600_000)
         watcher.wait_until(lambda: "+slave" in watcher.log.read_text())
         url = f"redis://:{PASSWORD}@{LOOPBACK}:{free_ports(1)[0]},{LOOPBACK}:{watcher.port}/2"
         site = Site(make_config(redis_url=url, kafka={"partitions": 1}), running)
