@@ -327,7 +327,7 @@ class Queries:
                 distinct=distinct,
                 values=[schemas.Value(value=value, posts=count) for value, count in values],
             )
-            for name, distinct, values in found
+            for name, distinct, _, values in found
         ]
         fields = await self._range_fields(view, Periods(span, None))
         return schemas.Filters(**fields, posts=posts, unread=unread, fields=offered)

@@ -10,6 +10,9 @@ DURABLE = """fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync
 # A month that has had no write for a day is merged into one part, which FINAL reads four times as fast.
 SETTLING = "min_age_to_force_merge_seconds = 86400, min_age_to_force_merge_on_partition_only = 1"
 
+# Erasing text indexes its month anew, which would otherwise take up to a gigabyte.
+INDEXING = "text_index_max_memory_usage_before_flush = 67108864"
+
 # What a search reads: words.fold(text). It is stored only where lower() would not give it.
 WORDS = "if(folded = '', lower(text), folded)"
 
@@ -70,7 +73,7 @@ TABLES = {
                 tokenizer = splitByNonAlpha, support_phrase_search = 1, dictionary_block_size = 512))
         ENGINE = ReplacingMergeTree(rank, deleted) PARTITION BY toYYYYMM(created_at)
         PRIMARY KEY (entity, created_at) ORDER BY (entity, created_at, version)
-        SETTINGS index_granularity = 2048, {SETTLING}, {DURABLE}""",
+        SETTINGS index_granularity = 2048, {INDEXING}, {SETTLING}, {DURABLE}""",
     "versions": f"""CREATE TABLE IF NOT EXISTS versions ({_declare(VERSION_COLUMNS)})
         ENGINE = ReplacingMergeTree PRIMARY KEY key_hash ORDER BY (key_hash, key, stream, offset)
         SETTINGS index_granularity = 256, {DURABLE}""",
