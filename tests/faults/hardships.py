@@ -13,6 +13,7 @@ import pytest
 from aiokafka import AIOKafkaProducer
 
 from tests.agents.site import Site, ids, post, posts, probe
+from tests.kafka.inline import settle
 from tests.services import kafka_cluster
 from worker.kafka.topics import ensure_topics
 from worker.local.stack.process import LOOPBACK, free_ports
@@ -56,6 +57,7 @@ def test_a_backlog_drains_under_a_producer_quota(private_kafka, make_config, run
         site.send(values, partition=number)
     worker = site.start_worker()
     worker.wait_until(lambda: probe(worker, "/healthz")["published"] >= 80_000, 600)
+    asyncio.run(settle(site.settings))
     assert site.record_ids() == ids(0, 80_000)
     assert "cannot reach" not in worker.log.read_text()
 
@@ -96,4 +98,5 @@ def test_a_worker_starts_while_a_dead_broker_is_still_listed(make_config, tmp_pa
         asyncio.run(ensure_topics(site.settings, [f"{site.input}-{number % 5}"]))
     site.start_worker()
     site.workers[0].wait_until(lambda: probe(site.workers[0], "/healthz")["published"] == 100, 300)
+    asyncio.run(settle(site.settings))
     assert site.record_ids() == ids(0, 100)

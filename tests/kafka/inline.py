@@ -8,6 +8,19 @@ from contextlib import contextmanager
 
 from tests.agents.launcher import FaultyAnalyzer
 from worker.agents.analyse import InputConsumer
+from worker.kafka.reader import open_reader
+
+
+async def settle(settings):
+    """A commit returns before its markers are written, and only then are its records visible."""
+    async with (
+        asyncio.timeout(120),
+        open_reader(settings, isolation_level="read_uncommitted") as written,
+        open_reader(settings) as visible,
+    ):
+        for topic in (settings.output_topic, settings.dead_letter_topic):
+            while await written.topic_bounds(topic) != await visible.topic_bounds(topic):  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
 
 
 @contextmanager
@@ -25,6 +38,7 @@ def analysing(settings):
         working = asyncio.create_task(agent.analyse(batches()))
         await agent.run(channel.put, stop)
         working.cancel()
+        await settle(settings)
 
     def work():
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
