@@ -12,6 +12,7 @@ from worker.agents.analyse import InputConsumer
 from worker.agents.reload import RELOAD_EVERY_S, WatchlistReloader
 from worker.agents.runtime import BatchApp
 from worker.kafka.clients import check_broker
+from worker.kafka.sharing import check_group_is_ours
 from worker.kafka.topics import ensure_topics
 from worker.memory import keep_freed_memory
 from worker.probes import REPORT_EVERY_S, Probes
@@ -42,6 +43,7 @@ async def run_app(settings: Settings, config: Path | None, stop: asyncio.Event) 
         await on_exit.enter_async_context(probes.serving())
         await check_broker(settings)  # before the model, which takes seconds
         await inputs.load_model()
+        await check_group_is_ours(settings)
         await ensure_topics(settings)
         await aggregator.check_redis()
         gc.collect()

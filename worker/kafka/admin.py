@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from aiokafka import TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberMetadata
 from aiokafka.protocol.admin import CreateTopicsRequest
 from aiokafka.protocol.api import Request
 from aiokafka.protocol.group import HeartbeatRequest
@@ -102,6 +103,21 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
             if code:
                 raise errors.for_code(code)(group)
             return len(members)
+
+        return await self._ask(lambda: self.find_coordinator(group), ask)
+
+    async def topics_read_by(self, group: str) -> set[str]:
+        """Now, or for as long as Kafka keeps the group's offsets."""
+
+        async def ask(coordinator: int) -> set[str]:
+            topics = {each.topic for each in await self.list_consumer_group_offsets(group, coordinator)}
+            [response] = await self.describe_consumer_groups([group], coordinator)
+            [(_, _, _, _, _, members, *_)] = response.groups
+            for *_, metadata, _ in members:
+                topics.update(
+                    ConsumerProtocolMemberMetadata.decode(metadata).subscription if metadata else ()
+                )
+            return topics
 
         return await self._ask(lambda: self.find_coordinator(group), ask)
 
