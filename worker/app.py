@@ -37,7 +37,12 @@ async def run_app(settings: Settings, config: Path | None, stop: asyncio.Event) 
             alerter = await on_exit.enter_async_context(contextlib.aclosing(Alerter(settings, store)))
             app.every(settings.alerts.check_every_s, alerter.tick)
         if config:
-            app.every(RELOAD_EVERY_S, WatchlistReloader(config, settings, inputs.use_watchlist).tick)
+
+            def use_watchlist(edited: Settings) -> None:
+                inputs.use_watchlist(edited)
+                store.watched = edited.entities
+
+            app.every(RELOAD_EVERY_S, WatchlistReloader(config, settings, use_watchlist).tick)
         app.every(REPORT_EVERY_S, probes.report)
 
         await on_exit.enter_async_context(probes.serving())

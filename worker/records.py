@@ -1,10 +1,10 @@
-"""The opinion record: its schema, its key, and which version of a post wins.
+"""The opinion record: its schema, its key and its date.
 
 This is a stored format: a field may be added, and none may change.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, get_args, get_origin
 
 from msgspec import DecodeError, Meta, Struct, defstruct
@@ -14,6 +14,9 @@ from msgspec.structs import fields
 from absa_nn.results import Intent, Polarity, Span
 
 RECORD_VERSION = 1
+LAST_DATE = 4_291_747_200  # 2106, where 32 bits of seconds end
+DATE_ONLY_S = 10 * 3600 + 1  # when in its day a `date_only` post counts
+EPOCH = datetime.fromtimestamp(0, UTC)
 DECODE_ERRORS = (DecodeError, UnicodeDecodeError, RecursionError)  # what a foreign record can raise
 
 encode = Encoder().encode
@@ -76,22 +79,21 @@ def record_key(topic: str, post_id: str | None) -> bytes:
     return f"{topic}/{post_id}".encode()
 
 
-def counted_second(midnight: float, timestamp_ms: int) -> float:
-    """When a `date_only` post counts: at 10:00 UTC, which is on that day from Hawaii to New Zealand.
+def counted_second(record: Record, timestamp_ms: int) -> int:
+    """When a post counts, in epoch seconds. 0 if it has no date, or one that cannot be stored.
 
-    A post of today counts when it was analysed, if that is earlier, since the future is not counted.
+    A `date_only` post counts at 10:00 UTC, which is on that day from Hawaii to New Zealand. One of today
+    counts when it was analysed, if that is earlier, since the future is not counted.
     """
-    analysed, usual = timestamp_ms // 1000, midnight + 10 * 3600 + 1
-    return analysed if midnight - 14 * 3600 <= analysed < usual else usual
-
-
-def is_later_version(timestamp: int, partition: int, seen_timestamp: int, seen_partition: int) -> bool:
-    """Whether the version of a post that was just read replaces the one that was read before it.
-
-    A partition is read in order. Adding partitions moves a key, and then only Kafka's timestamp can tell.
-    Of equal timestamps, the higher partition wins, whichever was read first.
-    """
-    return partition == seen_partition or (timestamp, partition) > (seen_timestamp, seen_partition)
+    if (
+        not record.created_at
+        or not 0 < (second := int((record.created_at - EPOCH).total_seconds())) < LAST_DATE
+    ):
+        return 0
+    if not record.date_only:
+        return second
+    analysed, usual = timestamp_ms // 1000, second + DATE_ONLY_S
+    return analysed if second - 14 * 3600 <= analysed < usual else usual
 
 
 def partial_decoder(*names: str, optional: Collection[str] = ()) -> Callable[[bytes], Record]:

@@ -248,9 +248,11 @@ class StoreSettings(Section):
     hour_buckets_days: float = Field(default=35, gt=0, le=CENTURY_DAYS)
     day_buckets_days: float = Field(default=800, gt=0, le=CENTURY_DAYS)
 
-    # A post can be replaced or deleted until this many more have reached its shard, or for this long.
-    window_posts: int = Field(default=2_000_000, ge=1)
-    window_days: float = Field(default=30, gt=0, le=CENTURY_DAYS)
+    live_entities: int = Field(default=2000, ge=1, le=40_000)  # in buckets, besides watched and busy ones
+
+    # Redis matches a post's versions until this many new posts have reached its shard. Then the archive does.
+    window_posts: int = Field(default=20_000_000, ge=1)
+    window_days: float | None = None  # has no effect
 
     # From before the archive. Whoever set these chose to keep less text, so they still bound text_days.
     max_posts: int | None = Field(default=None, ge=0)  # only 0 has any effect

@@ -9,6 +9,7 @@ from typing import Annotated, TypeVar
 
 from msgspec import DecodeError, Meta, Struct
 from msgspec.json import Decoder, Encoder
+from msgspec.structs import replace
 
 Headers = Sequence[tuple[str, bytes | None]]
 
@@ -28,6 +29,7 @@ KEEPS_DATE = 16  # it has no date of its own, and took the one that an earlier v
 # The fields are cut to these, so that Redis can keep them in eight bytes.
 SENT_LIMIT, SOURCES, TURNS, DATE_LIMIT = 2**42, 2**10, 2**12, 2**32
 NO_SOURCE = SOURCES - 1
+OFFSETS = 2**32  # Redis keeps a record's offset modulo this
 
 
 class Stamp(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -42,6 +44,7 @@ class Stamp(Struct, array_like=True, omit_defaults=True, gc=False):
 class Version(Struct, gc=False):
     stamp: Stamp
     partition: int  # of the opinions topic
+    offset: int
     date: int  # the second in which the post counts; 0 if it has none, or is deleted
 
 
@@ -65,24 +68,29 @@ def stamp_headers(stamp: Stamp) -> Headers:
     return [(STAMP_HEADER, encode_stamp(stamp))]
 
 
-def merge(seen: AnyVersion, new: AnyVersion) -> AnyVersion:
-    """The version that stands once `new` is read. It is one of the two, and may be given the other's date.
+def merge(seen: AnyVersion, new: AnyVersion) -> tuple[AnyVersion, bool]:
+    """The version that stands once `new` is read, and whether that is `new`.
 
     A forgotten post stays gone. Otherwise the later input wins, whatever partition it came by, unless it is
     a file's row whose dates show it to be the older. An edit with no date keeps the post's.
     """
-    earlier, later = (seen, new) if _is_later(new, seen) else (new, seen)
-    if not later.stamp.flags & FORGOTTEN and (
-        earlier.stamp.flags & FORGOTTEN or _is_outdated(later, earlier)
-    ):
-        return earlier
-    if later.stamp.flags & DATELESS and earlier.date and not later.stamp.flags & KEEPS_DATE:
-        if earlier.stamp.flags & (DATELESS | KEEPS_DATE) == DATELESS:  # both go by their timestamps
-            later.date = min(later.date or earlier.date, earlier.date)
+    is_later = _is_later(new, seen)
+    earlier, later = (seen, new) if is_later else (new, seen)
+    flags, earlier_flags = later.stamp.flags, earlier.stamp.flags
+    if not flags & FORGOTTEN and (earlier_flags & FORGOTTEN or _is_outdated(later, earlier)):
+        return earlier, not is_later
+    if flags & (DATELESS | KEEPS_DATE) == DATELESS and earlier.date:
+        if earlier_flags & (DATELESS | KEEPS_DATE) == DATELESS:  # both go by their timestamps
+            later = replace(later, date=min(later.date or earlier.date, earlier.date))
         else:
-            later.date = earlier.date
-            later.stamp.flags |= KEEPS_DATE
-    return later
+            later = replace(later, date=earlier.date, stamp=replace(later.stamp, flags=flags | KEEPS_DATE))
+    return later, is_later
+
+
+def is_same_version(seen: Stamp, new: Stamp) -> bool:
+    """Whether both are of one input message, or of one `absa forget`."""
+    is_told_apart = new.source != NO_SOURCE or bool(new.flags & (OUT_OF_TURN | FORGOTTEN))
+    return is_told_apart and (seen.sent, seen.source, seen.turn) == (new.sent, new.source, new.turn)
 
 
 def _is_later(new: Version, seen: Version) -> bool:

@@ -62,10 +62,10 @@ def test_rebuild_mends_the_counts_while_posts_arrive_and_leaves_no_old_keys(make
         assert not server.exists(*old)
 
 
-def test_rebuild_reads_in_order_of_time_so_that_a_moved_post_stays_in_the_window(make_site, monkeypatch):
+def test_rebuild_counts_each_post_once_however_small_the_window(make_site, monkeypatch):
     monkeypatch.setattr(rebuild, "BATCH_SIZE", 100)
-    monkeypatch.setattr(rebuild, "RECORDS_A_FETCH", 50)
-    site = make_site(kafka={"partitions": 1}, store={"window_posts": 600})
+    site = make_site(kafka={"partitions": 1}, store={"window_posts": 10})
+    site.send(traffic(5, 100))
     site.send((b"old/%s" % key, value) for key, value in traffic(1, 3000, posts=10**9))
     site.send(traffic(2, 100))
     site.admin(lambda admin: admin.create_partitions({site.topic: NewPartitions(3)}))
@@ -83,7 +83,7 @@ def test_rebuild_that_fails_midway_leaves_the_live_counts_and_nothing_else(make_
     site.send(traffic(2, 40_000, posts=10**9), counted=False)
     with redis.from_url(private_redis.url) as server:
         before = set(server.keys())
-        server.config_set("maxmemory", server.info("memory")["used_memory"] + 2_500_000)
+        server.config_set("maxmemory", server.info("memory")["used_memory"] + 1_200_000)
         with pytest.raises(AbsaError, match="maxmemory"):
             asyncio.run(rebuild.rebuild(site.settings, force=False))
         assert set(server.keys()) == before

@@ -72,7 +72,9 @@ def set_traps(folder):
     wrap(TransactionalWriter, "end", "end")
     wrap(ShardWriter, "resume", "resume")  # Redis's offsets are read by then
     wrap(Shard, "apply", "apply", lambda _, batch, *__: batch.posts)
-    wrap(worker.store.shard, "subtract", "reapply")  # Redis has answered with some posts' earlier versions
+    wrap(
+        worker.store.shard, "decode_entry", "reapply"
+    )  # Redis has answered with some posts' earlier versions
 
 
 def take_out_transactions():

@@ -12,6 +12,7 @@ from tests.store.test_counts import counts_at
 from worker.analysis.pipeline import Outcome
 from worker.replay.database import ReplayDatabase
 from worker.replay.ranges import Fetched
+from worker.versions import Stamp, stamp_headers
 
 Version = namedtuple("Version", "key partition timestamp is_deletion ends_batch")
 Message = namedtuple("Message", "value offset timestamp")
@@ -27,11 +28,16 @@ def value_of(number, version):
     return None if version.is_deletion else opinion_record([(f"v{number}", "neutral")], **fields)
 
 
+def stamp_of(number, version):
+    return Stamp(version.timestamp, version.partition, number)
+
+
 def kept_by_a_replay(versions):
     with closing(ReplayDatabase(keeps_unlabelled=True)) as database:
         for number, version in enumerate(versions):
             fetched = Fetched("t", version.partition, [Message(b"{}", number, version.timestamp)])
-            database.add(fetched, [Outcome([(0, version.key, value_of(number, version))])])
+            stamps = {(0, version.key): stamp_of(number, version)}
+            database.add(fetched, [Outcome([(0, version.key, value_of(number, version))], stamps)])
         return {post.record.entities[0].name for posts in database.batches() for post in posts}
 
 
@@ -39,7 +45,8 @@ async def kept_by_redis(url, versions):
     async with counts_at(url) as counts:
         batch = []
         for number, version in enumerate(versions):
-            batch.append((version.key, value_of(number, version), version.partition, version.timestamp))
+            headers = stamp_headers(stamp_of(number, version))
+            batch.append((version.key, value_of(number, version), 0, 0, number, headers))
             if version.ends_batch:
                 await counts.apply(batch)
                 batch = []
@@ -50,16 +57,5 @@ async def kept_by_redis(url, versions):
 @settings(max_examples=60)
 @given(versions=versions)
 @example(versions=[Version(b"t/a", 1, 0, False, True), Version(b"t/a", 0, 0, False, True)])
-def test_whatever_the_order_and_the_timestamps(redis_url, versions):
-    one_by_one = [version._replace(ends_batch=True) for version in versions]
-    assert kept_by_a_replay(versions) == asyncio.run(kept_by_redis(redis_url, one_by_one))
-
-
-@settings(max_examples=60)
-@given(versions=versions)
-def test_whatever_the_batches_while_time_does_not_go_back_within_a_partition(redis_url, versions):
-    clocks, ordered = [0, 0, 0], []
-    for version in versions:
-        clocks[version.partition] += version.timestamp
-        ordered.append(version._replace(timestamp=clocks[version.partition]))
-    assert kept_by_a_replay(ordered) == asyncio.run(kept_by_redis(redis_url, ordered))
+def test_whatever_the_order_the_timestamps_and_the_batches(redis_url, versions):
+    assert kept_by_a_replay(versions) == asyncio.run(kept_by_redis(redis_url, versions))

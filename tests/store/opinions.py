@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 POLARITIES = ("positive", "neutral", "negative")
 
-Record = namedtuple("Record", "key value timestamp")
+Record = namedtuple("Record", "key value timestamp offset headers", defaults=[0, ()])
 
 
 def opinion_record(mentions=(), opinions=(), at=None, **fields):

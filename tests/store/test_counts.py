@@ -5,7 +5,7 @@ import functools
 import time
 import uuid
 from collections import defaultdict
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import datetime
 
 import pytest
@@ -21,7 +21,7 @@ from worker.store.buckets import FIELDS_AT_ONCE
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
 from worker.store.reader import Reader
-from worker.store.shard import Stale
+from worker.store.shard import EVICTION, Shard, Stale
 
 DAY = 86_400
 NOW = int(time.time())
@@ -37,11 +37,11 @@ class Counts:
         self.offset = ""
 
     def batch(self, records):
-        """records: (key, value), or (key, value, partition, timestamp)."""
+        """records: (key, value), or (key, value, partition, timestamp), and perhaps an offset and headers."""
         batch = CountBatch(self.store.settings, time.time())
         for key, value, *place in records:
-            partition, timestamp = place or (0, 0)
-            batch.add(partition, [Record(key, value, timestamp)])
+            partition, *rest = place or (0, 0)
+            batch.add(partition, [Record(key, value, *rest)])
         return batch
 
     async def apply(self, records):
@@ -149,23 +149,81 @@ async def test_batch_past_luas_limit_of_arguments_is_counted_and_deleted(any_red
 
 
 @on_a_loop
-async def test_window_holds_at_least_its_count_and_at_most_twice_that(redis_url):
-    async with counts_at(redis_url, window_posts=10) as counts:
-        for n in range(100):
-            await counts.apply([(b"%d" % n, PRAISE), (b"%d" % max(n - 4, 0), PRAISE)])
-        assert sum([await counts.store.redis.call("HLEN", key) for key in counts.shard.keys.window]) <= 22
-        assert await counts.totals() == recount((n, PRAISE) for n in range(100))
+async def test_window_holds_at_least_its_count_and_little_more(redis_url):
+    async with counts_at(redis_url, window_posts=640) as counts:
+        for first in range(0, 3000, 50):
+            again = range(max(first - 580, 0), max(first - 575, 0))
+            await counts.apply([(b"%d" % n, PRAISE) for n in (*range(first, first + 50), *again)])
+        assert await counts.totals() == recount((n, PRAISE) for n in range(3000))
+        held = await counts.shard.window([str(n) for n in range(3000)])
+        assert all(str(n) in held for n in range(3000 - 640, 3000)) and len(held) < 1.3 * 640
 
 
 @on_a_loop
-async def test_window_forgets_by_age_with_no_new_post(redis_url):
+async def test_no_command_has_more_arguments_than_hosted_redis_takes(redis_url, monkeypatch):
+    """Each post is in buckets of its own. The writer dies before it has added them all."""
+    moments = [NOW - 60 * n for n in range(2000)] + [NOW - DAY * n for n in range(3, 700)]
+    records = [(b"%d" % at, opinion_record([("acme", "neutral")], at=at)) for at in moments]
+    sizes, execute = [], redis.asyncio.Redis.execute_command
+    monkeypatch.setattr(
+        redis.asyncio.Redis,
+        "execute_command",
+        lambda *all_, **named: sizes.append(len(all_)) or execute(*all_, **named),
+    )
     async with counts_at(redis_url) as counts:
-        keys, call = counts.shard.keys, counts.store.redis.call
+        with monkeypatch.context() as dying, pytest.raises(ZeroDivisionError):
+            dying.setattr(Shard, "_add_deferred", lambda *_: 1 / 0)
+            await counts.apply(records)
+        counts.offset = str(len(records))
+        await counts.apply([(records[-1][0], None)])
+        for resolution, posts in [("minute", 2000), ("day", len(records) - 1)]:
+            series = await counts.reader.series("acme", resolution, 0, 1e11)
+            assert sum(each["mentions"]["neutral"] for each in series.values()) == posts
+    assert max(sizes) < 3999
+
+
+@on_a_loop
+async def test_buckets_hold_only_the_first_watched_and_busy_entities(redis_url):
+    def posts(*names):
+        return [
+            (uuid.uuid4().hex.encode(), opinion_record([(n, "neutral")], [(n, "A", "neutral")], NOW))
+            for n in names
+        ]
+
+    async def bucketed():
+        cells = await counts.store.redis.call(
+            "HKEYS", counts.shard.keys.hash("mentions", f"day:{NOW // DAY * DAY}")
+        )
+        return {cell[:-1] for cell in cells}
+
+    async with counts_at(redis_url, live_entities=2) as counts:
+        counts.store.watched = {"watched"}
+        sent = posts("a", "b", *map(str, range(100)), *["busy"] * 60), posts("busy", "watched", "a", "rare")
+        for records in sent:
+            await counts.apply(records)
+        assert await bucketed() == {"a", "b", "watched", "busy"}
+        assert await counts.reader.whole_entities() == {"a", "b", "watched"}
+        assert await counts.totals() == recount(sent[0] + sent[1])
+        await counts.apply([(key, None) for key, _ in sent[0]])  # each takes back only what it added
+        assert await bucketed() == {"a", "watched", "busy"}
+        assert await counts.totals() == recount(sent[1])
+
+
+@pytest.mark.parametrize(
+    "lost", ["state", "window", "sizes", "buckets", "cells", "mentions:total", "aspects:day"]
+)
+@on_a_loop
+async def test_an_evicted_key_is_noticed_even_once_it_is_written_again(redis_url, lost):
+    async with counts_at(redis_url) as counts:
         await counts.apply([(b"a", PRAISE)])
-        for still_held in (1, 0):
-            await call("HSET", keys.state, "window_since", NOW - 31 * DAY)
-            await counts.shard.apply(counts.batch([]), {}, {})
-            assert await call("EXISTS", *keys.window) == still_held
+        assert (await counts.reader.report()).problems == []
+        await counts.store.redis.call(
+            "DEL", counts.shard.keys.named(lost.replace("day", f"day:{NOW // DAY * DAY}"))
+        )
+        assert (await counts.reader.report()).problems == [EVICTION] or lost == "cells"
+        with suppress(Stale):
+            await counts.apply([(b"b", PRAISE)])
+        assert (await counts.reader.report()).problems == [EVICTION]
 
 
 @on_a_loop
@@ -289,9 +347,9 @@ async def test_memory_is_what_the_docs_say(redis_url):
         keys = counts.shard.keys
         post, mention, aspect = [
             await counts.store.redis.call("MEMORY USAGE", key, "SAMPLES", 0) / len(brands)
-            for key in (keys.window[0], *keys.counts("total"))
+            for key in (keys.window, *keys.counts("total"))
         ]
     print(
         f"bytes: {post:.0f} a post in the window, {mention:.0f} a mention cell, {aspect:.0f} an aspect cell"
     )
-    assert post < 220 and max(mention, aspect) < 110
+    assert post < 60 and max(mention, aspect) < 110

@@ -8,9 +8,11 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterable, Collection, Iterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Collection, Iterator, Sequence
 
+from absa_nn import AbsaError
 from worker import metrics
+from worker.agents.settle import Settler
 from worker.kafka.admin import Admin
 from worker.kafka.consumer import BatchConsumer
 from worker.kafka.group import Session
@@ -20,12 +22,13 @@ from worker.settings import Settings
 from worker.store.batch import CountBatch
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
-from worker.store.offsets import BATCH_SIZE, ShardWriter
-from worker.store.shard import Stale, problems
+from worker.store.offsets import BATCH_SIZE, ShardWriter, history_at_stake
+from worker.store.shard import EVICTED, EVICTION, Shard, Stale, problems
 
 log = logging.getLogger(__name__)
 
 TOPIC_CHECK_S = 3
+SETTLE_EVERY_S = 1
 SWEEP_EVERY_S = 60
 REMIND_EVERY_S = 60
 
@@ -121,27 +124,32 @@ class RedisSink(Sink[CountBatch]):
         self._consumer, self._store = consumer, consumer.store
         self._session = session
         self._number = number
-        self._topic_checked_at = self._swept_at = -math.inf
+        self._topic_checked_at = self._swept_at = self._settled_at = -math.inf
 
     async def open(self) -> dict[TopicPartition, int]:
-        with self._retrying(), self._consumer.status.busy():
-            await self._sweep()  # first, since it may make room in a full Redis
-            shard = await self._store.live(self._number)
-            # Redis first: were it read last, another worker could have taken it past the ends that we saw.
-            state = await shard.state()
-            self._consumer.set_doubt(self._number, bool(problems(state)))
-            topic = await self._session.admin.topic(self.partitions[0].topic)
-            bounds = await self._session.reader.bounds(self.partitions)
-            self._writer = ShardWriter(self._store.settings, shard, topic)
-            for problem in await self._writer.resume(
-                state, {each.partition: bounds[each] for each in bounds}
-            ):
-                self._consumer.set_doubt(self._number, True)
-                log.error("THE COUNTS IN REDIS MAY BE WRONG: %s. `absa report` says what to do", problem)
+        async with self._retrying():
+            with self._consumer.status.busy():
+                await self._open()
         return {each: self._writer.offsets[each.partition] for each in self.partitions}
 
+    async def _open(self) -> None:
+        await self._sweep()  # first, since it may make room in a full Redis
+        shard = await self._store.live(self._number)
+        # Redis first: were it read last, another worker could have taken it past the ends that we saw.
+        state = await shard.state()
+        self._consumer.set_doubt(self._number, bool(problems(state)))
+        topic = await self._session.admin.topic(self.partitions[0].topic)
+        bounds = await self._session.reader.bounds(self.partitions)
+        self._writer = ShardWriter(self._store.settings, shard, topic)
+        for problem in await self._writer.resume(state, {each.partition: bounds[each] for each in bounds}):
+            self._consumer.set_doubt(self._number, True)
+            log.error("THE COUNTS IN REDIS MAY BE WRONG: %s. `absa report` says what to do", problem)
+        self._settler = Settler(self._consumer.settings, shard, list(self._writer.offsets))
+        self._ends = {each.partition: held.stop for each, held in bounds.items()}
+        self._may_be_full = True
+
     async def commit(self, batches: Sequence[Batch[CountBatch]]) -> None:
-        with self._retrying():
+        async with self._retrying():
             for batch in batches:
                 if self._writer.counts.size >= BATCH_SIZE:
                     await self._writer.apply()
@@ -149,7 +157,12 @@ class RedisSink(Sink[CountBatch]):
                     self._writer.counts.extend(batch.result)
                 self._writer.offsets[batch.partition.partition] = batch.next_offset
             await self._writer.apply()
+            if self._may_be_full and (batches or self._writer.offsets == self._ends):
+                await self._store.note_full(self._number, False)
+                self._may_be_full = False
             self._consumer.on_shard_up(self._number)
+            if time.monotonic() - self._settled_at > SETTLE_EVERY_S and self._consumer.status.backlog() == 0:
+                await self._settle()
             if time.monotonic() - self._topic_checked_at > TOPIC_CHECK_S:
                 await self._check_topic()
             if time.monotonic() - self._swept_at > SWEEP_EVERY_S:
@@ -157,17 +170,47 @@ class RedisSink(Sink[CountBatch]):
 
     async def _check_topic(self) -> None:
         self._topic_checked_at = time.monotonic()
-        self._consumer.set_doubt(self._number, bool(problems(await self._writer.shard.state())))
+        found = problems(await self._writer.shard.state())
+        self._consumer.set_doubt(self._number, bool(found))
+        if EVICTED in found or await self._writer.shard.has_lost_keys(in_buckets=False):
+            await self._check_keys(self._writer.shard)
         if await self._session.admin.topic(self._writer.topic.name) != self._writer.topic:
             raise Retry  # it was created anew, or given more partitions
 
     async def _sweep(self) -> None:
         await self._store.sweep(self._number, time.time())
-        await (await self._store.live(self._number)).check_server()
+        shard = await self._store.live(self._number)
+        await shard.check_server()
+        await self._check_keys(shard)
         self._swept_at = time.monotonic()
 
-    @contextlib.contextmanager
-    def _retrying(self) -> Iterator[None]:
+    async def _check_keys(self, shard: Shard) -> None:
+        """If Redis has evicted some, count the topic again, unless what is left is worth more."""
+        state = await shard.state()
+        if EVICTED not in state and not await shard.has_lost_keys():
+            return
+        topic = await self._session.admin.topic(self.partitions[0].topic)
+        numbers = range(self._number, topic.partitions, self._store.settings.shards)
+        bounds = await self._session.reader.bounds(TopicPartition(topic.name, number) for number in numbers)
+        if "topic_id" in state and history_at_stake([state], topic, {p.partition: bounds[p] for p in bounds}):
+            if EVICTED not in state:
+                await self._store.redis.call("HSET", shard.keys.state, EVICTED, EVICTION)
+            return
+        log.error("%s. Counting the topic again", EVICTION)
+        await self._store.restart(shard)
+        raise Retry
+
+    async def _settle(self) -> None:
+        try:
+            await self._settler.settle()
+        except Unavailable:
+            raise
+        except AbsaError as error:  # they stay listed
+            log.warning("Cannot publish the latest version of some posts again: %s", error)
+        self._settled_at = time.monotonic()
+
+    @contextlib.asynccontextmanager
+    async def _retrying(self) -> AsyncIterator[None]:
         try:
             yield
         except Stale:
@@ -177,4 +220,7 @@ class RedisSink(Sink[CountBatch]):
             raise Retry from None
         except Unavailable as error:
             self._consumer.on_shard_down(self._number, error)
+            if "maxmemory" in str(error):
+                with contextlib.suppress(Unavailable):
+                    await self._store.note_full(self._number, True)
             raise Retry from None  # nothing is fetched meanwhile: the backlog stays in Kafka

@@ -20,12 +20,13 @@ from worker.kafka.group import Session
 from worker.kafka.messages import TopicPartition
 from worker.kafka.queue import Batch, Retry, Sink
 from worker.logs import describe
-from worker.store.archive import folder, progress
+from worker.store.archive import folder, mending, progress
 from worker.store.archive.database import Archive
 from worker.store.archive.erasure import erase
 from worker.store.archive.migration import migrate
 from worker.store.archive.rows import PostBatch
 from worker.store.archive.writer import Writer
+from worker.store.connection import Unavailable
 from worker.store.generations import Store
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,8 @@ log = logging.getLogger(__name__)
 COMMIT_EVERY_S = 0.5  # an insert costs as much as a thousand posts, and makes a part to merge
 BACKLOG_POSTS = 5000
 TIDY_EVERY_S = (20, 6 * 3600)  # at least, and at most
+MEND_EVERY_S = 3
+RECOUNT_SHARE = 0.25  # of the time, at most
 TIDY_SHARE = 0.005  # of the time, since erasing one post rewrites its month
 
 
@@ -48,7 +51,8 @@ class ArchiveConsumer(BatchConsumer[PostBatch]):
         self.topics = [self.settings.output_topic]
         self.archive, self.store, self.writer = archive, store, Writer(archive)
         self.streams: dict[TopicPartition, int] = {}
-        self._tidy_at = 0.0
+        self._tidy_at = self._recount_at = 0.0
+        self._cannot_mend = False
         self._has_migrated = False
 
     async def archive_posts(self, batches: AsyncIterable[Batch[PostBatch]]) -> None:
@@ -57,7 +61,8 @@ class ArchiveConsumer(BatchConsumer[PostBatch]):
             if not batch.cancelled:
                 with self.processing(batch):
                     messages = [
-                        (each.key, each.value, each.offset, each.timestamp) for each in batch.messages
+                        (each.key, each.value, each.offset, each.timestamp, *each.headers)
+                        for each in batch.messages
                     ]
                     batch.result = self.writer.new_batch()
                     batch.result.add(self.streams[batch.partition], messages)
@@ -70,6 +75,24 @@ class ArchiveConsumer(BatchConsumer[PostBatch]):
             await self.migrate()
             await self.erase()
             self._tidy_at = time.monotonic() + min(max((time.monotonic() - began) / TIDY_SHARE, least), most)
+
+    async def mend(self) -> None:
+        """The timer that corrects Redis for what its window has missed, or it has lost."""
+        try:
+            needs_recount = await mending.mend(self.store, self.archive)
+            is_current = self.status.backlog() == 0 and not self.archive.problem
+            if needs_recount and is_current and (began := time.monotonic()) >= self._recount_at:
+                log.warning("The counts in Redis may be wrong: counting the archive in their place")
+                try:
+                    await mending.recount_here(self.store, self.archive)
+                finally:
+                    self._recount_at = began + (time.monotonic() - began) / RECOUNT_SHARE
+                log.warning("Recounted")
+            self._cannot_mend = False
+        except AbsaError as error:
+            if not (self._cannot_mend or isinstance(error, Unavailable)):  # others report an outage
+                log.error("Cannot mend the counts in Redis from the archive: %s", error)
+            self._cannot_mend = True
 
     async def migrate(self) -> None:
         with contextlib.suppress(AbsaError):  # reported by others, and tried again
@@ -188,13 +211,15 @@ class ArchiveSink(Sink[PostBatch]):
 
 
 @contextlib.asynccontextmanager
-async def archiving(archive: Archive) -> AsyncIterator[ArchiveConsumer]:
+async def archiving(archive: Archive, *, mends: bool = True) -> AsyncIterator[ArchiveConsumer]:
     """Keep the archive up to date while the block runs."""
     async with contextlib.aclosing(Store(archive.settings)) as store:
         stop = asyncio.Event()
         consumer, app = ArchiveConsumer(archive, store), BatchApp(stop)
         app.batch_agent(consumer, consumer.archive_posts)
         app.every(1, consumer.tidy)
+        if mends:
+            app.timer(MEND_EVERY_S)(consumer.mend)
         archive.behind = consumer.status.backlog
 
         async def run() -> None:
@@ -215,7 +240,7 @@ async def catch_up_once(archive: Archive) -> str | None:
     """For a command, when no `absa serve` runs. Returns why it could not."""
     asyncio.get_running_loop().set_exception_handler(on_stray_error)
     log.setLevel(logging.CRITICAL)  # the command tells of it
-    async with archiving(archive) as consumer:
+    async with archiving(archive, mends=False) as consumer:
         await consumer.migrate()
         status, ends = consumer.status, None
         while not archive.problem:

@@ -4,7 +4,6 @@ An alert stores only their keys. Redis's window says which version of each is th
 """
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -14,11 +13,13 @@ from absa_nn import AbsaError
 from worker.alerts.store import Item
 from worker.kafka.messages import Message, OffsetRanges
 from worker.kafka.reader import TopicReader, open_reader
+from worker.kafka.versions import read_versions
 from worker.masking import mask
 from worker.records import DECODE_ERRORS, Entity, Record, encode
 from worker.settings import Settings
 from worker.store.archive.rows import WEB_LINK, read_record
 from worker.store.generations import Store
+from worker.versions import read_stamp
 
 log = logging.getLogger(__name__)
 
@@ -67,11 +68,10 @@ class Examples:
         posts: list[Item] = []
 
         async def fetch(reader: TopicReader, bounds: OffsetRanges) -> None:
-            for key, entry in entries.items():
-                held = {
-                    each: offsets for each, offsets in bounds.items() if each.partition == entry.partition
-                }
-                if entry.mentions and (record := await find(reader, held, key.encode(), entry.timestamp)):
+            wanted = [(key, post) for key, post in entries.items() if post.labels]
+            messages = await read_versions(reader, self._settings.output_topic, wanted)
+            for (key, _), message in zip(wanted, messages, strict=True):
+                if message and (record := parse(message)):
                     record.text = mask(record.text) if self._settings.archive.mask else record.text
                     record.url = record.url if WEB_LINK.fullmatch(record.url or "") else None
                     posts.append(msgspec.json.decode(encode(record)) | {"key": key})
@@ -82,8 +82,9 @@ class Examples:
 
     async def _is_latest(self, message: Message) -> bool:
         key = (message.key or b"").decode(errors="replace")
-        entry = (await self._store.window([key])).get(key)
-        return bool(entry and entry.mentions and entry.timestamp == message.timestamp)
+        post = (await self._store.window([key])).get(key)
+        stamp = read_stamp(message.headers, message.timestamp)
+        return bool(post and post.labels and (post.stamp.sent, post.stamp.turn) == (stamp.sent, stamp.turn))
 
     async def _try(self, work: Callable[[TopicReader, OffsetRanges], Awaitable[None]]) -> None:
         """An alert with no examples is better than none."""
@@ -106,14 +107,3 @@ def is_about(record: Record, alert: Item) -> bool:
     if aspect is None:
         return Entity(entity, "negative") in record.entities
     return any((o.entity, o.aspect, o.polarity) == (entity, aspect, "negative") for o in record.opinions)
-
-
-async def find(reader: TopicReader, held: OffsetRanges, key: bytes, timestamp: int) -> Record | None:
-    """The last record with this key and timestamp."""
-    found = None
-    async with contextlib.aclosing(reader.read(await reader.from_time(held, timestamp))) as batches:
-        async for messages in batches:
-            found = next((m for m in reversed(messages) if (m.key, m.timestamp) == (key, timestamp)), found)
-            if found and messages[-1].timestamp != timestamp:
-                break
-    return parse(found) if found else None

@@ -22,6 +22,7 @@ from worker.store.layout import (
     oldest_starts,
 )
 from worker.store.shard import Shard
+from worker.versions import Headers
 
 ASPECTS = [
     f"{group}#{attribute}"
@@ -40,6 +41,8 @@ class Message:
     key: bytes | None
     value: bytes | None
     timestamp: int
+    offset: int = 0
+    headers: Headers = ()
 
 
 class History:

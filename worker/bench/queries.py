@@ -51,6 +51,8 @@ def measure(size: Size | None = None) -> dict[str, Any]:
 async def run(size: Size, stack: Stack) -> dict[str, Any]:
     deployment = await Deployment.isolated("absa", stack)
     settings, config, redis = deployment.settings, deployment.config, stack.redis
+    live = settings.store.model_copy(update={"live_entities": size.entities})  # all are in the buckets
+    settings = settings.model_copy(update={"store": live})
     async with aclosing(Store(settings)) as store, aiohttp.ClientSession() as http:
         shard = await store.live(0)
         history = History(store, shard, size.entities)

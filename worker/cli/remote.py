@@ -46,7 +46,7 @@ class Serve:
         except (HTTPException, ConnectionResetError, TimeoutError):
             raise AbsaError(f"{where} broke off its answer: see its log") from None
 
-    def get(self, path: str, **parameters: str) -> Any:
+    def get(self, path: str, **parameters: str | list[str]) -> Any:
         with self.open(path, parameters) as response:
             return json.load(response)
 

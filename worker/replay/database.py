@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from worker.analysis.pipeline import Outcome
-from worker.records import DECODE_ERRORS, Record, is_later_version, partial_decoder
+from worker.records import DECODE_ERRORS, Record, counted_second, partial_decoder
 from worker.replay.ranges import Fetched
+from worker.versions import STAMP_HEADER, Version, encode_stamp, merge, read_stamp
 
 POSTS_AT_ONCE = 500
 CACHE_KB = 16_000
@@ -19,14 +20,15 @@ _SCHEMA = f"""
 PRAGMA journal_mode = OFF;
 PRAGMA cache_size = -{CACHE_KB};
 CREATE TABLE posts (
-    key BLOB PRIMARY KEY, partition INT, offset INT, timestamp INT, record BLOB, baseline BLOB, message BLOB
+    key BLOB PRIMARY KEY, partition INT, offset INT, timestamp INT, record BLOB, baseline BLOB, message BLOB,
+    stamp BLOB
 );
 CREATE TABLE published (post INTEGER PRIMARY KEY, record BLOB);
 """
 _ADD = """
-INSERT INTO posts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (key) DO UPDATE
-SET partition = ?2, offset = ?3, timestamp = ?4, record = ?5, baseline = ?6, message = ?7
-WHERE is_later_version(?4, ?2, timestamp, partition)
+INSERT INTO posts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (key) DO UPDATE
+SET partition = ?2, offset = ?3, timestamp = ?4, record = ?5, baseline = ?6, message = ?7, stamp = ?8
+WHERE wins(?8, ?5, stamp, record)
 """
 _ADD_PUBLISHED = """
 INSERT OR REPLACE INTO published
@@ -52,13 +54,25 @@ _decode = partial_decoder(
 )
 
 
+_decode_date = partial_decoder("created_at", "date_only")
+
+
+def _wins(stamp: bytes, record: bytes | None, seen_stamp: bytes, seen_record: bytes | None) -> bool:
+    return merge(_version(seen_stamp, seen_record), _version(stamp, record))[1]
+
+
+def _version(header: bytes, record: bytes | None) -> Version:
+    stamp = read_stamp([(STAMP_HEADER, header)], 0)
+    return Version(stamp, 0, 0, counted_second(_decode_date(record), stamp.sent) if record else 0)
+
+
 class ReplayDatabase:
     """Use it from one thread at a time."""
 
     def __init__(self, *, keeps_unlabelled: bool) -> None:
         # With no name, SQLite makes a file in TMPDIR and unlinks it at once: no text outlives the process.
         self._sqlite = sqlite3.connect("", check_same_thread=False)
-        self._sqlite.create_function("is_later_version", 4, is_later_version)
+        self._sqlite.create_function("wins", 4, _wins)
         self._sqlite.executescript(_SCHEMA)
         self._keeps_unlabelled = keeps_unlabelled
         self._is_in_use = keeps_unlabelled
@@ -82,7 +96,8 @@ class ReplayDatabase:
         for (index, key), (record, baseline) in sorted(sides.items(), key=lambda item: item[0][0]):
             message = messages[index]
             gold = message.value if index in labelled else None
-            rows.append((key, partition, message.offset, message.timestamp, record, baseline, gold))
+            stamp = encode_stamp(outcomes[0].stamps.get((index, key)) or outcomes[-1].stamps[index, key])
+            rows.append((key, partition, message.offset, message.timestamp, record, baseline, gold, stamp))
         self._sqlite.executemany(_ADD, rows)
 
     def add_published(self, fetched: Fetched) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -23,6 +24,7 @@ from worker.store.generations import Store
 from worker.store.layout import root_key
 from worker.store.offsets import BATCH_SIZE
 from worker.store.shard import Shard, Stale
+from worker.versions import Headers
 
 OUTAGE_S, RETRY_S = 60, 0.5  # a long replay should outlast a failover of Redis
 
@@ -57,12 +59,13 @@ class _Message(msgspec.Struct, gc=False):
     key: bytes | None
     value: bytes | None
     timestamp: int
+    offset: int
+    headers: Headers
 
 
 @contextlib.asynccontextmanager
 async def to_prefix(settings: Settings, prefix: str) -> AsyncIterator[Output]:
     """Counted beside what an earlier replay left there, which it replaces only once it is complete."""
-    shards: list[Shard] = []
     numbers = range(settings.store.shards)
     batches = [CountBatch(settings.store, time.time()) for _ in numbers]
     applied = [0 for _ in numbers]
@@ -80,34 +83,28 @@ async def to_prefix(settings: Settings, prefix: str) -> AsyncIterator[Output]:
             return
         shares: defaultdict[int, list[Message]] = defaultdict(list)
         owners = murmur2([key for _, key, _ in outcome.records]) % len(numbers)  # a post's versions must meet
-        for (index, key, value), number in zip(outcome.records, owners.tolist(), strict=True):
-            shares[number].append(_Message(key, value, fetched.messages[index].timestamp))
+        for (index, _, _), (key, value, headers), number in zip(
+            outcome.records, outcome.as_messages(), owners.tolist(), strict=True
+        ):
+            message = fetched.messages[index]
+            shares[number].append(_Message(key, value, message.timestamp, message.offset, headers))
         for number, records in shares.items():
             batches[number].add(fetched.partition, records)
             if batches[number].size >= BATCH_SIZE:
                 await apply(number)
 
-    async with _replays_store(settings, prefix) as store:
+    async with _replays_store(settings, prefix) as store, store.rebuilding() as shards:
         try:
-            for number in numbers:
-                shards.append(await store.begin(number))
-                await shards[number].check_server()
+            for shard in shards:
+                shard.window_posts = math.inf  # no archive mends these counts
             yield write
             for number in numbers:
                 await apply(number)
             await asyncio.gather(*applying.values())
-            if not all([await store.promote(shard) for shard in shards]):
-                raise Stale
-        except Stale:
-            raise AbsaError(f"Redis lost data meanwhile, or another replay took {prefix!r} over") from None
         finally:
             for task in applying.values():
                 task.cancel()
             await asyncio.gather(*applying.values(), return_exceptions=True)
-            with contextlib.suppress(AbsaError):  # the next replay's sweep will do it
-                for number, shard in enumerate(shards):
-                    await store.abandon(shard)
-                    await store.sweep(number, time.time())
 
 
 async def _apply_once(shard: Shard, batch: CountBatch, earlier: int) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import heapq
+import math
 import time
 from collections.abc import Mapping
 from typing import Never
@@ -18,7 +19,6 @@ from worker.settings import Settings
 from worker.store.accepted import accept_losses
 from worker.store.generations import Store
 from worker.store.offsets import BATCH_SIZE, ShardWriter, history_at_stake
-from worker.store.shard import Stale
 
 Writers = Mapping[TopicPartition, ShardWriter]
 
@@ -50,37 +50,25 @@ async def rebuild(settings: Settings, *, force: bool) -> None:
         if not force and (reason := history_at_stake(states, topic, bounds)):
             raise AbsaError(REFUSAL.format(reason=reason))
 
-        writers: list[ShardWriter] = []
-        try:
-            for number in numbers:
-                writers.append(ShardWriter(settings.store, await store.begin(number), topic))
-                await store.sweep(number, time.time())  # what a killed rebuild left
-                await writers[number].shard.check_server()
+        async with store.rebuilding() as shards:
+            writers = [ShardWriter(settings.store, shard, topic) for shard in shards]
+            for number, writer in enumerate(writers):
+                writer.shard.window_posts = math.inf  # every version must meet the earlier ones
                 own = {
-                    partition: held
-                    for partition, held in bounds.items()
-                    if partition % len(numbers) == number
+                    partition: bounds[partition] for partition in bounds if partition % len(numbers) == number
                 }
-                if (problems := await writers[number].resume({}, own)) and not force:
+                if (problems := await writer.resume({}, own)) and not force:
                     raise AbsaError(REFUSAL.format(reason=problems[0]))
-            await catch_up(
-                reader, {TopicPartition(topic.name, p): each for each in writers for p in each.offsets}
-            )
+            try:
+                await catch_up(
+                    reader, {TopicPartition(topic.name, p): each for each in writers for p in each.offsets}
+                )
+            except OffsetOutOfRangeError:
+                raise AbsaError("records left the topic before they were read: run it again") from None
             if await admin.topic(topic.name) != topic:
                 raise AbsaError("the topic was re-created or given more partitions meanwhile: run it again")
-            for writer in writers:
-                await writer.shard.clear_problems()  # the gaps that --force accepts
-                if not await store.promote(writer.shard):
-                    raise Stale
-        except Stale:
-            raise AbsaError("Redis lost data meanwhile, or another rebuild took over") from None
-        except OffsetOutOfRangeError:
-            raise AbsaError("records left the topic before they were read: run it again") from None
-        finally:
-            with contextlib.suppress(AbsaError):  # the workers' sweep will do it
-                for number, writer in enumerate(writers):
-                    await store.abandon(writer.shard)
-                    await store.sweep(number, time.time())
+            for shard in shards:
+                await shard.clear_problems()  # the gaps that --force accepts
 
 
 async def accept(settings: Settings) -> list[str]:
@@ -111,11 +99,7 @@ async def catch_up(reader: TopicReader, writers: Writers) -> None:
 async def read_to(
     reader: TopicReader, writers: Writers, ends: Mapping[TopicPartition, int], progress: "tqdm[Never]"
 ) -> None:
-    """Always from the partition that is furthest back in time.
-
-    After partitions were added, a post's versions may lie in two of them. Read like this, they come as
-    close together as they first did, and so meet in the window.
-    """
+    """Always from the partition that is furthest back in time, so that a batch has few buckets."""
     waiting: list[tuple[int, TopicPartition, list[Message], int]] = []  # the next batch of each partition
     shards = set(writers.values())
 

@@ -1,12 +1,13 @@
--- Applies a batch and its offsets in one atomic step, or changes nothing. Shard.apply is the caller.
+-- Applies a batch and its offsets in one atomic step, or changes nothing. Shard._commit is the caller.
 --
 -- Redis has no rollback, so every check comes before the first write. With no "#!lua" line, a full Redis
 -- refuses a script's first write or none of them: running out of memory cannot stop this one halfway.
 
-local root, state, newer, older, buckets, cells, old_records = unpack(KEYS, 1, 7)
-local COUNTS = 7 -- then two hashes a period: mentions, aspects
-local CHUNK = 1000 -- unpack() fails short of 8,000 values
-local step, keys = cmsgpack.unpack(ARGV[1]), cmsgpack.unpack(ARGV[2])
+local root, state, window, buckets, cells, sizes, deferred, unsettled, old_records = unpack(KEYS, 1, 9)
+local COUNTS = 9 -- then two hashes a period: mentions, aspects
+local POSTS_A_SLOT, MOST_SLOTS, EPOCHS = 10, 2 ^ 24, 64
+local step, tags, allowed_for = cmsgpack.unpack(ARGV[1]), cmsgpack.unpack(ARGV[2]), cmsgpack.unpack(ARGV[6])
+local call = redis.call
 
 -- Redis prints a number argument slowly, and the same few come again and again.
 local printed = setmetatable({}, { __index = function(known, number)
@@ -14,93 +15,157 @@ local printed = setmetatable({}, { __index = function(known, number)
     return known[number]
 end })
 
+local function in_chunks(command, key, items)
+    for first = 1, #items, CHUNK do call(command, key, unpack(items, first, math.min(first + CHUNK - 1, #items))) end
+end
+
 local function offsets_match()
     for field, value in pairs(step.expected) do
-        if (redis.call("HGET", state, field) or "") ~= value then return false end
+        if (call("HGET", state, field) or "") ~= value then return false end
     end
     return true
 end
 
 -- 1. The generation is still in use, and holds no half-applied batch.
-local live, building = unpack(redis.call("HMGET", root, "live", "building"))
+local live, building, counting = unpack(call("HMGET", root, "live", "building", "counting"))
 if step.generation ~= live and step.generation ~= building then return "stale" end
-if redis.call("HGET", state, "problem:torn") then return "stale" end
+local torn, layout = unpack(call("HMGET", state, "problem:torn", "window"))
+if torn or (not layout and counting == step.generation) then return "stale" end
+if layout ~= step.layout then return "old" end
 
 -- 2. THE OFFSET CHECK. The batch starts exactly where the counts end. So nothing is applied twice (by a
 -- stale worker, or a retry), and nothing is skipped (after Redis went back in time).
 if not offsets_match() then return "stale" end
 
--- 3. The sums allow for every earlier version of these posts. If not, return those versions. The caller
--- decides which version wins (worker.records.is_later_version), and tries again.
-local seen, allowed_for = {}, true
-for first = 1, #keys, CHUNK do
-    local last = math.min(first + CHUNK - 1, #keys)
-    local recent = redis.call("HMGET", newer, unpack(keys, first, last))
-    local earlier = redis.call("HMGET", older, unpack(keys, first, last))
-    for i = 1, #recent do
-        local entry = recent[i] or earlier[i]
-        if entry then
-            local n = #seen
-            seen[n + 1], seen[n + 2] = first + i - 2, entry
-            allowed_for = allowed_for and step.seen[n + 1] == seen[n + 1] and step.seen[n + 2] == entry
-        end
+-- 3. Sums that an earlier batch deferred come first, each once.
+if step.part then
+    if not call("HGET", deferred, step.part) then return "applied" end
+elseif call("HLEN", deferred) > 0 then
+    return "deferred"
+end
+if next(step.changes) == nil and #tags == 0 and #step.periods == 0 then return "applied" end
+
+-- 4. The sums allow for every earlier version of these posts. If not, return those versions. The caller
+-- decides which version wins (worker.versions.merge), and tries again.
+local digest, count, held, age = unpack(call("HMGET", window, "digest", "slots", "posts", "clock"))
+if step.digest and (digest or "") ~= step.digest then return "names" end
+local slots, new_posts = {}, #tags - #step.seen
+count, held, age = tonumber(count) or 1, (tonumber(held) or 0) + new_posts, tonumber(age) or 0
+local function grow(posts)
+    while count * POSTS_A_SLOT < posts and count < MOST_SLOTS do
+        split(window, count, slots)
+        count = count + 1
     end
 end
-if not allowed_for or #seen ~= #step.seen then return seen end
-
--- 4. The window is two hashes. When the newer is full or old enough, it replaces the older.
-local clock = redis.call("TIME")
-local now, stamp = clock[1], clock[1] .. string.format("%06d", clock[2])
-local since, held = redis.call("HGET", state, "window_since"), redis.call("HLEN", newer)
-local rotate = not since or held >= step.window_posts or now - since > step.window_s
-if next(step.changes) == nil and not rotate then return "applied" end
-
-local entries, sums = cmsgpack.unpack(ARGV[3]), cmsgpack.unpack(ARGV[4])
+grow(new_posts) -- the rest can wait until the batch is sure to apply
+local fields = load_slots(window, tags, count, slots)
+local seen = look_up(tags, fields, slots)
+if #seen ~= 2 * #step.seen then return seen end
+for i = 1, #step.seen do
+    if seen[2 * i - 1] ~= step.seen[i] or seen[2 * i] ~= allowed_for[i] then return seen end
+end
 
 -- 5. Write. The mark stays only if a command fails, as when a right was taken from our ACL user.
-redis.call("HSET", state, "problem:torn", "a batch was applied only in part", "updated", now)
-for field, value in pairs(step.changes) do redis.call("HSET", state, field, value) end
-if step.unreadable > 0 then redis.call("HINCRBY", state, "unreadable", step.unreadable) end
+local clock = call("TIME")
+local now, stamp = clock[1], clock[1] .. string.format("%06d", clock[2])
+call("HSET", state, "problem:torn", "a batch was applied only in part")
+if #tags > 0 or step.generation == building then call("HSET", state, "updated", now) end
+if step.generation == live and counting ~= live then call("HSET", root, "counting", live) end
+for field, value in pairs(step.changes) do call("HSET", state, field, value) end
+if step.unreadable > 0 then call("HINCRBY", state, "unreadable", step.unreadable) end
+if step.part then call("HDEL", deferred, step.part) end
+in_chunks("HSET", deferred, step.deferred)
+in_chunks("HDEL", unsettled, step.settled)
+in_chunks("HSET", unsettled, step.unsettled)
 
-if rotate then
-    redis.call("UNLINK", older)
-    if held > 0 then redis.call("RENAME", newer, older) end
-    redis.call("HSET", state, "window_since", now)
+-- Eviction takes a whole key, and leaves no other trace than that it is smaller than we left it.
+local name_at, is_evicted, new_sizes = #sizes - #"sizes" + 1, call("HLEN", sizes) == 0, { "sizes", "1" }
+local function measure(hash)
+    local size, left = call("HLEN", hash), tonumber(call("HGET", sizes, sub(hash, name_at))) or 0
+    is_evicted = is_evicted or size < left
+    return left, size
 end
-for first = 1, #keys, CHUNK do
-    local pairs_, n = {}, 0
-    for i = first, math.min(first + CHUNK - 1, #keys) do
-        pairs_[n + 1], pairs_[n + 2], n = keys[i], entries[i], n + 2
+local function note_size(hash, left, size)
+    local n = #new_sizes
+    if size ~= left then new_sizes[n + 1], new_sizes[n + 2] = sub(hash, name_at), printed[size] end
+end
+
+-- A post leaves the window once `window_posts` new ones have come after it, when its slot is next written.
+if #tags > 0 or step.names then
+    local left, entries = measure(window), cmsgpack.unpack(ARGV[3])
+    age = age + math.min(new_posts * EPOCHS / step.window_posts, EPOCHS + 1)
+    local epoch = math.floor(age) % 256
+    for i = 1, #seen, 2 do
+        local field = fields[seen[i] + 1]
+        local slot = slots[field]
+        local at = find(slot, tags[seen[i] + 1], 2, true) - 1
+        local _, after = bounds(slot, at)
+        slots[field] = sub(slot, 1, at - 1) .. sub(slot, after)
     end
-    redis.call("HSET", newer, unpack(pairs_))
-end
-
-local function add(hash, amounts, index)
-    local call = redis.call
-    for cell, amount in pairs(amounts) do
-        local count = call("HINCRBY", hash, cell, printed[amount])
-        if count <= 0 then
-            call("HDEL", hash, cell)
-            if index then call("ZREM", index, cell) end
-        elseif index and count == amount then
-            call("ZADD", index, "0", cell)
+    local expires, dropped, mark, char = age > EPOCHS, 0, string.char(epoch), string.char
+    for i = 1, #tags do
+        local field, entry = fields[i], entries[i]
+        local slot = slots[field]
+        if expires then
+            local at, _ = 1, nil
+            while at <= #slot and (epoch - byte(slot, at)) % 256 > EPOCHS do
+                _, at = bounds(slot, at)
+                dropped = dropped + 1
+            end
+            if at > 1 then slot = sub(slot, at) end
         end
+        slots[field] = slot .. mark .. tags[i] .. (#entry < 255 and char(#entry) or pack("<BI4", 255, #entry)) .. entry
     end
+    grow(held - dropped)
+    local pairs_, n = { "slots", count, "posts", held - dropped, "clock", age }, 6
+    for field, slot in pairs(slots) do pairs_[n + 1], pairs_[n + 2], n = field, slot, n + 2 end
+    in_chunks("HSET", window, pairs_)
+    if step.names then call("HSET", window, "names", step.names, "digest", step.new_digest) end
+    if dropped > 0 then note_past_window(state) end
+    note_size(window, left, call("HLEN", window))
 end
 
-for i, period in ipairs(step.periods) do
-    local lifetime = period == "total"
-    if not lifetime then redis.call("HSET", buckets, period, stamp) end
-    add(KEYS[COUNTS + 2 * i - 1], sums[i][1])
-    add(KEYS[COUNTS + 2 * i], sums[i][2], lifetime and cells)
+-- A command for each cell would cost half as much again.
+local function add(hash, names, amounts, index)
+    if #names == 0 then return end
+    local left, size = measure(hash)
+    if index and size > 0 and #call("ZRANGE", index, "0", "0") == 0 then is_evicted = true end
+    for first = 1, #names, CHUNK do
+        local totals = call("HMGET", hash, unpack(names, first, math.min(first + CHUNK - 1, #names)))
+        local pairs_, n = {}, 0
+        for i = 1, #totals do
+            local cell, before = names[first + i - 1], totals[i]
+            local total = (before or 0) + amounts[first + i - 1]
+            if total > 0 then
+                pairs_[n + 1], pairs_[n + 2], n = cell, printed[total], n + 2
+                if not before then
+                    size = size + 1
+                    if index then call("ZADD", index, "0", cell) end
+                end
+            elseif before then
+                size = size - call("HDEL", hash, cell)
+                if index then call("ZREM", index, cell) end
+            end
+        end
+        if n > 0 then call("HSET", hash, unpack(pairs_)) end
+    end
+    note_size(hash, left, size)
 end
+
+local sums, changed, left = cmsgpack.unpack(ARGV[4]), {}, measure(buckets)
+for i, period in ipairs(step.periods) do
+    local lifetime, n, sum = period == "total", #changed, sums[step.sums[i] + 1]
+    if not lifetime then changed[n + 1], changed[n + 2] = period, stamp end
+    add(KEYS[COUNTS + 2 * i - 1], sum[1], sum[2])
+    add(KEYS[COUNTS + 2 * i], sum[3], sum[4], lifetime and cells)
+end
+in_chunks("HSET", buckets, changed)
+note_size(buckets, left, call("HLEN", buckets))
+in_chunks("HSET", sizes, new_sizes)
+if is_evicted then call("HSET", state, "problem:evicted", step.evicted) end
 
 -- 6. Until the posts that 0.2.0 kept have moved to the archive, a new version still drops the old text.
-if redis.call("HLEN", old_records) > 0 then
-    for first = 1, #keys, CHUNK do
-        redis.call("HDEL", old_records, unpack(keys, first, math.min(first + CHUNK - 1, #keys)))
-    end
-end
+if call("HLEN", old_records) > 0 then in_chunks("HDEL", old_records, cmsgpack.unpack(ARGV[5])) end
 
-redis.call("HDEL", state, "problem:torn")
+call("HDEL", state, "problem:torn")
 return "applied"

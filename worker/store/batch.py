@@ -2,28 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
 from functools import cache
 from itertools import chain
 from typing import Protocol
 
-import msgspec
-
-from worker.records import DECODE_ERRORS, counted_second, is_later_version, partial_decoder
+from worker.records import DECODE_ERRORS, Record, counted_second, partial_decoder
 from worker.sections import StoreSettings
-from worker.store.layout import (
-    DAY_S,
-    LIFETIME,
-    SIGNS,
-    WIDTHS_S,
-    Bucket,
-    aspect_cell,
-    mention_cell,
-    oldest_starts,
-)
+from worker.store.layout import DAY_S, LIFETIME, WIDTHS_S, Bucket, oldest_starts
+from worker.store.names import Label, Labels
+from worker.store.window import Post
+from worker.versions import Headers, read_stamp
 
 CLOCK_SKEW_S = DAY_S  # a post dated further ahead is in no bucket, since nothing would expire that bucket
-EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Message(Protocol):
@@ -32,117 +22,116 @@ class Message(Protocol):
     key: bytes | None
     value: bytes | None
     timestamp: int
-
-
-class WindowEntry(msgspec.Struct, array_like=True, gc=False):
-    """What one version of a post adds to the counts, as the window stores it. A deleted one adds nothing."""
-
-    timestamp: int  # of its Kafka record
-    partition: int
-    minute: int | None  # since the epoch; None if it is in no bucket
-    mentions: tuple[str, ...]  # not lists, which the garbage collector would walk again and again
-    aspects: tuple[str, ...]
-
-    def replaces(self, seen: "WindowEntry") -> bool:
-        return is_later_version(self.timestamp, self.partition, seen.timestamp, seen.partition)
+    offset: int
+    headers: Headers
 
 
 decode_record = partial_decoder(
     "version", "entities", "opinions.entity", "opinions.aspect", "opinions.polarity", "date_only",
     optional=["created_at"],
 )  # fmt: skip
-DELETED = decode_record(b'{"version": 1, "entities": [], "opinions": []}')
-
-decode_entry = msgspec.json.Decoder(WindowEntry).decode
-encode_entries = msgspec.json.Encoder().encode_lines
 
 Sums = dict[str, tuple[dict[str, int], dict[str, int]]]  # period -> mention cells, aspect cells
 
 
+def labels_of(record: Record) -> Labels:
+    labels: list[Label] = []
+    for entity in record.entities:
+        labels.append((entity.name, None, entity.polarity))
+    for opinion in record.opinions:
+        if opinion.entity is not None:
+            labels.append((opinion.entity, opinion.aspect, opinion.polarity))
+    return tuple(labels)
+
+
 class CountBatch:
-    """The latest version of each post among some records."""
+    """The versions of posts among some records."""
 
     def __init__(self, settings: StoreSettings, now: float) -> None:
-        self.posts: dict[str, WindowEntry] = {}
+        self.posts: dict[str, Post] = {}  # the first version of each
+        self.later: dict[str, list[Post]] = {}  # the rest, in the order of reading
+        self.past_window: list[Post] = []  # to count, and not to remember
         self.unreadable = 0
         self.size = 0  # posts and cells: what applying the batch costs
         self._oldest = oldest_starts(settings, now)
-        self._dated = (max(min(self._oldest.values()), 0), now + CLOCK_SKEW_S)
+        self._latest = now + CLOCK_SKEW_S
 
     def add(self, partition: int, records: Sequence[Message]) -> None:
-        posts, (earliest, latest), items = self.posts, self._dated, len(records)
+        posts, latest, items = self.posts, self._latest, len(records)
         for record in records:
             value, timestamp = record.value, record.timestamp
             try:
                 key = (record.key or b"").decode()
-                counted = DELETED if value is None else decode_record(value)
+                counted = None if value is None else decode_record(value)
             except DECODE_ERRORS:
                 key = ""
             if not key:
                 self.unreadable += 1
                 continue
-            mention_cells, aspect_cells = [], []
-            for mention in counted.entities:
-                mention_cells.append(mention_cell(mention.name, SIGNS[mention.polarity]))
-            for opinion in counted.opinions:
-                if opinion.entity is not None:
-                    aspect_cells.append(aspect_cell(opinion.entity, opinion.aspect, SIGNS[opinion.polarity]))
-            items += len(mention_cells) + len(aspect_cells)
-            seconds = (counted.created_at - EPOCH).total_seconds() if counted.created_at else -1
-            if counted.date_only and seconds >= 0:
-                seconds = counted_second(seconds, timestamp)
-            minute = int(seconds) // 60 if earliest <= seconds <= latest else None
-            post = WindowEntry(timestamp, partition, minute, tuple(mention_cells), tuple(aspect_cells))
-            if key not in posts or post.replaces(posts[key]):
-                posts[key] = post
+            labels, date = (labels_of(counted), counted_second(counted, timestamp)) if counted else ((), 0)
+            items += len(labels)
+            stamp = read_stamp(record.headers, timestamp)
+            post = Post(stamp, partition, record.offset, date, labels, date <= latest)
+            if posts.setdefault(key, post) is not post:
+                self.later.setdefault(key, []).append(post)
         self.size += items
 
     def extend(self, later: "CountBatch") -> None:
         """Take in a batch of later records, which is used up."""
         for key in self.posts.keys() & later.posts.keys():
-            if not later.posts[key].replaces(self.posts[key]):
-                del later.posts[key]
+            self.later.setdefault(key, []).append(later.posts.pop(key))
+        for key, versions in later.later.items():
+            self.later.setdefault(key, []).extend(versions)
         self.posts |= later.posts
         self.unreadable += later.unreadable
         self.size += later.size
 
-    def entries(self) -> list[str]:
-        """The window's entry for each post."""
-        return encode_entries(self.posts.values()).decode().split("\n")[:-1]
+    def outcome(self, key: str, stored: Post | None = None) -> Post:
+        first, later = self.posts[key], self.later.get(key, ())
+        return stored.followed_by([first, *later]) if stored else first.followed_by(later)
 
-    def sum(self, posts: Iterable[WindowEntry]) -> Sums:
-        by_minute: defaultdict[int | None, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    def sum(self, posts: Iterable[Post]) -> Sums:
+        by_minute: defaultdict[int, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
         for post in posts:
-            mentions, aspects = by_minute[post.minute]
-            mentions += post.mentions
-            aspects += post.aspects
-        minutes_of: defaultdict[Bucket | str, list[int | None]] = defaultdict(list)
-        for minute in by_minute:
-            for period in self._periods(minute):
+            shape = post.shape
+            mentions, aspects = by_minute[post.date // 60 if post.is_in_buckets else 0]
+            mentions += shape.mentions
+            aspects += shape.aspects
+            if shape.other_mentions or shape.other_aspects:
+                mentions, aspects = by_minute[0]
+                mentions += shape.other_mentions
+                aspects += shape.other_aspects
+        minutes_of: defaultdict[Bucket | str, list[int]] = defaultdict(list)
+        for minute, cells in by_minute.items():
+            for period in self._periods(minute) if any(cells) else ():
                 minutes_of[period].append(minute)
 
         @cache  # live posts share their minute, hour and day, so one count serves every period
-        def count(*minutes: int | None) -> tuple[dict[str, int], dict[str, int]]:
+        def count(*minutes: int) -> tuple[dict[str, int], dict[str, int]]:
             mentions, aspects = zip(*map(by_minute.__getitem__, minutes), strict=True)
             return Counter(chain(*mentions)), Counter(chain(*aspects))
 
         return {str(period): count(*minutes) for period, minutes in minutes_of.items()}
 
-    def _periods(self, minute: int | None) -> Iterator[Bucket | str]:
+    def _periods(self, minute: int) -> Iterator[Bucket | str]:
         yield LIFETIME
-        if minute is not None:
-            for resolution, width in WIDTHS_S.items():
-                if (start := minute * 60 // width * width) >= self._oldest[resolution]:
-                    yield Bucket(resolution, start)
+        for resolution, width in WIDTHS_S.items() if minute else ():
+            if (start := minute * 60 // width * width) >= self._oldest[resolution]:
+                yield Bucket(resolution, start)
 
 
 def subtract(sums: Sums, taken: Sums) -> Sums:
     result = dict(sums)
+    shared: dict[tuple[int, int], tuple[dict[str, int], dict[str, int]]] = {}  # as periods share their sums
     for period, pair in taken.items():
-        mentions, aspects = map(dict, sums.get(period, ({}, {})))
-        for left, counts in zip((mentions, aspects), pair, strict=True):
-            for cell, count in counts.items():
-                if rest := left.pop(cell, 0) - count:
-                    left[cell] = rest
-        result[period] = mentions, aspects
+        if (operands := (id(sums.get(period)), id(pair))) not in shared:
+            mentions, aspects = map(dict, sums.get(period, ({}, {})))
+            shared[operands] = mentions, aspects
+            for left, counts in zip((mentions, aspects), pair, strict=True):
+                for cell, count in counts.items():
+                    if rest := left.pop(cell, 0) - count:
+                        left[cell] = rest
+        result[period] = shared[operands]
+        if not any(result[period]):
+            del result[period]
     return result

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from worker.store.connection import Connection
 from worker.store.generations import Store
 from worker.store.layout import LIFETIME, Bucket, Keys, Kind, aspect_cell
-from worker.store.shard import version_of
+from worker.store.shard import KEYS_A_CALL, version_of
 
 Table = NDArray[np.int64]
 BucketRange = Sequence[Bucket | str]  # the buckets to add together, or LIFETIME
@@ -62,7 +62,7 @@ class Buckets:
             hashes = await self.hashes(shard, kind, ranges)
             for left in range(0, len(cells), CELLS_A_CALL):
                 some = cells[left : left + CELLS_A_CALL]
-                step = LOOKUPS_A_CALL // len(some)
+                step = min(LOOKUPS_A_CALL // len(some), KEYS_A_CALL)
                 for first in range(0, len(hashes), step):
                     owners, keys, _ = zip(*hashes[first : first + step], strict=True)
                     rows, indexes = np.unique(owners, return_inverse=True)
@@ -74,7 +74,9 @@ class Buckets:
         """The hashes that make up the ranges, less those of buckets that nothing was written to."""
         rows = [row for row, buckets in enumerate(ranges) for _ in buckets]
         periods = [str(bucket) for buckets in ranges for bucket in buckets]
-        versions = await self.redis.call("HMGET", shard.buckets, *periods) if periods else []
+        versions = []
+        for first in range(0, len(periods), KEYS_A_CALL):
+            versions += await self.redis.call("HMGET", shard.buckets, *periods[first : first + KEYS_A_CALL])
         if LIFETIME in periods:
             latest = version_of(await self.redis.call("HGETALL", shard.state))
             versions = [latest if each == LIFETIME else v for each, v in zip(periods, versions, strict=True)]

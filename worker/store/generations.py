@@ -1,16 +1,19 @@
 """Which generation of a shard is live. A rebuild fills another beside it, and then moves one pointer."""
 
+import contextlib
 import secrets
+import time
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from typing import Literal
 
 from absa_nn import AbsaError
 from worker.settings import Settings
-from worker.store.batch import WindowEntry
 from worker.store.connection import Connection
 from worker.store.layout import DAY_S, Keys, root_key
-from worker.store.shard import Shard
+from worker.store.shard import Shard, Stale
+from worker.store.window import Post
+from worker.versions import merge
 
 RETIRED = "retired:"
 ABANDONED_AFTER_S = 3600  # a rebuild that has written nothing for this long was killed
@@ -28,11 +31,21 @@ else
 end
 if action == "promote" then
     redis.call("HSET", root, "live", generation)
+    redis.call("HDEL", root, "full")
     retired = live
 end
 if retired then redis.call("HSET", root, "retired:" .. retired, "") end
 return 1
 """
+
+RESTART = """
+if redis.call("HGET", KEYS[1], "live") ~= ARGV[1] then return end
+redis.call("HSET", KEYS[1], "live", ARGV[2], "retired:" .. ARGV[1], "")
+"""
+
+# A full Redis allows the first write, and so the second.
+NOTE_FULL = 'redis.call("HDEL", KEYS[1], "full") redis.call("HSET", KEYS[1], "full", "1")'
+FULL = "Redis is over its maxmemory, so new posts, edits and deletions wait: raise it, and they are counted"
 
 
 class Store:
@@ -41,6 +54,7 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.redis = Connection(settings)
         self.settings = settings.store
+        self.watched: Collection[str] = settings.entities  # replaced when the watchlist is edited
         self._text_days = settings.text_days
 
     async def aclose(self) -> None:
@@ -52,19 +66,50 @@ class Store:
 
     async def live_keys(self) -> list[Keys]:
         """Of each shard that exists."""
-        return [shard.keys for shard in await self._live_shards()]
+        return [shard.keys for shard in await self.live_shards()]
 
     async def states(self) -> dict[str, str]:
         """Those of all shards, in one."""
-        return dict(ChainMap(*[await shard.state() for shard in await self._live_shards()]))
+        return dict(ChainMap(*[await shard.state() for shard in await self.live_shards()]))
 
-    async def window(self, post_keys: Sequence[str]) -> dict[str, WindowEntry]:
-        found: dict[str, WindowEntry] = {}
-        for shard in await self._live_shards() if post_keys else ():
-            for key, entry in (await shard.window(post_keys)).items():
-                if key not in found or entry.replaces(found[key]):
-                    found[key] = entry
+    async def window(self, post_keys: Sequence[str]) -> dict[str, Post]:
+        found: dict[str, Post] = {}
+        for shard in await self.live_shards() if post_keys else ():
+            for key, post in (await shard.window(post_keys)).items():
+                found[key] = merge(found[key], post)[0] if key in found else post
         return {key: found[key] for key in post_keys if key in found}
+
+    async def is_full(self) -> bool:
+        """Whether a worker has found it so, and counted nothing since."""
+        return any(["full" in await self._root(number) for number in range(self.settings.shards)])
+
+    async def note_full(self, number: int, is_full: bool) -> None:
+        root = self._root_key(number)
+        await (self.redis.run(NOTE_FULL, [root]) if is_full else self.redis.call("HDEL", root, "full"))
+
+    async def restart(self, shard: Shard) -> None:
+        """Put an empty generation in its place, for the workers to count into."""
+        await self.redis.run(RESTART, [shard.keys.root], shard.keys.generation, secrets.token_hex(4))
+
+    @contextlib.asynccontextmanager
+    async def rebuilding(self) -> AsyncIterator[list[Shard]]:
+        """An empty generation of each shard. They replace the live ones if the block ends well."""
+        shards: list[Shard] = []
+        try:
+            for number in range(self.settings.shards):
+                shards.append(await self.begin(number))
+                await self.sweep(number, time.time())  # what a killed rebuild left
+                await shards[number].check_server()
+            yield shards
+            if not all([await self.promote(shard) for shard in shards]):
+                raise Stale
+        except Stale:
+            raise AbsaError("Redis lost data meanwhile, or another rebuild or replay took over") from None
+        finally:
+            with contextlib.suppress(AbsaError):  # the next sweep will do it
+                for number, shard in enumerate(shards):
+                    await self.abandon(shard)
+                    await self.sweep(number, time.time())
 
     async def live(self, number: int) -> Shard:
         """The live generation, made if there is none."""
@@ -100,7 +145,7 @@ class Store:
                 await self._shard(number, field.removeprefix(RETIRED)).delete()
                 await self.redis.call("HDEL", self._root_key(number), field)
 
-    async def _live_shards(self) -> list[Shard]:
+    async def live_shards(self) -> list[Shard]:
         return [shard for number in range(self.settings.shards) if (shard := await self.find(number))]
 
     async def _root(self, number: int) -> dict[str, str]:
@@ -119,4 +164,4 @@ class Store:
         return root_key(self.settings.prefix, number)
 
     def _shard(self, number: int, generation: str) -> Shard:
-        return Shard(self.redis, self.settings, number, generation)
+        return Shard(self.redis, self.settings, number, generation, lambda: self.watched)

@@ -70,32 +70,51 @@ class Keys:
 
     @property
     def state(self) -> str:
-        return self._key("state")
+        return self.named("state")
 
     @property
     def buckets(self) -> str:
-        return self._key("buckets")
+        return self.named("buckets")
 
     @property
     def cells(self) -> str:
-        return self._key("cells")
+        return self.named("cells")
 
     @property
-    def window(self) -> tuple[str, str]:
-        return self._key("posts:newer"), self._key("posts:older")
+    def window(self) -> str:
+        return self.named("window")
+
+    @property
+    def sizes(self) -> str:
+        return self.named("sizes")
+
+    @property
+    def deferred(self) -> str:
+        return self.named("deferred")
+
+    @property
+    def unsettled(self) -> str:
+        return self.named("unsettled")
+
+    @property
+    def old_window(self) -> tuple[str, ...]:
+        """The two hashes of 0.2.0's window, and then their names while their posts move to ours."""
+        return tuple(
+            self.named(f"{name}:{age}") for name in ("posts", "moving") for age in ("newer", "older")
+        )
 
     @property
     def old_posts(self) -> PostKeys:
-        return PostKeys(*(self._key(f"kept:{name}") for name in PostKeys._fields))
+        return PostKeys(*(self.named(f"kept:{name}") for name in PostKeys._fields))
 
     def counts(self, period: str) -> tuple[str, str]:
         """The hashes of mentions and of aspects, for LIFETIME or a bucket's name."""
         return self.hash("mentions", period), self.hash("aspects", period)
 
     def hash(self, kind: Kind, period: str) -> str:
-        return self._key(f"{kind}:{period}")
+        return self.named(f"{kind}:{period}")
 
-    def _key(self, name: str) -> str:
+    def named(self, name: str) -> str:
         return f"{self.prefix}:{FORMAT}:{{{self.shard}}}:{self.generation}:{name}"
 
 
@@ -106,6 +125,21 @@ def offset_field(topic_id: str, partition: int) -> str:
 def goal_field(topic_id: str, partition: int) -> str:
     """Where the partition ended when a worker last took it up."""
     return f"goal:{topic_id}:{partition}"
+
+
+def mended_field(topic_id: str, partition: int) -> str:
+    """How far the archive has looked for versions whose earlier ones had left the window."""
+    return f"mended:{topic_id}:{partition}"
+
+
+def whole_field(topic_id: str, partition: int) -> str:
+    """From this offset on, every record was counted: compaction had removed none."""
+    return f"whole:{topic_id}:{partition}"
+
+
+def first_field(topic_id: str, partition: int) -> str:
+    """After a gap: where counting resumed."""
+    return f"first:{topic_id}:{partition}"
 
 
 def mention_cell(entity: str, sign: str) -> str:

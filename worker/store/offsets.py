@@ -14,12 +14,13 @@ from worker import metrics
 from worker.sections import StoreSettings
 from worker.store.batch import CountBatch
 from worker.store.connection import Unavailable
-from worker.store.layout import goal_field, offset_field
+from worker.store.layout import first_field, goal_field, offset_field, whole_field
 from worker.store.shard import HALF_APPLIED, PROBLEM, Shard, problems
 
 log = logging.getLogger(__name__)
 
 BATCH_SIZE = 20_000  # posts and cells. It bounds our memory, and how long a script holds Redis
+UNCOMPACTED_S = 3600  # compaction waits for a segment to close, so newer records are all there
 APPLY_TIME = metrics.STAGE_TIME.labels("redis")
 BEYOND_TOPIC = "beyond_topic"  # in the state: the counts hold posts that Kafka has lost
 
@@ -115,7 +116,10 @@ def reconcile(
         first, end = held.start, held.stop
         name, where = offset_field(topic.id, partition), f"partition {partition} of {topic.name!r}"
         stored = int(state.get(name, 0))
+        if stored < end and not (stored and time.time() - int(state.get("updated", 0)) < UNCOMPACTED_S):
+            changes[whole_field(topic.id, partition)] = str(end)
         if stored < first:
+            changes[first_field(topic.id, partition)] = str(first)
             note(
                 f"gap:{partition}",
                 f"{where} no longer reaches back far enough: offsets {stored}-{first - 1} are not counted",

@@ -13,7 +13,7 @@ import numpy as np
 from absa_nn.results import Polarity
 from worker.settings import Settings
 from worker.store.buckets import BucketRange, Buckets, Table
-from worker.store.generations import Store
+from worker.store.generations import FULL, Store
 from worker.store.layout import (
     LIFETIME,
     SIGNS,
@@ -26,7 +26,8 @@ from worker.store.layout import (
     parse_aspect_cell,
     parse_mention_cell,
 )
-from worker.store.shard import problems, version_of
+from worker.store.names import Names
+from worker.store.shard import EVICTION, problems, version_of
 
 Result = TypeVar("Result")
 Counts = dict[Polarity, int]
@@ -73,6 +74,7 @@ class Reader:
     def __init__(self, settings: Settings) -> None:
         self.store = Store(settings)
         self.redis = self.store.redis
+        self._names: dict[int, Names] = {}
 
     async def aclose(self) -> None:
         await self.store.aclose()
@@ -92,13 +94,34 @@ class Reader:
             parts = [
                 (await buckets.scan(mentions), await buckets.scan(aspects)) for mentions, aspects in hashes
             ]
-            health = await read_health(buckets)
+            health = await self._health(buckets, in_buckets=True)
             return Report(tabulate(parts), health.problems, health.behind, health.unreadable)
 
         return await self.read(query)
 
-    async def health(self) -> Health:
-        return await self.read(read_health)
+    async def health(self, *, in_buckets: bool = False) -> Health:
+        """To look for lost keys in the buckets too takes a look at each."""
+        return await self.read(lambda buckets: self._health(buckets, in_buckets))
+
+    async def _health(self, buckets: Buckets, in_buckets: bool) -> Health:
+        health = await read_health(buckets)
+        shards = [] if EVICTION in health.problems else await self.store.live_shards()
+        if any([await shard.has_lost_keys(in_buckets=in_buckets) for shard in shards]):
+            health.problems.append(EVICTION)
+        if await self.store.is_full():
+            health.problems.append(FULL)
+        return health
+
+    async def whole_entities(self) -> frozenset[str] | None:
+        """Those that have all their posts in buckets, or None if every entity has."""
+        found = []
+        for shard in await self.store.live_shards():
+            number, digest = shard.keys.shard, await self.redis.call("HGET", shard.keys.window, "digest")
+            if number not in self._names or self._names[number].digest != (digest or ""):
+                self._names[number] = await shard.names()
+            found.append(self._names[number].whole)
+        bounded = [whole for whole in found if whole is not None]
+        return frozenset.intersection(*bounded) if bounded else None
 
     async def lifetime(self, entities: Sequence[str]) -> list[EntityCounts]:
         """The report's items for these entities alone."""

@@ -1,29 +1,74 @@
 """Writing to one generation of one shard: batches with their offsets, and retention."""
 
-from collections.abc import Mapping, Sequence
+import secrets
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
 from hashlib import blake2b
 from importlib.resources import files
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import msgspec
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from worker.sections import StoreSettings
-from worker.store.batch import CountBatch, WindowEntry, decode_entry, subtract
+from worker.store.batch import CountBatch, Sums, subtract
 from worker.store.connection import Connection
-from worker.store.layout import DAY_S, LIFETIME, Bucket, Keys, oldest_starts
+from worker.store.layout import LIFETIME, Bucket, Keys, oldest_starts
+from worker.store.names import BusyEntities, Names, digest_of
+from worker.store.window import Offsets, Post, decode_entry, decode_old_entry, encode_entries
 
-APPLY = files(__package__).joinpath("apply.lua").read_text("utf-8")
+WINDOW = files(__package__).joinpath("window.lua").read_text("utf-8")
+APPLY = WINDOW + files(__package__).joinpath("apply.lua").read_text("utf-8")
+
+# The digest of the names, and then what `look_up` gives.
+LOOK_UP = f"""{WINDOW}
+local tags, slots = cmsgpack.unpack(ARGV[1]), {{}}
+local digest, count = unpack(redis.call("HMGET", KEYS[1], "digest", "slots"))
+return {{ digest or "", look_up(tags, load_slots(KEYS[1], tags, tonumber(count) or 1, slots), slots) }}
+"""
+
+# A worker of 0.2.0 cannot see our window, and would count edits twice. A key of the wrong type stops it.
+TAKE_OVER = f"""{WINDOW}
+local root, state, sizes, newer, older, moving_newer, moving_older = unpack(KEYS)
+local live, building = unpack(redis.call("HMGET", root, "live", "building"))
+if (ARGV[1] ~= live and ARGV[1] ~= building) or redis.call("HGET", state, "window") then return end
+redis.call("HSET", sizes, "sizes", "1")
+if redis.call("HGET", state, "window_since") then
+    note_past_window(state)
+    if redis.call("HLEN", newer) > 0 then redis.call("RENAME", newer, moving_newer) end
+    if redis.call("HLEN", older) > 0 then redis.call("RENAME", older, moving_older) end
+end
+redis.call("ZADD", newer, "0", "moved")
+redis.call("HSET", state, "window", ARGV[2])
+"""
+MOVING, PACKED = "moving", "packed"  # the state's `window`
 
 DROP_BUCKETS = """
-redis.call("UNLINK", unpack(KEYS, 2))
-redis.call("HDEL", KEYS[1], unpack(ARGV))
+local buckets, sizes = KEYS[1], KEYS[2]
+redis.call("UNLINK", unpack(KEYS, 3))
+local dropped = redis.call("HDEL", buckets, unpack(ARGV))
+if redis.call("HGET", sizes, "buckets") then redis.call("HINCRBY", sizes, "buckets", 0 - dropped) end
+for _, name in ipairs(ARGV) do redis.call("HDEL", sizes, "mentions:" .. name, "aspects:" .. name) end
 """
-BUCKETS_A_CALL = 500
+
+# Whether one of the keys is smaller than `sizes` says. A reader's rights are enough.
+HAS_SHRUNK = """
+for i = 1, #ARGV do
+    local left = tonumber(redis.call("HGET", KEYS[1], ARGV[i])) or 0
+    if redis.call("HLEN", KEYS[i + 1]) < left then return 1 end
+end
+return 0
+"""
+FORGET_SIZES = 'redis.call("UNLINK", KEYS[1]) redis.call("HSET", KEYS[1], "sizes", "1")'
+# ElastiCache Serverless takes 3,999 arguments to a command.
+BUCKETS_A_CALL, PERIODS_A_CALL, KEYS_A_CALL = 500, 1500, 1500
 
 # Each command that APPLY runs after its first write, where a refusal would leave a batch half applied, and
 # ZRANGE, without which no alert is sent.
 CHECK_RIGHTS = """
 redis.call("HSET", KEYS[1], "x", "1")
+redis.call("HSETNX", KEYS[1], "x", "1")
 redis.call("HINCRBY", KEYS[1], "x", "1")
 redis.call("RENAME", KEYS[1], KEYS[1])
 redis.call("HDEL", KEYS[1], "x")
@@ -36,6 +81,10 @@ redis.call("UNLINK", KEYS[1])
 PROBLEM = "problem:"  # starts the name of each field that says why the counts cannot be trusted
 HALF_APPLIED = PROBLEM + "torn"
 
+EVICTED = PROBLEM + "evicted"
+EVICTION = "Redis has lost some of the counts' keys, as to a maxmemory-policy of allkeys-*"
+PAST_WINDOW = "past_window"  # in the state: some posts that are counted are not in the window
+
 pack = msgspec.msgpack.encode
 
 
@@ -43,11 +92,35 @@ class Stale(Exception):
     """Redis is not where the writer thought: it lost data, or another writer got there first."""
 
 
+class Change(NamedTuple):
+    """The posts to remember, by key, and what that does to the counts."""
+
+    keys: list[str]
+    posts: list[Post]
+    tags: bytes
+    entries: list[bytes]
+    sums: Sums
+    seen: Sequence[Any] = ()  # the window's entries that this allows for, each after its key's index
+    unreadable: int = 0
+
+
 class Shard:
-    def __init__(self, redis: Connection, settings: StoreSettings, number: int, generation: str) -> None:
+    def __init__(
+        self,
+        redis: Connection,
+        settings: StoreSettings,
+        number: int,
+        generation: str,
+        watched: Callable[[], Collection[str]] = tuple,
+    ) -> None:
         self.keys = Keys(settings.prefix, number, generation)
+        self.window_posts: float = settings.window_posts
         self._redis = redis
         self._settings = settings
+        self._watched = watched
+        self._seed = xxh3_64_intdigest(generation.encode())
+        self._busy = BusyEntities()
+        self._names = Names(None, settings.live_entities)
 
     async def state(self) -> dict[str, str]:
         state: dict[str, str] = await self._redis.call("HGETALL", self.keys.state)
@@ -58,39 +131,217 @@ class Shard:
 
         Raises Stale, having changed nothing, unless the state holds `expected` ("" for a missing field).
         """
-        keys, posts = self.keys, list(batch.posts.values())
-        fixed = [keys.root, keys.state, *keys.window, keys.buckets, keys.cells, keys.old_posts.records]
-        post_keys = pack(list(batch.posts))
-        # First suppose that every post is new. Where some are not, Redis answers with their earlier versions.
-        new_entries, new_sums = batch.entries(), batch.sum(posts)
-        entries, sums = new_entries, new_sums
-        seen: list[Any] = []
+        keys = list(batch.posts)
         while True:
-            step = {
-                "generation": keys.generation,
-                "expected": expected,
-                "changes": changes,
-                "seen": seen,
-                "periods": list(sums),
-                "unreadable": batch.unreadable,
-                "window_posts": self._settings.window_posts,
-                "window_s": self._settings.window_days * DAY_S,
-            }
-            counts = [key for period in sums for key in keys.counts(period)]
-            arguments = pack(step), post_keys, pack(entries), pack(list(sums.values()))
-            reply = await self._redis.run(APPLY, fixed + counts, *arguments)
-            if reply == "applied":
-                return
-            if reply == "stale":
+            names = await self.names() if self._names.has_changed else self._names  # by a try that failed
+            names.prefer(self._watched(), self._busy.found)
+            # First suppose that every post is new. Where some are not, Redis answers with their entries.
+            posts = list((batch.posts | {key: batch.outcome(key) for key in batch.later}).values())
+            for post in (counted := posts + batch.past_window):
+                post.shape = names.shape(post.labels)
+            change = all_new = self._change(keys, posts, batch.sum(counted), batch.unreadable)
+            while (
+                seen := await self._commit(change, expected, changes)
+            ) is not None and self._names is names:
+                change = _allow_for(seen, all_new, batch, names)
+            if seen is None:
+                break
+        if names.table.whole is not None:
+            self._busy.add([cell for post in counted for cell in post.shape.other_mentions])
+
+    async def take_back(
+        self,
+        missed: Mapping[str, tuple[Offsets, Post]],
+        expected: Mapping[str, str],
+        changes: Mapping[str, str],
+    ) -> None:
+        """By key: where the window's entry begins, and an earlier version that is counted beside it."""
+        batch, keys = CountBatch(self._settings, time.time()), list(missed)
+        seen = await self._look_up(keys)
+        names, earlier = self._names, [post for _, post in missed.values()]
+        later = [decode_entry(entry, names) for entry in seen[1::2]]
+        if [each.begins for each in later] != [begins for begins, _ in missed.values()]:
+            raise Stale
+        posts = [first.followed_by([second]) for first, second in zip(earlier, later, strict=True)]
+        for first, post in zip(earlier, posts, strict=True):
+            first.shape, post.shape = names.earlier_shape(first.labels), names.shape(post.labels)
+            post.firsts = {}
+        sums = subtract(batch.sum(posts), batch.sum(earlier + later))
+        if (
+            await self._commit(self._change(keys, posts, sums)._replace(seen=seen), expected, changes)
+            is not None
+        ):
+            raise Stale
+
+    async def window(self, post_keys: Sequence[str]) -> dict[str, Post]:
+        """Those of these posts that the window holds."""
+        seen = await self._look_up(post_keys)
+        return {
+            post_keys[index]: decode_entry(entry, self._names)
+            for index, entry in zip(seen[::2], seen[1::2], strict=True)
+        }
+
+    async def unsettled(self, cursor: int) -> tuple[int, list[str]]:
+        """The next cursor, and some of the keys for which a partition ends with a version that lost."""
+        async with self._redis.client() as client:
+            cursor, keys = await client.hscan(self.keys.unsettled, cursor, count=KEYS_A_CALL)
+        return cursor, list(keys)
+
+    async def unlist(self, keys: Sequence[str], as_seen: Mapping[str, Post]) -> None:
+        """As unsettled, unless they have changed since."""
+        if keys:
+            await self._redis.call("HDEL", self.keys.unsettled, *keys)
+            for key, post in (await self.window(keys)).items():
+                if post != as_seen.get(key):
+                    await self._redis.call("HSET", self.keys.unsettled, key, "")
+
+    async def names(self) -> Names:
+        async with self._redis.client() as client:
+            stored = await client.execute_command("HGET", self.keys.window, "names", NEVER_DECODE=True)
+        self._names = Names(stored, self._settings.live_entities)
+        return self._names
+
+    async def has_lost_keys(self, *, in_buckets: bool = True) -> bool:
+        keys, call = self.keys, self._redis.call
+        counting = await call("HGET", keys.root, "counting")  # first, since it is written last
+        if not await call("HGET", keys.state, "window"):
+            return bool(counting == keys.generation)
+        names = ["window", "buckets", f"mentions:{LIFETIME}", f"aspects:{LIFETIME}"]
+        names = list(await call("HGETALL", keys.sizes)) if in_buckets else names
+        for first in range(0, len(names), KEYS_A_CALL):
+            some = names[first : first + KEYS_A_CALL]
+            if await self._redis.run(HAS_SHRUNK, [keys.sizes, *map(keys.named, some)], *some):
+                return True
+        return not await call("HLEN", keys.sizes)
+
+    async def _look_up(self, post_keys: Sequence[str]) -> list[Any]:
+        """Afterwards the names are those of the entries."""
+        while True:
+            digest, seen = await self._run(LOOK_UP, [self.keys.window], self._tags(post_keys))
+            if digest.decode() == self._names.digest and not self._names.has_changed:
+                return list(seen)
+            await self.names()
+
+    async def _commit(
+        self, change: Change, expected: Mapping[str, str], changes: Mapping[str, str], layout: str = PACKED
+    ) -> list[Any] | None:
+        """None if it is applied. Or else the entries to allow for, or the names have been read anew."""
+        names, sums = self._names, list(change.sums.items())
+        # More periods than one command takes are stored, and added before anything else.
+        parts = [dict(sums[first : first + PERIODS_A_CALL]) for first in range(0, len(sums), PERIODS_A_CALL)]
+        homes = {
+            key: post.stale_homes for key, post in zip(change.keys, change.posts, strict=True) if post.homes
+        }
+        step = {
+            "layout": layout,
+            "expected": expected,
+            "changes": changes,
+            "seen": change.seen[::2],
+            "unreadable": change.unreadable,
+            "deferred": [
+                item
+                for part in parts[1:]
+                for item in (secrets.token_hex(8), msgspec.json.encode(part).decode())
+            ],
+            "unsettled": [item for key in homes if homes[key] for item in (key, "")],
+            "settled": [key for key in homes if not homes[key]],
+            "digest": names.digest,
+        }
+        if table := names.has_changed and names.encode_table():
+            step |= {"names": table.decode(), "new_digest": digest_of(table)}
+        reply = await self._step(step, parts[0] if parts else {}, change)
+        if isinstance(reply, list):
+            return reply
+        if reply == b"applied":
+            if table:
+                names.digest, names.has_changed = digest_of(table), False
+            if len(parts) > 1:
+                await self._add_deferred(layout)
+            return None
+        if reply == b"stale":
+            raise Stale
+        if reply == b"old" and layout == MOVING:
+            return None  # another writer has finished
+        if reply == b"deferred":
+            await self._add_deferred(layout)
+        elif reply == b"old":
+            await self._move_old_window()
+        await self.names()
+        return []
+
+    async def _step(self, step: dict[str, Any], sums: Sums, change: Change) -> Any:
+        keys = self.keys
+        fixed = [keys.root, keys.state, keys.window, keys.buckets, keys.cells, keys.sizes, keys.deferred]
+        fixed += [keys.unsettled, keys.old_posts.records]
+        step |= {"generation": keys.generation, "periods": list(sums), "window_posts": self.window_posts}
+        distinct = {id(pair): pair for pair in sums.values()}  # periods often share one
+        places = {identity: index for index, identity in enumerate(distinct)}
+        step["sums"] = [places[id(pair)] for pair in sums.values()]
+        moved = change.keys if step["layout"] == PACKED else []
+        return await self._run(
+            APPLY,
+            [*fixed, *chain.from_iterable(map(keys.counts, sums))],
+            pack(step | {"evicted": EVICTION}),
+            change.tags,
+            pack_bytes(change.entries),
+            pack(
+                [
+                    [[*mentions], [*mentions.values()], [*aspects], [*aspects.values()]]
+                    for mentions, aspects in distinct.values()
+                ]
+            ),
+            pack(moved),
+            pack_bytes(change.seen[1::2]),
+        )
+
+    async def _add_deferred(self, layout: str) -> None:
+        parts = await self._redis.call("HGETALL", self.keys.deferred)
+        nothing = dict.fromkeys(("expected", "changes", "seen", "deferred", "unsettled", "settled"), ())
+        for name, part in parts.items():
+            step = nothing | {"layout": layout, "unreadable": 0, "part": name}
+            if await self._step(step, msgspec.json.decode(part), self._change([], [], {})) != b"applied":
                 raise Stale
-            seen, entries, replaced = reply, new_entries.copy(), []
-            for index, entry in zip(seen[::2], seen[1::2], strict=True):
-                if posts[index].replaces(earlier := decode_entry(entry)):
-                    replaced.append(earlier)
-                else:
-                    replaced.append(posts[index])
-                    entries[index] = entry
-            sums = subtract(new_sums, batch.sum(replaced))
+
+    async def _move_old_window(self) -> None:
+        """From 0.2.0's layout, if the generation has one. Any number of writers may do this at once."""
+        keys, old = self.keys, self.keys.old_window
+        await self._redis.run(TAKE_OVER, [keys.root, keys.state, keys.sizes, *old], keys.generation, MOVING)
+        for name in old[2:]:  # the newer first, since a post that has moved stays
+            cursor = None
+            while cursor != 0:
+                async with self._redis.client() as client:
+                    cursor, entries = await client.hscan(name, cursor or 0, count=KEYS_A_CALL)
+                while posts := {
+                    key: decode_old_entry(entries[key])
+                    for key in entries.keys() - await self.window(list(entries))
+                }:
+                    for post in posts.values():
+                        post.shape = self._names.shape(post.labels)
+                    if (
+                        await self._commit(
+                            self._change(list(posts), list(posts.values()), {}), {}, {}, MOVING
+                        )
+                        is None
+                    ):
+                        break
+                if entries:
+                    await self._redis.call("HDEL", name, *entries)
+        await self._commit(self._change([], [], {}), {}, {"window": PACKED}, MOVING)
+
+    async def _run(self, script: str, keys: Sequence[str], *arguments: bytes) -> Any:
+        """The reply's strings are bytes."""
+        async with self._redis.client() as client:
+            return await client.execute_command(
+                "EVAL", script, len(keys), *keys, *arguments, NEVER_DECODE=True
+            )
+
+    def _change(self, keys: list[str], posts: list[Post], sums: Sums, unreadable: int = 0) -> Change:
+        return Change(keys, posts, self._tags(keys), encode_entries(posts), sums, (), unreadable)
+
+    def _tags(self, post_keys: Sequence[str]) -> bytes:
+        seed = self._seed
+        tags = [xxh3_64_digest(key.encode(), seed) for key in post_keys]
+        return b"\xa8".join([b"\xdd" + len(tags).to_bytes(4), *tags])  # as pack_bytes, but quicker
 
     async def check_server(self) -> None:
         """Raise AbsaError if the server could leave the counts wrong."""
@@ -111,20 +362,26 @@ class Shard:
             await call("HDEL", old.records, *keys)
             await call("ZREM", old.ages, *keys)
 
-    async def window(self, post_keys: Sequence[str]) -> dict[str, WindowEntry]:
-        """The latest version of those of these posts that the window holds."""
-        newer, older = [await self._redis.call("HMGET", name, *post_keys) for name in self.keys.window]
-        found = zip(post_keys, newer, older, strict=True)
-        return {key: decode_entry(new or old) for key, new, old in found if new or old}
-
     async def delete(self) -> None:
         keys = self.keys
         await self._redis.call("UNLINK", *keys.old_posts)
         await self._drop(await self._redis.call("HKEYS", keys.buckets))
-        await self._redis.call("UNLINK", *keys.counts(LIFETIME), *keys.window, keys.cells, keys.state)
+        await self._redis.call(
+            "UNLINK",
+            *keys.counts(LIFETIME),
+            *keys.old_window,
+            keys.window,
+            keys.cells,
+            keys.sizes,
+            keys.deferred,
+            keys.unsettled,
+            keys.state,
+        )
 
     async def clear_problems(self) -> list[str]:
         found = problems(await self.state())
+        if EVICTED in found:  # or the next check would find the same keys lacking
+            await self._redis.run(FORGET_SIZES, [self.keys.sizes])
         if found:
             await self._redis.call("HDEL", self.keys.state, *found)
         return list(found.values())
@@ -133,7 +390,27 @@ class Shard:
         for first in range(0, len(buckets), BUCKETS_A_CALL):
             names = buckets[first : first + BUCKETS_A_CALL]
             hashes = [key for name in names for key in self.keys.counts(name)]
-            await self._redis.run(DROP_BUCKETS, [self.keys.buckets, *hashes], *names)
+            await self._redis.run(DROP_BUCKETS, [self.keys.buckets, self.keys.sizes, *hashes], *names)
+
+
+def _allow_for(seen: Sequence[Any], all_new: Change, batch: CountBatch, names: Names) -> Change:
+    """What the batch comes to, given these entries of the window."""
+    posts, entries, indexes = all_new.posts.copy(), all_new.entries.copy(), seen[::2]
+    earlier = [decode_entry(entry, names) for entry in seen[1::2]]
+    outcomes = [
+        batch.outcome(all_new.keys[index], each) for index, each in zip(indexes, earlier, strict=True)
+    ]
+    for post in outcomes:
+        post.shape = names.shape(post.labels)
+    taken = subtract(batch.sum([*earlier, *map(posts.__getitem__, indexes)]), batch.sum(outcomes))
+    for index, post, entry in zip(indexes, outcomes, encode_entries(outcomes), strict=True):
+        posts[index], entries[index] = post, entry
+    return all_new._replace(posts=posts, entries=entries, sums=subtract(all_new.sums, taken), seen=seen)
+
+
+def pack_bytes(items: Sequence[bytes]) -> bytes:
+    """As a list of strings, since the MessagePack of Redis's Lua has no type for bytes."""
+    return b"\xdb".join([b"\xdd" + len(items).to_bytes(4), *[len(item).to_bytes(4) + item for item in items]])
 
 
 def version_of(state: dict[str, str]) -> str:

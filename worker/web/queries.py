@@ -22,6 +22,7 @@ from worker.store.archive.counts import ArchiveCounts, Complaints, Voices
 from worker.store.archive.database import Archive
 from worker.store.archive.listing import Position
 from worker.store.archive.lookup import by_keys
+from worker.store.archive.overflow import Overflow
 from worker.store.archive.progress import Coverage, coverage
 from worker.store.archive.reading import ArchiveReader, Stopped
 from worker.store.archive.selection import EVER, Filter, Scope
@@ -42,6 +43,7 @@ Result = TypeVar("Result")
 COVERAGE_WAIT_S = 3  # an archive's server that hangs must not take the unfiltered views with it
 SPELLINGS_WAIT_S = 1  # nor a Redis that hangs the filtered ones
 SPELLINGS_S_A_NAME, SPELLINGS_MAX_S = 0.002, 60  # how old they may be, since finding them reads every name
+NO_OVERFLOW = "Without the archive, ranges of time lack the entities past store.live_entities"
 
 
 class Periods(NamedTuple):
@@ -327,7 +329,7 @@ class Queries:
                 distinct=distinct,
                 values=[schemas.Value(value=value, posts=count) for value, count in values],
             )
-            for name, distinct, _, values in found
+            for name, distinct, values in found
         ]
         fields = await self._range_fields(view, Periods(span, None))
         return schemas.Filters(**fields, posts=posts, unread=unread, fields=offered)
@@ -369,9 +371,13 @@ class Queries:
             elif held.problem or held.behind != 0:
                 since = math.inf
         timeline = Timeline(self.settings.store if by_redis else None, ZoneInfo(zone), time.time(), since)
+        notes = []
+        if by_redis and (whole := await self.reader.whole_entities()) is not None:
+            counts = Overflow(counts, whole, held.complete_since or 0) if held.version else counts
+            notes = held.notes(time.time()) if held.version else [NO_OVERFLOW]
         spellings = self.archive.spellings
         counts = Merged(counts, spellings) if spellings else counts
-        return View(timeline, counts, archive, held, by_redis, spellings)
+        return View(timeline, counts, archive, held, by_redis, spellings, notes)
 
     async def _periods(self, query: parameters.CountsQuery, by_redis: bool = True) -> tuple[View, Periods]:
         view = await self._view(query.filter, query.tz, by_redis)

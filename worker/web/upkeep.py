@@ -1,12 +1,15 @@
 """What absa's commands ask of the archive while this server has its folder. Not part of the API."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import Response, StreamingResponse
 
+from worker.records import encode
 from worker.store.archive.backup import back_up
-from worker.store.archive.lookup import keys_by_author
+from worker.store.archive.history import versions_between
+from worker.store.archive.lookup import keys_by_author, known_keys
+from worker.store.archive.mending import plan_recount
 from worker.store.archive.progress import status
 
 router = APIRouter(prefix="/archive", include_in_schema=False)
@@ -20,6 +23,23 @@ def archive_status(request: Request) -> dict[str, Any]:
 @router.get("/keys")
 def archive_keys(request: Request, author: str) -> list[str]:
     return keys_by_author(request.state.archive, author)
+
+
+@router.get("/known")
+def archive_known(request: Request, key: Annotated[list[str], Query()]) -> list[str]:
+    return known_keys(request.state.archive, key)
+
+
+@router.get("/recount")
+def archive_recount(request: Request) -> dict[str, Any]:
+    return plan_recount(request.state.archive)
+
+
+@router.get("/versions")
+def archive_versions(request: Request, start: int, end: int) -> Response:
+    return Response(
+        encode(versions_between(request.state.archive, start, end)), media_type="application/json"
+    )
 
 
 @router.get("/backup")

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from absa_nn import AbsaError
 from worker.cli import config_option
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 def command(as_json: bool, only_collectors: bool, config: Path | None) -> None:
     """Show each input partition's lag, and what became of its messages so far; then each collector."""
     import asyncio
+    import contextlib
     import json
 
     from worker.kafka.admin import open_admin
@@ -23,6 +25,7 @@ def command(as_json: bool, only_collectors: bool, config: Path | None) -> None:
     from worker.kafka.reader import open_reader
     from worker.kafka.workers import describe_loss
     from worker.settings import load_settings
+    from worker.store.reader import Reader
 
     settings = load_settings(config)
 
@@ -40,11 +43,19 @@ def command(as_json: bool, only_collectors: bool, config: Path | None) -> None:
     if only_collectors:
         show_collectors(settings, as_json)
         return
+
+    async def read_problems() -> list[str]:
+        async with contextlib.aclosing(Reader(settings)) as counts:
+            return (await counts.health()).problems
+
     rows = asyncio.run(read_rows())
     for row in rows:
         if row["lost"]:
             loss = describe_loss(TopicPartition(row["topic"], row["partition"]), row["lost"])
             click.echo(f"Warning: posts are lost: {loss}.", err=True)
+    with contextlib.suppress(AbsaError):  # analysis goes on without Redis
+        for problem in asyncio.run(read_problems()):
+            click.echo(f"Warning: the totals may be wrong: {problem}", err=True)
     if as_json:
         click.echo(json.dumps(rows))
         return

@@ -42,7 +42,7 @@ async def check_redis(settings: Settings) -> AsyncIterator[Finding]:
                 await trial.check_server()
                 await reader.redis.run(TRY_OTHER_RIGHTS, trial.keys.counts("trial"))
             yield Finding("ok", "Redis", f"{reader.redis.where} runs every command that a worker needs")
-            health = await reader.health()
+            health = await reader.health(in_buckets=True)
     except AbsaError as error:
         yield Finding("fault", "Redis", str(error))
         return

@@ -8,13 +8,18 @@ from pathlib import Path
 
 from absa_nn import AbsaError
 from worker.store.archive.database import Archive
-from worker.store.archive.schema import FORMAT, POST_COLUMNS, TEXT_COLUMNS, VERSION_COLUMNS
+from worker.store.archive.schema import FORMAT, POST_COLUMNS, RIVAL_COLUMNS, TEXT_COLUMNS, VERSION_COLUMNS
 
 HEADER = b"absa archive %d\n" % FORMAT
 CHUNK_BYTES = 16 * 2**20
 # The offsets first, so that what is written meanwhile is read again after a restore. And the versions
-# last, so that they name every row of `posts`.
-COLUMNS = {"state": ["name", "value", "rank"], "posts": list(POST_COLUMNS), "versions": list(VERSION_COLUMNS)}
+# after the posts, so that they name every row of `posts`.
+COLUMNS = {
+    "state": ["name", "value", "rank"],
+    "posts": list(POST_COLUMNS),
+    "versions": list(VERSION_COLUMNS),
+    "rivals": list(RIVAL_COLUMNS),
+}
 
 
 def back_up(archive: Archive) -> Iterator[bytes]:
@@ -55,7 +60,7 @@ def restore(archive: Archive, path: Path) -> None:
         if topic not in (None, archive.settings.output_topic):
             raise AbsaError(f"{path} holds the topic {topic!r}, not {archive.settings.output_topic!r}")
         archive.set_state({"restoring": "yes"})
-        for table in ("posts", "versions"):
+        for table in ("posts", "versions", "rivals"):
             insert, chunk = partial(archive.insert_raw, table, COLUMNS[table], form="TSV"), bytearray()
             for row in iter(file.readline, b"\n"):
                 chunk += row

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +39,6 @@ class Voices(NamedTuple):
 class Field(NamedTuple):
     name: str
     distinct: int
-    posts: int  # over all its values
     values: list[tuple[str, int]]  # the commonest, with their posts
 
 
@@ -149,25 +149,26 @@ class ArchiveCounts:
         """A field's own filter does not apply to it, so that its other values can be offered."""
         where = self._wanted.where
 
-        async def count(only: str | None) -> dict[str, Field]:
+        async def count(only: str | None) -> Sequence[Sequence[Any]]:
             wanted = replace(self._wanted, where={name: where[name] for name in where if name != only})
             selection = self._reader.select(scope, [interval], wanted)
             chosen = f"startsWith(tag, {selection.bind(f'{only}:', 'String')})" if only else "1"
-            sql = f"""SELECT substringIndex(tag::String, ':', 1) AS name, count(), sum(posts),
-                    groupArraySorted({selection.bind(limit, "UInt64")})((-posts, tag::String))
+            sql = f"""SELECT substringIndex(tag, ':', 1) AS name, tag, posts,
+                    count() OVER own, sum(posts) OVER own
                 FROM (SELECT tag, count() AS posts {selection.rows(chosen, join=TAGS)} GROUP BY tag)
-                GROUP BY name"""
-            return {
-                name: Field(name, distinct, posts, [(tag.partition(":")[2], -n) for n, tag in commonest])
-                for name, distinct, posts, commonest in await self._reader.query(sql, selection)
-            }
+                WINDOW own AS (PARTITION BY name)
+                ORDER BY posts DESC, tag LIMIT {selection.bind(limit, "UInt32")} BY name"""
+            return await self._reader.query(sql, selection)
 
-        found, *unfiltered = await asyncio.gather(*map(count, [None, *where]))
-        posts, unread = (found[name].posts if name in found else 0 for name in ("topic", ""))
-        for own in unfiltered:
-            found |= own
+        rows, *unfiltered = await asyncio.gather(*map(count, [None, *where]))
+        totals = {name: total for name, *_, total in rows}  # each post has one topic
+        found: dict[str, Field] = {}
+        for name, tag, posts, distinct, _ in chain((row for row in rows if row[0] not in where), *unfiltered):
+            found.setdefault(name, Field(name, distinct, [])).values.append((tag.partition(":")[2], posts))
         names = [*FILTER_NAMES, *sorted(found.keys() - {"", *FILTER_NAMES})]
-        return Fields(posts, unread, [found[name] for name in names if name in found])
+        return Fields(
+            totals.get("topic", 0), totals.get("", 0), [found[name] for name in names if name in found]
+        )
 
     def _select(self, scope: Scope, interval: Interval) -> Selection:
         return self._reader.select(scope, [interval], self._wanted)

@@ -1,7 +1,6 @@
 """Pages of posts, the newest or the farthest reaching first."""
 
 import base64
-import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +12,7 @@ from worker.store.archive.reading import ArchiveReader
 from worker.store.archive.rows import RECORD_COLUMNS, to_record
 from worker.store.archive.selection import SENIORITY, Filter, Scope, Selection
 from worker.store.counts import Interval
-from worker.store.layout import DAY_S, SIGNS
+from worker.store.layout import SIGNS
 
 Item = dict[str, Any]
 Order = Literal["newest", "reach"]
@@ -22,7 +21,6 @@ ORDER_BY: dict[Order, str] = {
     "reach": "reach DESC, created_at DESC, version DESC",
 }
 FAMILIES_A_READ = 400
-LATELY_S = 14 * DAY_S
 
 
 class Position(NamedTuple):
@@ -114,15 +112,6 @@ class Listing:
 
     async def _entries(self, limit: int, after: Position | None) -> list[Entry]:
         """With `distinct`, the first of each family of copies."""
-        start, end = self.interval
-        lately = int(min(after.date if after else time.time(), end)) - LATELY_S
-        if self.order == "newest" and lately - start > LATELY_S:  # ClickHouse would read the whole range
-            found = await replace(self, interval=(lately, end))._read_entries(limit, after)
-            if len(found) == limit:
-                return found
-        return await self._read_entries(limit, after)
-
-    async def _read_entries(self, limit: int, after: Position | None) -> list[Entry]:
         selection = self.select()
         conditions = [self.fits(selection)]
         if after:
@@ -159,10 +148,7 @@ class Listing:
         selection = self.reader.select("posts", [self.interval], Filter())
         places = [(entry.entity, *entry.position[1:]) for entry in entries]
         listed = selection.bind(places, "Array(Tuple(String, DateTime('UTC'), UInt64))")
-        dates = selection.bind([entry.position.date for entry in entries], "Array(DateTime('UTC'))")
-        # The dates alone rule out the other months.
-        chosen = f"created_at IN {dates} AND (entity, created_at, version) IN {listed}"
-        rows = selection.all_rows(chosen, every_entity=True)
+        rows = selection.all_rows(f"(entity, created_at, version) IN {listed}", every_entity=True)
         sql = f"SELECT version, {RECORD_COLUMNS} {rows}"
         text_since = self.reader.archive.text_since()
         records = {

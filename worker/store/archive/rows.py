@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -12,13 +13,15 @@ import msgspec
 
 from worker.attribute_names import FILTER_NAMES
 from worker.masking import mask, mask_field
-from worker.records import DECODE_ERRORS, Opinion, Record, counted_second, encode
+from worker.records import DATE_ONLY_S, DECODE_ERRORS, Opinion, Record, counted_second, encode
 from worker.store.archive.schema import UNREAD
 from worker.store.batch import decode_record as decode_counted
+from worker.store.batch import labels_of
+from worker.store.layout import DAY_S
 from worker.store.words import fingerprint, fold
+from worker.versions import STAMP_HEADER
 
 WEB_LINK = re.compile(r"https?://[^\s\x00-\x1f]+", re.IGNORECASE)
-LAST_DATE = 4_291_747_200  # 2106, where ClickHouse's DateTime ends
 SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
 STREAM_STRIDE = 0x9E3779B97F4A7C15  # spreads the streams' offsets over 64 bits
 
@@ -36,6 +39,13 @@ class Version(NamedTuple):
     timestamp: int  # Kafka's, in milliseconds
     created_at: int
     entities: list[str]
+    moved_s: int
+    stamp: str | bytes
+    counted: str | bytes
+
+    @property
+    def own_date(self) -> int:
+        return self.created_at - self.moved_s
 
     def deletions(self) -> list[Any]:
         """The values of the rows that replace this version's."""
@@ -89,12 +99,13 @@ class PostBatch:
     def __init__(self, masks: bool, text_since: float) -> None:
         self.versions: list[Version] = []
         self.rows: list[tuple[Any, ...]] = []
+        self.values: list[bytes | None] = []
         self.unreadable = 0
         self._masks, self._text_since = masks, text_since
 
-    def add(self, stream: int, messages: Iterable[tuple[bytes | None, bytes | None, int, int]]) -> None:
-        """Each is a key, a record or None for a deletion, an offset and a timestamp."""
-        for raw_key, value, offset, timestamp in messages:
+    def add(self, stream: int, messages: Iterable[tuple[Any, ...]]) -> None:
+        """Each is a key, a record or None for a deletion, an offset, a timestamp, and any headers."""
+        for raw_key, value, offset, timestamp, *headers in messages:
             try:
                 key = (raw_key or b"").decode()
                 record = None if value is None else read_record(value)
@@ -103,15 +114,31 @@ class PostBatch:
             if not (key and raw_key):
                 self.unreadable += 1
                 continue
-            date, rows = 0, ()
+            date, rows, counted, stamp = 0, (), b"[]", b""
             names: list[str] = []
             if record:
-                if record.created_at and 0 < (seconds := record.created_at.timestamp()) < LAST_DATE:
-                    date = int(counted_second(seconds, timestamp) if record.date_only else seconds)
-                analysed_at = timestamp // 1000 if timestamp > 0 else 0
-                names, rows = self._rows(key, record, date, version_id(stream, offset), analysed_at)
-            self.versions.append(Version(crc32(raw_key), key, stream, offset, timestamp, date, names))
+                date, counted = counted_second(record, timestamp), encode(labels_of(record))
+                names, rows = self._rows(
+                    key, record, date, version_id(stream, offset), max(timestamp, 0) // 1000
+                )
+            for name, header in headers:
+                if name == STAMP_HEADER and header and header.isascii():
+                    stamp = header
+            self.versions.append(
+                Version(crc32(raw_key), key, stream, offset, timestamp, date, names, 0, stamp, counted)
+            )
             self.rows.append(rows)
+            self.values.append(value)
+
+    def move(self, index: int, date: int) -> Version:
+        """Give a version an earlier one's date."""
+        version, record = self.versions[index], read_record(self.values[index] or b"")
+        record.date_only = date % DAY_S == DATE_ONLY_S
+        record.created_at = datetime.fromtimestamp(date - DATE_ONLY_S * record.date_only, UTC)
+        identity, analysed_at = version_id(version.stream, version.offset), max(version.timestamp, 0) // 1000
+        _, self.rows[index] = self._rows(version.key, record, date, identity, analysed_at)
+        self.versions[index] = version._replace(created_at=date, moved_s=date - version.own_date)
+        return self.versions[index]
 
     def _rows(
         self, key: str, record: Record, date: int, version: int, analysed_at: int
@@ -156,6 +183,7 @@ class PostBatch:
     def extend(self, later: "PostBatch") -> None:
         self.versions += later.versions
         self.rows += later.rows
+        self.values += later.values
         self.unreadable += later.unreadable
 
 

@@ -10,9 +10,6 @@ DURABLE = """fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync
 # A month that has had no write for a day is merged into one part, which FINAL reads four times as fast.
 SETTLING = "min_age_to_force_merge_seconds = 86400, min_age_to_force_merge_on_partition_only = 1"
 
-# Erasing text indexes its month anew, which would otherwise take up to a gigabyte.
-INDEXING = "text_index_max_memory_usage_before_flush = 67108864"
-
 # What a search reads: words.fold(text). It is stored only where lower() would not give it.
 WORDS = "if(folded = '', lower(text), folded)"
 
@@ -55,7 +52,11 @@ VERSION_COLUMNS = {
     "timestamp": "Int64 CODEC(T64, ZSTD)",
     "created_at": "UInt32",
     "entities": "Array(LowCardinality(String))",  # empty for a deletion
+    "moved_s": "Int64 CODEC(ZSTD)",  # from its own date, if its rows have an earlier version's
+    "stamp": "String CODEC(ZSTD)",  # the record's header
+    "counted": "String CODEC(ZSTD)",  # what it adds to Redis's counts, as JSON
 }
+RIVAL_COLUMNS = {name: VERSION_COLUMNS[name] for name in ("key", "stream", "offset")}
 
 
 def _declare(columns: dict[str, str]) -> str:
@@ -73,8 +74,11 @@ TABLES = {
                 tokenizer = splitByNonAlpha, support_phrase_search = 1, dictionary_block_size = 512))
         ENGINE = ReplacingMergeTree(rank, deleted) PARTITION BY toYYYYMM(created_at)
         PRIMARY KEY (entity, created_at) ORDER BY (entity, created_at, version)
-        SETTINGS index_granularity = 2048, {INDEXING}, {SETTLING}, {DURABLE}""",
+        SETTINGS index_granularity = 2048, {SETTLING}, {DURABLE}""",
     "versions": f"""CREATE TABLE IF NOT EXISTS versions ({_declare(VERSION_COLUMNS)})
-        ENGINE = ReplacingMergeTree PRIMARY KEY key_hash ORDER BY (key_hash, key, stream, offset)
+        ENGINE = ReplacingMergeTree PRIMARY KEY key_hash ORDER BY (key_hash, key, stream, offset, created_at)
         SETTINGS index_granularity = 256, {DURABLE}""",
+    # The versions of posts that have others, for mending Redis.
+    "rivals": f"""CREATE TABLE IF NOT EXISTS rivals ({_declare(RIVAL_COLUMNS)})
+        ENGINE = ReplacingMergeTree ORDER BY (stream, offset) SETTINGS {DURABLE}""",
 }

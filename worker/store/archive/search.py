@@ -17,7 +17,6 @@ QUOTES = '"“”„«»「」'
 SYMBOL = re.compile(rf"[()]|-(?=[^\s)-])|[{QUOTES}][^{QUOTES}]*(?:[{QUOTES}]\*?)?|[^\s(){QUOTES}]+")
 TOKEN = re.compile(r"[a-z0-9\x80-\U0010ffff]+")  # as the index splits
 SEPARATOR = r"[^a-z0-9\x{80}-\x{10FFFF}]"
-ARABIC_WORD, ARABIC_AND = re.compile("[\u0621-\u064a]{3,}"), "و"  # which is written as part of the next word
 
 Bind = Callable[[object, str], str]  # from a value and its type to the parameter that stands for it
 
@@ -145,7 +144,7 @@ class Parser:
         return to_term(words, symbol.endswith("*") or words.endswith("*"))
 
 
-def to_term(words: str, is_prefix: bool) -> Search | None:
+def to_term(words: str, is_prefix: bool) -> Phrase | Emoji | None:
     tokens = TOKEN.findall(fold(words))
     if not tokens:
         symbols = [each for each in words if unicodedata.category(each) in ("So", "Sc")]
@@ -153,7 +152,4 @@ def to_term(words: str, is_prefix: bool) -> Search | None:
     if UNSPACED.match(tokens[-1]):  # its last character, alone: a post may go on from there
         is_prefix = not (len(tokens) > 1 and len(tokens[-2]) == 2 and UNSPACED.match(tokens[-2]))
         tokens = tokens if is_prefix else tokens[:-1]
-    if ARABIC_WORD.fullmatch(tokens[0]):
-        joined = [ARABIC_AND + tokens[0], *tokens[1:]]
-        return Group("OR", [Phrase(tokens, is_prefix), Phrase(joined, is_prefix)])
     return Phrase(tokens, is_prefix)

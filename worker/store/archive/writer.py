@@ -4,23 +4,19 @@ A version's rows are only ever added, or deleted for good, and which version win
 those read. So any batch may be written again, late, or by several replicas at once.
 """
 
-import heapq
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, groupby
-from operator import attrgetter
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from worker.records import Record, encode, is_later_version, record_key
+from worker.records import Record, encode, record_key
 from worker.store.archive.database import Archive
+from worker.store.archive.history import latest, versions_by_key
 from worker.store.archive.rows import PostBatch, Version
-from worker.store.archive.schema import POST_COLUMNS, VERSION_COLUMNS
-
-HASHES_A_QUERY = 15_000  # within ClickHouse's limits on the size of a query
+from worker.store.archive.schema import POST_COLUMNS, RIVAL_COLUMNS, VERSION_COLUMNS
 
 
 class KeyFilter:
@@ -67,16 +63,14 @@ class Writer:
         # 1. Note where the rows will be, so that there is never a row that a later version cannot find.
         self.archive.insert("versions", list(VERSION_COLUMNS), list(chain.from_iterable(versions)))
         # 2. Only now look, so that of two replicas with rival versions, at least one sees both.
-        losers = self._losers(suspects)
+        losers = self._losers(batch, suspects)
         # 3. Write the winners, and delete the rest. After a crash before this, the batch is read again.
         values: list[Any] = []
         for version, rows in zip(versions, batch.rows, strict=True):
-            if not losers or version[1:4] not in losers:
+            if not losers or version[1:6] not in losers:
                 values += rows
-        keys = {version.key for version in versions} if losers else ()
         for loser in losers.values():
-            if loser.key in keys:
-                values += loser.deletions()
+            values += loser.deletions()
         self.archive.insert("posts", list(POST_COLUMNS), values)
 
     def _maybe_seen(self, hashes: np.ndarray) -> list[int]:
@@ -95,35 +89,25 @@ class Writer:
                 known.add(np.frombuffer(client.raw_query(sql, fmt="RowBinary"), "<u4"))
         return known
 
-    def _losers(self, hashes: Sequence[int]) -> dict[tuple[Any, ...], Version]:
-        """By key, stream and offset."""
+    def _losers(self, batch: PostBatch, hashes: Sequence[int]) -> dict[tuple[Any, ...], Version]:
+        """By key, stream, offset, timestamp and date. A winner that keeps an earlier date is moved."""
+        contested = {
+            key: each for key, each in versions_by_key(self.archive, hashes).items() if len(each) > 1
+        }
+        indexes = {each[1:4]: index for index, each in enumerate(batch.versions) if each.key in contested}
         losers: dict[tuple[Any, ...], Version] = {}
-        for versions in versions_by_key(self.archive, hashes).values():
-            if len(versions) > 1:
-                losers |= {version[1:4]: version for version in versions}
-                del losers[latest(versions)[1:4]]
+        moved: list[Any] = []
+        for key in {key for key, _, _ in indexes}:
+            winner, date = latest(contested[key])
+            is_ours = (index := indexes.get(winner[1:4])) is not None
+            if index is not None and winner.entities and date != winner.own_date:
+                moved += batch.move(index, date)
+            for each in contested[key]:
+                if each[1:4] != winner[1:4] or (is_ours and each.entities and each.created_at != date):
+                    losers[each[1:6]] = each
+        self.archive.insert("versions", list(VERSION_COLUMNS), moved)
+        self.archive.insert("rivals", list(RIVAL_COLUMNS), list(chain.from_iterable(indexes)))
         return losers
-
-
-def versions_by_key(archive: Archive, hashes: Sequence[int]) -> dict[str, list[Version]]:
-    by_key = defaultdict(list)
-    for first in range(0, len(hashes), HASHES_A_QUERY):
-        wanted = ",".join(map(str, hashes[first : first + HASHES_A_QUERY]))
-        for row in archive.query(
-            f"SELECT {', '.join(VERSION_COLUMNS)} FROM versions WHERE key_hash IN ({wanted})"
-        ):
-            by_key[row[1]].append(Version(*row))
-    return by_key
-
-
-def latest(versions: Iterable[Version]) -> Version:
-    """The winner, were the streams read side by side, each in its own order."""
-    streams = [list(group) for _, group in groupby(sorted(versions), attrgetter("stream"))]
-    winner, *rest = heapq.merge(*streams, key=attrgetter("timestamp"))
-    for version in rest:
-        if is_later_version(version.timestamp, version.stream, winner.timestamp, winner.stream):
-            winner = version
-    return winner
 
 
 def write(archive: Archive, records: Iterable[Record], topic: str = "reviews") -> None:

@@ -1,0 +1,102 @@
+"""What Redis remembers of a post, so that a later version can replace it. This is a stored format."""
+
+import struct
+from collections.abc import Iterable
+from typing import Self
+
+import msgspec
+from msgspec.structs import replace
+
+from worker.store.layout import parse_aspect_cell, parse_mention_cell
+from worker.store.names import Labels, Names, Shape
+from worker.versions import OFFSETS, SOURCES, TURNS, Stamp, Version, is_same_version, merge, read_stamp
+
+# The stamp's time, source and turn; flags; and the record's partition, the end of its offset, and its date.
+HEAD = struct.Struct("<QBHII")
+STAMP_FLAGS, IN_BUCKETS, HAS_MORE = 63, 64, 128
+END_OF_CODE = b"\xff"  # no UTF-8 holds it
+NO_SHAPE = Shape()
+
+Offsets = dict[int, int]  # by partition, modulo OFFSETS
+Homes = dict[int, tuple[int, bool]]
+
+
+class Post(Version, gc=False):
+    """The version that stands, of those that were read."""
+
+    labels: Labels = ()
+    is_in_buckets: bool = False
+    # If several were read: the first in each partition. Empty if no version can have come before those.
+    firsts: Offsets | None = None
+    # Unless this version's record is the only last one of its key: for each partition that has any, the end
+    # of the last one's offset, and whether that is a copy of this version.
+    homes: Homes | None = None
+    shape: Shape = NO_SHAPE  # as it is counted
+
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.partition, self.offset % OFFSETS
+
+    @property
+    def begins(self) -> Offsets:
+        return {self.partition: self.offset % OFFSETS} if self.firsts is None else self.firsts
+
+    @property
+    def stale_homes(self) -> Offsets:
+        """Where compaction would keep a version that lost."""
+        return {partition: at for partition, (at, is_copy) in (self.homes or {}).items() if not is_copy}
+
+    def followed_by(self, versions: Iterable[Self]) -> Self:
+        post = self
+        for new in versions:
+            winner, has_won = merge(post, new)
+            homes = None
+            if post.homes or not has_won or new.partition != post.partition:
+                is_same = is_same_version(post.stamp, new.stamp)
+                homes = post.homes or {post.partition: (post.place[1], True)}
+                homes = {
+                    at: (end, is_copy and (is_same or not has_won)) for at, (end, is_copy) in homes.items()
+                }
+                homes[new.partition] = new.place[1], has_won or is_same
+                homes = None if has_won and len(homes) == 1 else homes
+            dated = post if winner.date == post.date else new
+            if (firsts := post.begins) and new.partition not in firsts:
+                firsts = firsts | dict([new.place])
+            post = replace(winner, is_in_buckets=dated.is_in_buckets, firsts=firsts, homes=homes)
+        return post
+
+
+More = tuple[int, int, Offsets | None, Homes | None]
+_encode_more, _decode_more = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(More).decode
+
+
+def encode_entries(posts: Iterable[Post]) -> list[bytes]:
+    entries, pack = [], HEAD.pack
+    for post in posts:
+        stamp, tail = post.stamp, post.shape.code
+        flags = stamp.flags | IN_BUCKETS if post.is_in_buckets else stamp.flags
+        if post.firsts is not None or stamp.changed or stamp.text:
+            flags |= HAS_MORE
+            tail += END_OF_CODE + _encode_more((stamp.changed, stamp.text, post.firsts, post.homes))
+        order = (stamp.sent * SOURCES + stamp.source) * TURNS + stamp.turn
+        entries.append(pack(order, flags, post.partition, post.offset % OFFSETS, post.date) + tail)
+    return entries
+
+
+def decode_entry(entry: bytes, names: Names) -> Post:
+    order, flags, partition, offset, date = HEAD.unpack_from(entry)
+    code, _, more = entry[HEAD.size :].partition(END_OF_CODE)
+    changed, text, firsts, homes = _decode_more(more) if flags & HAS_MORE else (0, 0, None, None)
+    rest, turn = divmod(order, TURNS)
+    sent, source = divmod(rest, SOURCES)
+    stamp = Stamp(sent, source, turn, flags & STAMP_FLAGS, changed, text)
+    labels, shape = names.decode(code)
+    return Post(stamp, partition, offset, date, labels, bool(flags & IN_BUCKETS), firsts, homes, shape)
+
+
+def decode_old_entry(entry: str) -> Post:
+    """Of 0.2.0's window."""
+    timestamp, partition, minute, mentions, aspects, *_ = msgspec.json.decode(entry)
+    labels = [(entity, None, polarity) for entity, polarity in map(parse_mention_cell, mentions)]
+    stamp, date = read_stamp((), timestamp), (minute or 0) * 60
+    return Post(stamp, partition, 0, date, (*labels, *map(parse_aspect_cell, aspects)), bool(minute), {})
