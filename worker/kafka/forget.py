@@ -1,4 +1,4 @@
-"""Deleting posts by tombstones on the opinions topic, which Redis, the archive and every rebuild follow.
+"""Forgetting posts: an override, which workers follow, and tombstones, which Redis and the archive do.
 
 Nothing is written to the input topic: it is the user's, and their other consumers would meet the message.
 """
@@ -6,33 +6,33 @@ Nothing is written to the input topic: it is the user's, and their other consume
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
-from absa_nn import AbsaError
 from worker.kafka.admin import open_admin
 from worker.kafka.messages import OffsetRanges
 from worker.kafka.producer import open_producer
-from worker.kafka.reader import TopicReader, open_reader
+from worker.kafka.reader import open_reader
 from worker.records import DECODE_ERRORS, encode, partial_decoder
 from worker.settings import Settings
+from worker.versions import FORGOTTEN, Stamp, stamp_headers
 
 decode_author = partial_decoder("author")
 
 
-async def forget(
-    settings: Settings,
-    topics: Sequence[str],
-    find_keys: Callable[[TopicReader], Awaitable[Collection[bytes]]],
-    wait_s: float,
-    on_wait: Callable[[int], None],
-) -> int:
-    """Delete every version of some posts that has reached these inputs so far. Returns how many posts."""
-    deleted: set[bytes] = set()
-    async with (
-        open_admin(settings) as admin,
-        open_reader(settings) as reader,
-        open_producer(settings) as producer,
-    ):
+async def publish_tombstones(settings: Settings, topic: str, keys: Collection[bytes]) -> None:
+    """In every partition, since compaction removes a record only for a tombstone in the same one."""
+    now = time.time()
+    headers = stamp_headers(Stamp(int(now * 1000), flags=FORGOTTEN, changed=int(now)))
+    async with open_producer(settings) as producer:
+        for partition in await producer.partitions_for(topic):
+            await producer.publish_to(topic, partition, [(key, None, headers) for key in keys])
+
+
+async def wait_for_analysis(
+    settings: Settings, topics: Sequence[str], wait_s: float, on_wait: Callable[[int], None]
+) -> tuple[int, int]:
+    """How many of the messages that these inputs have now were not analysed, before and after the wait."""
+    async with open_admin(settings) as admin, open_reader(settings) as reader:
         received: OffsetRanges = {}
         for topic in topics:
             received |= await reader.topic_bounds(topic)
@@ -41,44 +41,35 @@ async def forget(
             progress = await admin.progress(settings.group, received)
             return sum(progress[partition].lag(held) for partition, held in received.items())
 
-        async def publish_tombstones() -> None:
-            deleted.update(await find_keys(reader))
-            tombstones = [(key, None) for key in deleted]
-            # In every partition, since the key's own has changed if partitions were added, and
-            # compaction removes a record only for a tombstone in the same one.
-            for output in await reader.topic_bounds(settings.output_topic) if deleted else ():
-                await producer.publish_to(output.topic, output.partition, tombstones)
-
-        waiting = await backlog()
-        await publish_tombstones()
-        if not waiting:
-            return len(deleted)
-        # The post may be among the messages not yet analysed, and its record would follow the tombstone.
-        on_wait(waiting)
-        deadline = time.monotonic() + wait_s
-        while waiting := await backlog():
-            if time.monotonic() >= deadline:
-                raise AbsaError(
-                    f"deleted for now, but {waiting} messages of {', '.join(map(repr, topics))} are not yet "
-                    "analysed and may bring it back: run this again once a worker has caught up"
-                )
+        deadline, before = time.monotonic() + wait_s, await backlog()
+        if waiting := before:
+            on_wait(waiting)
+        while waiting and time.monotonic() < deadline:
             await asyncio.sleep(0.2)
-        await publish_tombstones()
-        return len(deleted)
+            waiting = await backlog()
+        return before, waiting
 
 
-async def keys_by_author(reader: TopicReader, topic: str, author: str) -> set[bytes]:
+async def keys_on_topic(settings: Settings, keys: Collection[bytes]) -> set[bytes]:
+    """Those of them that the opinions topic has a record or a tombstone of."""
+    async with open_reader(settings) as reader:
+        batches = reader.read(await reader.topic_bounds(settings.output_topic))
+        return {message.key async for messages in batches for message in messages if message.key in keys}
+
+
+async def keys_by_author(settings: Settings, author: str) -> set[bytes]:
     """Of the posts on the opinions topic, which the archive may not have read, or kept without a name."""
     keys, name = set(), encode(author)
-    async for messages in reader.read(await reader.topic_bounds(topic)):
-        for message in messages:
-            if message.key and (name in (message.value or b"") or message.key in keys):
-                with contextlib.suppress(*DECODE_ERRORS):
-                    writer = decode_author(message.value).author if message.value else ""
-                    if writer == author:
-                        keys.add(message.key)
-                    elif writer is not None:  # since deleted, or its id now names another's post
-                        keys.discard(message.key)
+    async with open_reader(settings) as reader:
+        async for messages in reader.read(await reader.topic_bounds(settings.output_topic)):
+            for message in messages:
+                if message.key and (name in (message.value or b"") or message.key in keys):
+                    with contextlib.suppress(*DECODE_ERRORS):
+                        writer = decode_author(message.value).author if message.value else ""
+                        if writer == author:
+                            keys.add(message.key)
+                        elif writer is not None:  # since deleted, or its id now names another's post
+                            keys.discard(message.key)
     return keys
 
 

@@ -98,18 +98,21 @@ async def read_published(reader: TopicReader, ranges: OffsetRanges) -> AsyncGene
 async def forgotten_posts(reader: TopicReader, ranges: OffsetRanges) -> dict[bytes, int]:
     """When `absa forget` deleted each key. The input still has those posts, and they must not come back.
 
-    It writes a tombstone to every partition, and a worker only to the key's own. So two partitions show them
-    all. Where the topic has only one, every post that ends deleted is taken for forgotten.
+    This finds those of 0.2.0, which kept no overrides. It wrote a tombstone to every partition, and a worker
+    only to the key's own. So two partitions show them all. Where the topic has only one, every post that it
+    left deleted is taken for forgotten.
     """
     forgotten: dict[bytes, int] = {}
     async for _, partition, records in read_published(reader, dict(list(ranges.items())[:2])):
         if len(ranges) == 1:
             for record in records:
-                if record.value is None:
+                if record.value is None and not record.headers:
                     forgotten[record.key] = record.timestamp
                 else:
                     forgotten.pop(record.key, None)
-        elif tombstones := [record for record in records if record.value is None and record.key]:
+        elif tombstones := [
+            record for record in records if record.value is None and record.key and not record.headers
+        ]:
             homes = partitions_of([record.key for record in tombstones], len(ranges))
             for record, home in zip(tombstones, homes.tolist(), strict=True):
                 if home != partition:

@@ -6,7 +6,7 @@ import sqlite3
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from typing import TYPE_CHECKING
 
 from tqdm import tqdm
@@ -15,13 +15,14 @@ from absa_nn import AbsaError
 from worker.alerts.message import rfc3339
 from worker.analysis.pipeline import Outcome
 from worker.kafka.messages import OffsetRanges
+from worker.kafka.overrides import REPLAY, Overrides, publish_overrides
 from worker.kafka.reader import TopicReader, open_reader
 from worker.kafka.topics import message_limit
 from worker.logs import without_quotation
 from worker.replay.comparison import Comparison, EntityComparison
 from worker.replay.database import ReplayDatabase
 from worker.replay.labels import LabelSource
-from worker.replay.options import PUBLISHED, ReplayOptions, model_folder
+from worker.replay.options import PUBLISHED, STANDARD_OUTPUT, ReplayOptions, model_folder
 from worker.replay.outputs import Output, to_file, to_prefix, to_topic
 from worker.replay.ranges import (
     Fetched,
@@ -81,6 +82,7 @@ class Replay:
             await asyncio.to_thread(self.load_models)
             if any(source in settings.inputs for source in self.sources):
                 self.forgotten = await forgotten_posts(reader, published)
+                await self.heed_overrides(reader)
             outputs = []
             if options.prefix is not None:
                 outputs.append(await on_exit.enter_async_context(to_prefix(settings, options.prefix)))
@@ -93,6 +95,24 @@ class Replay:
                 await self.analyse(strict, ranges, outputs)
             if options.against == PUBLISHED:
                 await self.pair_with_published(reader)
+
+    async def heed_overrides(self, reader: TopicReader) -> None:
+        """Leave forgotten posts out, and note our outputs, for `absa forget` to reach later."""
+        options, overrides = self.options, Overrides(self.settings)
+        files = [
+            path for path in (options.out, options.report, options.unsure) if path and path != STANDARD_OUTPUT
+        ]
+        outputs = [f"file:{path.resolve()}" for path in files]
+        outputs += [
+            f"{kind}:{name}"
+            for kind, name in (("topic", options.out_topic), ("prefix", options.prefix))
+            if name
+        ]
+        with suppress(AbsaError):  # a right may be lacking, and a replay needs none to write
+            await overrides.catch_up(reader)
+            if new := {output.encode(errors="replace") for output in outputs} - overrides.replays.keys():
+                await publish_overrides(self.settings, REPLAY, new)
+        self.forgotten |= dict.fromkeys(overrides.forgotten, sys.maxsize)
 
     async def fix_range(self, reader: TopicReader) -> OffsetRanges:
         bounds, summary, existing = self.options.bounds, self.summary, await reader.topics()

@@ -18,7 +18,7 @@ from worker.cli import config_option
     default=60,
     show_default=True,
     metavar="SECONDS",
-    help="How long to wait for the workers to get through the input's backlog.",
+    help="How long to wait for the workers to analyse the input's backlog, if the posts may be in it.",
 )
 @config_option
 def command(
@@ -26,7 +26,8 @@ def command(
 ) -> None:
     """Delete posts, by the `id` in their records or by author, from the opinions topic, archive and counts.
 
-    No rebuild brings them back. The input topic is left as it is. With --author, run it where the archive is.
+    No repeat, replay or rebuild brings them back. The input topic is left as it is. It names each other
+    place that keeps their text. With --author, run it where the archive is.
     """
     from worker.cli.forgetting import forget_author, forget_ids
     from worker.settings import load_settings
