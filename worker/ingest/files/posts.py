@@ -1,6 +1,7 @@
 """From a row's cells to a post of the `json` format, for tables and JSON alike."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -39,6 +40,7 @@ class PostMaker:
         self._has_days = self._has_dates and layout["created_at"].is_of_days
         self._readers: dict[str, Callable[[str], Any]] = {
             "created_at": self._time,
+            "updated_at": self._update_time,
             "rating": values.read_rating,
             "reach": values.read_count,
             "lang": values.read_language,
@@ -118,6 +120,11 @@ class PostMaker:
         if len(text) <= _LONGEST_BLANK:
             return "" if text.lower() in BLANKS and text != "?" else text
         return "" if text[0] in "[#" and (REMOVED.fullmatch(text) or text in _FORMULA_ERRORS) else text
+
+    def _update_time(self, cell: str) -> datetime | date | None:
+        with suppress(AmbiguousDate):
+            return values.read_date(cell, self._day_first, self._zone)
+        return None
 
     def _time(self, cell: str) -> datetime | date | None:
         if self._day_first is None and cell[4:5] != "-":

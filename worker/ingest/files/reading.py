@@ -19,7 +19,13 @@ Item = TypeVar("Item")
 SAMPLE_ROWS = 1000
 _SAMPLE_CHUNKS = 64
 _MAX_SPELLINGS = 200_000
-_NOUNS = {"created_at": "dates", "reach": "counts", "lang": "languages", "repost": "repost flags"}
+_NOUNS = {
+    "updated_at": "times of edits",
+    "created_at": "dates",
+    "reach": "counts",
+    "lang": "languages",
+    "repost": "repost flags",
+}
 
 
 class Spellings(dict[str, str]):

@@ -10,6 +10,7 @@ from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.feed import Feed, Item
 from worker.ingest.feeds.post import Deletion, Post, Skip, id_of_row
 from worker.ingest.feeds.registry import registry_of
+from worker.ingest.files.earlier import EarlierFiles
 from worker.ingest.files.options import FileOptions
 from worker.ingest.files.reader import BATCH_ROWS, FileReader, Row
 from worker.ingest.files.reading import Reading
@@ -19,10 +20,13 @@ from worker.kafka.producer import open_producer
 from worker.kafka.topics import ensure_topics, message_limit
 from worker.sections import FIELDS, InputSettings
 from worker.settings import Settings
+from worker.versions import FILE_HEADER
 
 _REMEMBERED_EDITS = 100_000
 _LABEL_FIELDS = ("gold", "two_point")
+_FROM_FILE = [(FILE_HEADER, b"")]
 
+_Message = tuple[bytes | None, bytes | None]
 Report = Callable[[int, InvalidMessage], None]
 
 
@@ -70,14 +74,25 @@ async def _send(
     limit = await message_limit(settings, [topic]) - FRAMING_BYTES
     sent = 0
     async with open_producer(settings) as producer:
+        earlier = reading and EarlierFiles(settings, topic, reading, maker.target, producer)
         for batch in batches:
             records: list[KeyValue] = []
+            rows = []
             for row in batch:
                 try:
-                    messages = maker.messages(row)
+                    rows.append((row, maker.feed.read(row.value)))
+                except InvalidMessage as error:
+                    report(row.offset, error)
+            if earlier:
+                await earlier.identify(rows)
+            for row, items in rows:
+                try:
+                    # A row that is known by its key has no other version than itself, read anew.
+                    headers = _FROM_FILE if type(items[0]) is Post and items[0].id else []
+                    messages = maker.messages(row, items)
                     if any(len(key or b"") + len(value or b"") > limit for key, value in messages):
                         raise InvalidMessage(f"it is over the {limit:,} bytes that the topic takes")
-                    records += messages
+                    records += [(key, value, headers) for key, value in messages]
                     sent += len(messages)
                     if reading and reading.ids_replace_keys and row.key and messages[0][0] != row.key:
                         records.append(_deletion(row.key.decode()))
@@ -87,7 +102,7 @@ async def _send(
     return sent
 
 
-def _deletion(post_id: str) -> KeyValue:
+def _deletion(post_id: str) -> _Message:
     return post_id.encode(), encode_post({"id": post_id, "deleted": True})
 
 
@@ -112,16 +127,15 @@ class _MessageMaker:
         if self._converts:  # the worker applies the input's own settings later
             self._source = options.apply_to(InputSettings(topic="file", attributes=target.attributes))
         self._domain, self._lang = options.domain, lang
-        self._feed = Feed(self._source, settings.limits, registry_of(settings.schema_registry))
+        self.feed = Feed(self._source, settings.limits, registry_of(settings.schema_registry))
         self._first_ids: OrderedDict[str, str] = OrderedDict()
 
-    def messages(self, row: Row) -> list[KeyValue]:
-        items = self._feed.read(row.value)
+    def messages(self, row: Row, items: list[Item]) -> list[_Message]:
         if not self._converts:
             return [(self._key(items[0], row.key), row.value)]
         return [record for index, item in enumerate(items) for record in self._converted(item, row, index)]
 
-    def _converted(self, item: Item, row: Row, index: int) -> Iterator[KeyValue]:
+    def _converted(self, item: Item, row: Row, index: int) -> Iterator[_Message]:
         if isinstance(item, Skip):
             return
         if isinstance(item, Deletion):

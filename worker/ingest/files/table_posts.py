@@ -15,6 +15,7 @@ from worker.ingest.files.posts import PostMaker, attributes_of
 from worker.ingest.files.reading import Message, Reading
 from worker.ingest.files.values import BLANKS, encode_post
 
+_UPDATED = frozenset(map(column_key, ("updated_at", "updated", "edited_at", "modified_at", "last_modified")))
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean", "count"})
 
 
@@ -105,7 +106,10 @@ class _TablePosts:
         reading.tell_layout(self._layout)
         maker = PostMaker(self._layout, reading, lambda: self._date_order(columns["created_at"]))
         keys, fields, text = self._keys(columns), list(columns.items()), columns["text"]
-        is_usual = columns == keys.columns and not attributes and maker.keeps_plain_posts
+        updated = next((at for at, name in enumerate(self.grid.header) if column_key(name) in _UPDATED), None)
+        if "id" in columns and updated not in (None, *columns.values()):
+            fields.append(("updated_at", updated or 0))
+        is_usual = dict(fields) == keys.columns and not attributes and maker.keeps_plain_posts
         for number, cells in self._rows:
             try:
                 if isinstance(cells, InvalidMessage):

@@ -1,0 +1,73 @@
+"""Files that are sent one after another to one topic, and the posts that this leaves."""
+
+import asyncio
+import json
+from collections import Counter
+
+import pytest
+
+from worker.ingest.files.options import FileOptions
+from worker.ingest.files.reader import FileReader
+from worker.ingest.files.sending import send_file
+from worker.kafka.reader import open_reader
+from worker.settings import load_settings
+
+
+@pytest.fixture
+def send(make_config, tmp_path):
+    """Gives the entity of each post that the topic now holds, by id."""
+    settings = load_settings(make_config(kafka={"partitions": 1}))
+    topic = settings.inputs[0].topic
+
+    async def send(name, lines, **options):
+        (tmp_path / name).write_text("\n".join(lines))
+        await send_file(settings, FileOptions(tmp_path / name, **options), topic)
+        async with open_reader(settings) as reader:
+            batches = reader.read(await reader.topic_bounds(topic))
+            posts = {each.key.decode(): json.loads(each.value) async for batch in batches for each in batch}
+        return {key: post.get("entity") for key, post in posts.items() if not post.get("deleted")}
+
+    return lambda *arguments, **options: asyncio.run(send(*arguments, **options))
+
+
+def test_two_brands_may_both_number_their_rows_from_1(send):
+    def rows(count):
+        return ["id,text", *(f"{n},Review {n}" for n in range(1, count + 1))]
+
+    send("a.csv", rows(100), entity="typo")
+    assert send("a.csv", rows(100), entity="a") == {str(n): "a" for n in range(1, 101)}
+    assert Counter(send("b.csv", rows(120), entity="b").values()) == {"a": 100, "b": 120}
+    assert Counter(send("a-later.csv", rows(110), entity="a").values()) == {"a": 110, "b": 120}
+    posts = send(
+        "changes.csv",
+        ["id,text,brand,deleted", "1,,b,true", "2,Edited,b,", "3,Edited,a,"],
+        fields={"deleted": "deleted"},
+    )
+    assert Counter(posts.values()) == {"a": 110, "b": 119} and "1" in posts
+
+
+@pytest.mark.parametrize("text", ["Review {n}", "One of a few {few}", "Review {n},2026-05-0{few} 10:00"])
+def test_an_export_with_no_ids_may_gain_and_lose_rows_anywhere(send, text):
+    def rows(numbers):
+        header = "text,date" if "," in text else "text"
+        return [header, *(text.format(n=n, few=n * n % 7 + 1) for n in numbers)]
+
+    assert len(send("1.csv", rows(range(100, 0, -1)))) == 100
+    assert len(send("2.csv", rows(range(101, 0, -1)))) == 101
+    assert len(send("2.csv", rows(range(101, 0, -1)))) == 101
+    assert len(send("3.csv", rows(n for n in range(102, 0, -1) if n != 50))) <= 102
+
+
+def test_files_that_only_share_a_text_or_a_first_line_are_apart(send):
+    send("a.txt", ["Great app!", "Slow."], entity="a")
+    for _ in range(2):
+        assert Counter(send("b.txt", ["Great app!", "Dear."], entity="b").values()) == {"a": 2, "b": 2}
+    assert Counter(send("c.txt", ["Crashes.", "Great app!"], entity="a").values()) == {"a": 4, "b": 2}
+
+
+def test_a_new_row_has_the_key_that_it_always_had(send, tmp_path):
+    """So a file that 0.2.0 sent, of which there is no record, does not double."""
+    posts = send("a.txt", ["Good.", "Good.", "Bad."], entity="a")
+    settings = load_settings(None)
+    with FileReader(FileOptions(tmp_path / "a.txt"), settings.limits) as reader:
+        assert list(posts) == [row.key.decode() for batch in reader.batches() for row in batch]
