@@ -12,14 +12,10 @@ SEVEN_DIGITS = re.compile(r"\d(?:[^\w,:]{0,3}\d){6}")
 LETTER = r"[^\W\u0e00-\U0010ffff]"
 EMAIL = re.compile(rf"(?:{LETTER}|[.%+'-]){{1,64}}@(?:(?:{LETTER}|-){{1,63}}\.){{1,8}}(?!\d){LETTER}{{2,24}}")
 GAP = r"[ \u00a0\u202f.\u2010-\u2015\u2212\uff0d/()（）-]"
-SLASHED_DATE = r"[0-3]?\d/[0-3]?\d/(?:19|20)?\d\d(?![/.]?\d)"
 NUMBER = re.compile(
-    r"https?://\S+|(?:[$€£¥₹]|[@#](?!\d))\w[\w.,]*"  # links, amounts and names, to pass over
-    r"|(?i:\b(?:phone|ph|tel|cell|mobile|contact|my)\.? ?#)"  # a number follows, and no case's or order's
-    rf"|#\d{{1,12}}(?!{GAP}{{0,3}}\d)|{SLASHED_DATE}"
-    r"|\d{4}([-/.])[01]?\d\1[0-3]?\d(?![-/.]?\d)|[0-3]?\d([-.])[0-3]?\d\2(?:19|20)\d\d(?![-/.]?\d)"  # dates
-    rf"|(?P<number>(?<![\d_])(?<!\d[:,])\(?[+＋]?\(?\d+"
-    rf"(?:(?! {SLASHED_DATE}){GAP}{{1,3}}\d+(?!:\d)){{0,18}})",
+    r"https?://\S+|[@#$€£¥₹]\w[\w.,]*"  # links, names and amounts, to pass over
+    r"|\d{4}([-/.])[01]?\d\1[0-3]?\d(?![-/.]?\d)|[0-3]?\d([-/.])[0-3]?\d\2(?:19|20)\d\d(?![-/.]?\d)"  # dates
+    rf"|(?P<number>(?<![\d_])(?<!\d[:,])\(?[+＋]?\(?\d+(?:{GAP}{{1,3}}\d+(?!:\d)){{0,18}})",
 )
 NOT_A_PHONE = re.compile(
     r"[1-9]\d?([ .\u00a0\u202f])\d{3}(\1\d{3})+|\d{1,3}([ .]000){2,}"  # an amount

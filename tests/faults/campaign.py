@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 import click
 
-from tests.faults import faults
+from tests.faults import faults, operations
 from tests.faults.deployment import deployed
 from tests.faults.faults import KAFKA_MOMENTS, MOMENTS, REDIS_MOMENTS, SESSION_S
 from worker.local.stack import scratch_folder
 
 WORKERS = 3
 SETTINGS = {"worker": {"session_timeout_s": SESSION_S}}
+WINDOW_SHARE = 0.1  # of the posts, so that many versions come after their posts have left it
 MESSAGES_A_POST = 1.24  # a little more than traffic.mixed sends
 
 
@@ -47,7 +48,15 @@ def plan(seed):
         deck += [] if deck else draw.sample(moments, len(moments))
         return Fault(strike, deck.pop(), draw.uniform(0, longest_s), draw.random() < recovers)
 
-    wipes = itertools.cycle([faults.redis_flushed, faults.redis_restarted_empty])
+    wipes = [operations.key_evicted, faults.redis_flushed, operations.rebuilt, faults.redis_restarted_empty]
+    wipes = itertools.islice(itertools.cycle(wipes), seed - 1, None)
+    others = [
+        operations.offsets_reset,
+        operations.redis_full,
+        operations.output_grown,
+        operations.second_deployment,
+    ]
+    others = itertools.cycle([*others, operations.input_grown, operations.posts_forgotten])
     for number in itertools.count(1):
         mixed = [
             *(deal(faults.worker_killed, MOMENTS) for _ in range(9)),
@@ -62,6 +71,7 @@ def plan(seed):
             deal(faults.redis_rolled_back, REDIS_MOMENTS, recovers=1),
             *(deal(faults.archive_killed, faults.ARCHIVE_MOMENTS, 3) for _ in range(2)),
             Fault(faults.archive_disk_full, seconds=draw.uniform(0, 10)),
+            *(deal(next(others), KAFKA_MOMENTS, 5, recovers=1) for _ in range(3)),
         ]
         draw.shuffle(mixed)
         # A recount from nothing would wipe out the traces of earlier faults, so it comes just after a check.
@@ -91,15 +101,17 @@ def play(site, round_, quota=0, tell=print):
 
 @click.command(help=__doc__)
 @click.option("--seed", default=1, show_default=True)
-@click.option("--rounds", default=10, show_default=True, help="Of 23 or 24 faults each.")
+@click.option("--rounds", default=8, show_default=True, help="Of 26 or 27 faults each.")
 @click.option("--posts", default=1_000_000, show_default=True, help="At least this many distinct posts.")
 @click.option("--rate", default=1200, show_default=True, help="Messages a second.")
 @click.option("--logs", default="build/faults", show_default=True, type=click.Path(path_type=Path))
-def main(seed, rounds, posts, rate, logs):
+@click.option("--brokers", default="3", show_default=True, type=click.Choice(["1", "3"]))
+def main(seed, rounds, posts, rate, logs, brokers):
     fired, start = Counter(), time.monotonic()
+    settings = SETTINGS | {"store": {"window_posts": math.ceil(posts * WINDOW_SHARE)}}
     with scratch_folder() as folder:
         try:
-            with deployed(folder, seed=seed, rate=rate, settings=SETTINGS) as site:
+            with deployed(folder, seed=seed, rate=rate, settings=settings, brokers=int(brokers)) as site:
                 site.fleet.start(WORKERS)
                 site.start_serve()
                 site.sender.burst_every_s = 0.5

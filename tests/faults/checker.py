@@ -1,6 +1,7 @@
 """The judge. It shares no code with the worker, not even the Kafka client: it reads with librdkafka.
 
-It knows the topics, `absa status --json`, `absa report --json` and `export.csv`, as the docs describe them.
+It knows the topics, `absa status --json`, `absa report --json`, `export.csv` and the buckets, as the docs
+describe them.
 """
 
 import base64
@@ -10,13 +11,28 @@ import json
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, fields
+from datetime import datetime
 from operator import itemgetter
+from typing import NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 PATIENCE_S = 240  # for any one thing to happen, on a slow and busy machine
 MAX_TEXT_LENGTH = 100_000
 TOMBSTONE = None
+COPY_OR_FORGOTTEN = 4 | 8  # in a record's stamp: it is no input's outcome
+BUCKETS = {"minute": (60, 1), "hour": (3600, 30), "day": (86_400, 700)}  # seconds, and the days to check
+
+
+class Sent(NamedTuple):
+    """A version of a post, as an input has it."""
+
+    timestamp: int
+    origin: tuple
+    content: int | None  # a hash, or TOMBSTONE
+    created_at: int | None
+    is_change: bool  # an edit or a deletion
+    is_exported: bool
 
 
 @dataclass
@@ -25,10 +41,13 @@ class Verdict:
 
     lost: list = field(default_factory=list)  # messages with no outcome
     doubled: list = field(default_factory=list)  # outcomes that no message accounts for
-    not_last: list = field(default_factory=list)  # keys whose last record is not the post's last version
+    not_last: list = field(default_factory=list)  # keys of which compaction would keep a version that lost
     mistallied: list = field(default_factory=list)  # figures of `absa status` that the input contradicts
     miscounted: list = field(default_factory=list)  # counts of `absa report` that the recount contradicts
     misarchived: list = field(default_factory=list)  # rows of the export that are lacking, extra or stale
+    misbucketed: list = field(
+        default_factory=list
+    )  # counts by minute, hour or day that the recount contradicts
 
     @property
     def is_clean(self):
@@ -49,84 +68,117 @@ class Checker:
         self.dead_letter_topic = dead_letter_topic
         self.positions = {}
         self.messages = Counter()  # by kind
-        # For each post, its versions in order: as sent, and as published.
-        self.due, self.seen = defaultdict(list), defaultdict(list)
+        self.versions = defaultdict(list)  # by post, as sent
+        self.outcomes = Counter()  # those that are due, less those that were published
         self.letters_due, self.letters_seen = Counter(), Counter()
         self.tally_due = Counter()
-        self.latest = {}  # by Kafka key: the cells that its last record counts in
-        self.rows_due = {}  # by Kafka key: hashes of the rows that an export should have
-        self.cells = {}  # so that equal ones are stored once
+        self.read_to = {}  # the inputs, even if their offsets were reset since
+        self.forgotten = set()
+        self.last = {}  # by post and partition: the content of its last record
+        self.keys = {}  # of posts with no id, by origin
+        self.labels = {}  # by content: the cells that it counts in, and hashes of its rows in an export
 
-    def check(self, status, report, export=None):
-        """Call it when all is idle, with the two commands' parsed output, and the export's text."""
+    def forget(self, keys):
+        """Call it, like `reset`, when all that was sent is analysed."""
+        self.read_inputs()
+        self.forgotten.update(keys)
+
+    def reset(self, offsets):
+        """The messages from these offsets on are due once more, and their tallies start afresh."""
+        self.read_inputs()
+        self.positions |= offsets
+        self.tally_due = Counter({name: n for name, n in self.tally_due.items() if name[:2] not in offsets})
+
+    def read_inputs(self):
         for topic in self.inputs:
             for message in self.read(topic):
                 self.expect(message)
+
+    def check(self, status, report, export=None, buckets=None):
+        """Call it when all is idle, with the commands' parsed output, the export's text and the buckets."""
+        self.read_inputs()
         for message in self.read(self.output_topic):
             self.note_record(message)
         for message in self.read(self.dead_letter_topic):
-            letter = json.loads(message.value())
-            self.letters_seen[origin_of(letter), hash(base64.b64decode(letter["value"]))] += 1
+            if message.value():  # or `absa forget` has unlisted it
+                letter = json.loads(message.value())
+                self.letters_seen[origin_of(letter), hash(base64.b64decode(letter["value"]))] += 1
 
-        verdict = Verdict()
-        for post in self.due.keys() | self.seen.keys():
-            due, seen = self.due.get(post, []), self.seen.get(post, [])
-            if due != seen:
-                verdict.lost += [post] * (Counter(due) - Counter(seen)).total()
-                verdict.doubled += [post] * (Counter(seen) - Counter(due)).total()
-                verdict.not_last += [post] * (due[-1:] != seen[-1:])
-        verdict.lost += (self.letters_due - self.letters_seen).elements()
-        verdict.doubled += (self.letters_seen - self.letters_due).elements()
+        verdict, standing = Verdict(), {post: self.standing(post) for post in self.versions}
+        self.outcomes = Counter({outcome: count for outcome, count in self.outcomes.items() if count})
+        verdict.lost = [*(+self.outcomes).elements(), *(self.letters_due - self.letters_seen).elements()]
+        verdict.doubled = [*(-self.outcomes).elements(), *(self.letters_seen - self.letters_due).elements()]
+        verdict.not_last = [at for at, content in self.last.items() if content != standing.get(at[0], [0])[0]]
         verdict.mistallied = differences(self.tally_due, tally_of(status))
-        recount = Counter(cell for cells in self.latest.values() for cell in cells)
-        verdict.miscounted = differences(recount, counts_of(report))
+
+        totals, by_time, rows, now = Counter(), Counter(), Counter(), time.time()
+        for post, (content, date, is_dated) in standing.items():
+            cells, hashes = self.labels.get(content, ((), ()))
+            totals.update(cells)
+            rows.update((self.keys.get(post, post), each, date if is_dated else None) for each in hashes)
+            for bucket in buckets_of(date, now):
+                by_time.update((bucket, *cell) for cell in cells)
+        verdict.miscounted = differences(totals, counts_of(report))
         if export is not None:
-            due = Counter((key, row) for key, rows in self.rows_due.items() for row in rows)
-            verdict.misarchived = differences(due, rows_of(export))
+            verdict.misarchived = differences(rows, rows_of(export, {key for key, _, date in rows if date}))
+        if buckets is not None:
+            given = Counter(
+                {cell: n for cell, n in buckets.items() if cell[0] in buckets_of(cell[0][1], now)}
+            )
+            verdict.misbucketed = differences(by_time, given)
         return verdict
+
+    def standing(self, post):
+        """Its content and date, and whether an input gave that. An old export undoes no edit or deletion."""
+        winner, *later = versions = sorted(self.versions[post])
+        for version in later:
+            winner = winner if version.is_exported and winner.is_change else version
+        dates = [each.created_at for each in versions if each.created_at is not None]
+        date = dates[0] if dates else versions[0].timestamp // 1000
+        return TOMBSTONE if post in self.forgotten else winner.content, date, bool(dates and 0 < date < 2**32)
 
     def expect(self, message):
         origin = message.topic(), message.partition(), message.offset()
         kind, post = classify(message.value())
-        if kind == "skip":
+        is_new = origin[2] >= self.read_to.get(origin[:2], 0)
+        # A post with no id is known by its origin.
+        key = post and (f"{message.topic()}/{post['id']}" if "id" in post else origin)
+        if kind == "skip" or (kind == "post" and key in self.forgotten):
             outcome = "skipped"
         elif kind == "poison":
             outcome = "dead_letters"
             self.letters_due[origin, hash(message.value())] += 1
         else:
-            outcome = "published"
-            # A post with no id is known by its origin.
-            versions = self.due[f"{message.topic()}/{post['id']}" if "id" in post else origin]
-            if kind == "post":
-                kind = "repeat or edit" if versions else "post"
-            versions.append(TOMBSTONE if kind == "delete" else hash((origin, post["text"])))
-        self.messages[kind] += 1
+            outcome, versions = "published", self.versions[key]
+            content = TOMBSTONE if kind == "delete" else hash((post["text"], post.get("entity")))
+            self.outcomes[key, content and origin, content] += 1
+            is_exported = "absa.file" in dict(message.headers() or ())
+            if is_new:
+                is_change = kind == "delete" or "updated_at" in post
+                date = seconds_of(post.get("created_at"))
+                versions.append(Sent(message.timestamp()[1], origin, content, date, is_change, is_exported))
+            if kind == "post" and len(versions) > 1:
+                kind = "old export" if is_exported else "repeat or edit"
+        if is_new:
+            self.messages[kind] += 1
+            self.read_to[origin[:2]] = origin[2] + 1
         self.tally_due[*origin[:2], outcome] += 1
 
     def note_record(self, message):
-        key = message.key().decode()
-        if message.value() is None:
-            self.seen[key].append(TOMBSTONE)
-            self.latest.pop(key, None)
-            self.rows_due.pop(key, None)
-            return
-        record = json.loads(message.value())
-        origin = origin_of(record)
-        self.seen[origin if origin in self.due else key].append(hash((origin, record["text"])))
-        cells = [(each["name"], None, each["polarity"]) for each in record["entities"]]
-        cells += [
-            (each["entity"], each["aspect"], each["polarity"])
-            for each in record["opinions"]
-            if each["entity"] is not None
-        ]
-        self.latest[key] = tuple(self.cells.setdefault(cell, cell) for cell in cells)
-        # A row for each opinion, or one for a post with none.
-        first = next(iter(record["entities"]), {"name": "", "polarity": record["polarity"]})
-        labels = [(each["entity"] or "", each["aspect"], each["polarity"]) for each in record["opinions"]]
-        post = record["text"], "; ".join(each["name"] for each in record["entities"])
-        self.rows_due[key] = [
-            row_hash(*each, *post) for each in labels or [(first["name"], "", first["polarity"])]
-        ]
+        post = key = message.key().decode()
+        origin = content = TOMBSTONE
+        if message.value() is not None:
+            record = json.loads(message.value())
+            if (origin := origin_of(record)) in self.versions:
+                post, self.keys[origin] = origin, key
+            # The post's own entity comes first.
+            content = hash((record["text"], record["entities"][0]["name"]))
+            if content not in self.labels:
+                self.labels[content] = labels_of(record)
+        self.last[post, message.partition()] = content
+        _, _, _, flags, *_ = [*json.loads(dict(message.headers() or ()).get("absa.v1", "[]")), 0, 0, 0, 0]
+        if not flags & COPY_OR_FORGOTTEN:
+            self.outcomes[post, origin, content] -= 1
 
     def read(self, topic):
         """The committed messages, to the very end: a transaction that is left open is an error."""
@@ -194,6 +246,25 @@ def classify(value):
     return "poison", None
 
 
+def labels_of(record):
+    cells = [(each["name"], None, each["polarity"]) for each in record["entities"]]
+    opinions = [(each["entity"] or "", each["aspect"], each["polarity"]) for each in record["opinions"]]
+    # A row for each opinion, or one for a post with none.
+    first = record["entities"][0]
+    post = record["text"], "; ".join(each["name"] for each in record["entities"])
+    rows = [row_hash(*each, *post) for each in opinions or [(first["name"], "", first["polarity"])]]
+    return cells + [each for each in opinions if each[0]], rows
+
+
+def seconds_of(date):
+    return int(datetime.fromisoformat(date).timestamp()) if isinstance(date, str) else date
+
+
+def buckets_of(date, now):
+    starts = {(name, date // width * width): days for name, (width, days) in BUCKETS.items()}
+    return [bucket for bucket, days in starts.items() if now - days * 86_400 < bucket[1] <= now]
+
+
 def origin_of(document):
     origin = document["origin"]
     return origin["topic"], origin["partition"], origin["offset"]
@@ -222,11 +293,15 @@ def row_hash(*cells):
     return hash(tuple(cell.lstrip("'") for cell in cells))  # the export guards cells against spreadsheets
 
 
-def rows_of(export):
+def rows_of(export, dated):
     csv.field_size_limit(4 * MAX_TEXT_LENGTH)
     compared = itemgetter("entity", "aspect", "polarity", "text", "entities")
     rows = csv.DictReader(io.StringIO(export, newline=""))
-    return Counter((f"{row['topic']}/{row['id']}", row_hash(*compared(row))) for row in rows)
+    keyed = ((f"{row['topic']}/{row['id']}", row) for row in rows)
+    return Counter(
+        (key, row_hash(*compared(row)), seconds_of(row["created_at"]) if key in dated else None)
+        for key, row in keyed
+    )
 
 
 def differences(due, given):

@@ -1,7 +1,9 @@
 """Private Kafka and Redis, workers, traffic and the checker, and a view of the progress from outside."""
 
+import itertools
 import json
 import time
+from collections import Counter
 from contextlib import ExitStack, closing, contextmanager, suppress
 from urllib.request import urlopen
 
@@ -12,7 +14,7 @@ from confluent_kafka.admin import AdminClient
 from tests.faults import traffic
 from tests.faults.checker import PATIENCE_S, Checker, end_offsets, open_reader
 from tests.faults.fleet import ROOT, Fleet
-from tests.services import call_absa
+from tests.services import call_absa, kafka_cluster
 from worker.local.stack import Kafka, Process, Redis
 from worker.local.stack.launch import PYTHON_MODULE, environment, write_config
 from worker.local.stack.process import LOOPBACK, free_ports
@@ -24,11 +26,12 @@ REDIS_OPTIONS = ("--enable-debug-command", "local")
 
 
 @contextmanager
-def deployed(folder, *, seed, rate, messages=traffic.mixed, kafka=None, settings=None):
-    """With no worker and nothing sent yet. `kafka` holds the broker's properties."""
+def deployed(folder, *, seed, rate, messages=traffic.mixed, kafka=None, settings=None, brokers=1):
+    """With no worker and nothing sent yet. `kafka` holds the properties of the 1 or 3 brokers."""
     with ExitStack() as running:
         store = running.enter_context(Redis(folder / "redis", REDIS_OPTIONS))
-        broker = running.enter_context(Kafka(folder / "kafka", properties=kafka))
+        start = Kafka if brokers == 1 else kafka_cluster
+        broker = running.enter_context(start(folder / "kafka", properties=kafka))
         watchlist = {name.lower(): {} for name in traffic.WATCHED}
         basics = {"broker": broker.broker, "redis_url": store.url, "entities": watchlist}
         config = write_config(folder / "absa.toml", basics | (settings or {}))
@@ -43,6 +46,9 @@ class Deployment:
         self.serve = None
         self.config = config
         self.kafka = kafka
+        self.brokers = itertools.cycle(
+            [kafka] if isinstance(kafka, Kafka) else kafka
+        )  # whose turn it is to fail
         self.redis = store
         self.fleet = fleet
         self.sender = sender
@@ -126,10 +132,54 @@ class Deployment:
 
         return self.fleet.wait_for(ask, f"the ends of {topic}")
 
-    def counted_offsets(self):
-        generation = self.ask_redis("HGET", "absa:v1:{0}:root", "live")
-        state = self.ask_redis("HGETALL", f"absa:v1:{{0}}:{generation}:state")
-        return {int(name.split(":")[2]): int(at) for name, at in state.items() if name.startswith("offset:")}
+    def key(self, name):
+        return f"absa:v1:{{0}}:{self.ask_redis('HGET', 'absa:v1:{0}:root', 'live')}:{name}"
+
+    def counted_offsets(self, kind="offset"):
+        state = self.ask_redis("HGETALL", self.key("state"))
+        return {int(name.split(":")[2]): int(at) for name, at in state.items() if name.startswith(f"{kind}:")}
+
+    def buckets(self):
+        counts, base, polarities = Counter(), self.key(""), {"+": "positive", "=": "neutral", "-": "negative"}
+        with redis.Redis.from_url(self.redis.url, decode_responses=True) as client:
+            for name in client.hkeys(base + "buckets"):
+                bucket = name.split(":")[0], int(name.split(":")[1])
+                for cell, count in client.hgetall(f"{base}mentions:{name}").items():
+                    counts[bucket, cell[:-1], None, polarities[cell[-1]]] = int(count)
+                for cell, count in client.hgetall(f"{base}aspects:{name}").items():
+                    length, _, names = cell[:-1].partition(":")
+                    counts[bucket, names[: int(length)], names[int(length) :], polarities[cell[-1]]] = int(
+                        count
+                    )
+        return counts
+
+    def wait_until_settled(self):
+        """Until Redis and the archive have nothing left to mend, and the topic has every winner last."""
+
+        def is_settled():
+            ends = self.end_offsets(OUTPUT)
+            self.wait_for_counts()
+            if self.serve:
+                self.wait_for_archive()
+            state, mended = self.ask_redis("HGETALL", self.key("state")), self.counted_offsets("mended")
+            if "past_window" in state and any(mended.get(number, 0) < end for number, end in ends.items()):
+                return False
+            is_busy = self.ask_redis("EXISTS", self.key("unsettled"), self.key("deferred"))
+            has_read = all(self.counted_offsets().get(number, 0) >= end for number, end in ends.items())
+            return (
+                has_read
+                and not is_busy
+                and ends == self.end_offsets(OUTPUT)
+                and self.report().returncode == 0
+            )
+
+        self.fleet.wait_for(is_settled, "the counts to be mended", 3 * PATIENCE_S)
+
+    def report(self):
+        return self.absa("report", "--json", check=False)
+
+    def absa(self, *arguments, **options):
+        return call_absa(*arguments, "--config", self.config, **options)
 
     def wait_for_members(self):
         """Until each worker is in both groups. The others would cover for one that hangs outside them."""
@@ -149,15 +199,11 @@ class Deployment:
     def check(self):
         """Let the workers finish what was sent, and judge the whole run so far."""
         self.wait_for_commits()
-        self.wait_for_counts()
-        status, report = (
-            json.loads(call_absa(command, "--json", "--config", self.config).stdout)
-            for command in ("status", "report")
-        )
+        self.wait_until_settled()
+        status, report = (json.loads(self.absa(command, "--json").stdout) for command in ("status", "report"))
         export = None
         if self.serve:
-            self.wait_for_archive()
             export = self.ask_serve("/api/v1/export.csv?range=all").decode("utf-8-sig")
-        verdict = self.checker.check(status, report, export)
+        verdict = self.checker.check(status, report, export, self.buckets())
         assert self.checker.messages.total() == self.sender.sent, "the input is not what was sent"
         return verdict

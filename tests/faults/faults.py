@@ -70,26 +70,29 @@ def worker_joins(site, *_):
 
 
 def kafka_killed(site, moment, seconds):
+    broker = next(site.brokers)
     with holding(site, moment):
-        site.kafka.kill()
+        broker.kill()
     with site.fleet.outage(seconds):
-        site.kafka.start()
+        broker.start()
 
 
 def kafka_stopped(site, moment, seconds):
+    broker = next(site.brokers)
     with holding(site, moment):
-        os.kill(site.kafka.pid, signal.SIGTERM)
+        os.kill(broker.pid, signal.SIGTERM)
     with site.fleet.outage(seconds):
-        site.kafka.wait(30)
-        site.kafka.start()
+        broker.wait(30)
+        broker.start()
 
 
 def kafka_frozen(site, moment, seconds):
     """Requests time out, and are carried out later all the same."""
+    broker = next(site.brokers)
     with holding(site, moment):
-        os.kill(site.kafka.pid, signal.SIGSTOP)
+        os.kill(broker.pid, signal.SIGSTOP)
     with site.fleet.outage(seconds):
-        os.kill(site.kafka.pid, signal.SIGCONT)
+        os.kill(broker.pid, signal.SIGCONT)
 
 
 def redis_flushed(site, moment, _):

@@ -2,6 +2,9 @@
 
 import base64
 import json
+import time
+from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 from confluent_kafka import Producer
@@ -9,7 +12,9 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.faults.checker import Checker
 
-INPUT = [b'{"id": "a", "text": "old"}', b'{"id": "a", "text": "new"}', b"poison", None]
+DATE = int(time.time()) // 60 * 60 - 5 * 86_400
+POST = {"id": "a", "entity": "acme", "created_at": DATE}
+INPUT = [*(json.dumps(POST | {"text": text}).encode() for text in ("old", "new")), b"poison", None]
 
 
 @pytest.fixture
@@ -23,7 +28,7 @@ def judge(broker, name):
     def origin(offset):
         return {"origin": {"topic": source, "partition": 0, "offset": offset}}
 
-    def judge(records=(0, 1), letters=(2,), skipped=1, mentions=1, archived=("new",)):
+    def judge(records=(0, 1), letters=(2,), skipped=1, mentions=1, archived=("new",), date=DATE, hourly=1):
         producer = Producer({"bootstrap.servers": broker, "enable.idempotence": True})
         for value in INPUT:
             producer.produce(source, value)
@@ -43,9 +48,13 @@ def judge(broker, name):
         tally = {"published": 2, "dead_letters": 1, "skipped": {"tombstone": skipped}}
         status = [{"topic": source, "partition": 0} | tally]
         report = [{"entity": "acme", "mentions": {"neutral": mentions}, "aspects": {}}]
-        export = "topic,id,entity,aspect,polarity,entities,text\n"
-        export += "".join(f"{source},a,acme,,neutral,acme,{text}\n" for text in archived)
-        verdict = Checker(broker, [source], output, dead_letters).check(status, report, export)
+        export = "topic,id,entity,aspect,polarity,entities,text,created_at\n"
+        export += "".join(
+            f"{source},a,acme,,neutral,acme,{text},{datetime.fromtimestamp(date, UTC)}\n" for text in archived
+        )
+        starts = {("hour", DATE // 3600 * 3600): hourly, ("day", DATE // 86_400 * 86_400): 1}
+        buckets = Counter({(start, "acme", None, "neutral"): count for start, count in starts.items()})
+        verdict = Checker(broker, [source], output, dead_letters).check(status, report, export, buckets)
         return {kind for kind, cases in vars(verdict).items() if cases}
 
     return judge
@@ -57,11 +66,13 @@ def judge(broker, name):
         ({}, set()),
         ({"records": [1]}, {"lost"}),
         ({"records": [0, 1, 1]}, {"doubled"}),
-        ({"records": [1, 0], "archived": ["old"]}, {"not_last"}),
+        ({"records": [1, 0]}, {"not_last"}),
         ({"letters": []}, {"lost"}),
         ({"letters": [1, 2]}, {"doubled"}),
         ({"skipped": 2}, {"mistallied"}),
         ({"mentions": 2}, {"miscounted"}),
+        ({"hourly": 2}, {"misbucketed"}),
+        ({"date": DATE + 1}, {"misarchived"}),
         *(({"archived": texts}, {"misarchived"}) for texts in ([], ["old"], ["new", "new"])),
     ],
     ids=str,

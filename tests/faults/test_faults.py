@@ -35,7 +35,14 @@ def test_no_post_is_lost_or_doubled_and_redis_and_the_archive_equal_a_recount_wh
         site.start_serve()
         verdict = play(site, round_)
     assert verdict.is_clean, str(verdict)
-    assert site.checker.messages.keys() == {"post", "repeat or edit", "delete", "poison", "skip"}
+    assert site.checker.messages.keys() == {
+        "post",
+        "repeat or edit",
+        "old export",
+        "delete",
+        "poison",
+        "skip",
+    }
 
 
 def test_the_checker_finds_doubles_when_transactions_are_taken_out(tmp_path):

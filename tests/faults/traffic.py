@@ -7,6 +7,7 @@ import random
 import string
 import threading
 import time
+from array import array
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
@@ -34,38 +35,58 @@ ODD_TIMES = ("1970-01-01T00:00:00Z", "2999-01-01T00:00:00Z")
 
 
 def mixed(seed, topics):
-    """(topic, key, value) for ever: new posts, repeats, edits, deletes, poison and messages to skip."""
-    draw = random.Random(seed)
+    """(topic, key, value, headers) for ever: posts, repeats, edits, deletes, poison and messages to skip."""
+    draw, born = random.Random(seed), array("L")
 
-    def version(number, edit):
-        # A function of its arguments, so that a repeat needs no memory of what was sent.
-        own = random.Random(f"{seed}/{number}/{edit}")
+    def first_version(number):
+        # A function of its number, so that a repeat needs no memory of what was sent.
+        own = random.Random(f"{seed}/{number}")
+        post = {"id": str(number // len(topics))} | words(own)  # ids recur
+        if (chance := own.random()) < 0.01 and is_deletable(number):
+            return post | {"created_at": own.choice(ODD_TIMES)}
+        if chance > 0.8 and not is_deletable(number):
+            return post
+        return post | {"created_at": born[number] - (own.randrange(50 * 86_400) if chance < 0.05 else 0)}
+
+    def words(own):
         text = " ".join(own.choices(SENTENCES, k=2)).format(brand=own.choice(WATCHED))
-        post = {"id": str(number // len(topics)), "text": text, "entity": own.choice(SHOPS)}  # ids recur
-        return post | ({"created_at": own.choice(ODD_TIMES)} if own.random() < 0.01 else {})
+        return {"text": text, "entity": own.choice(SHOPS)}
 
-    def message(number, value):
-        return topics[number % len(topics)], str(number), value
+    def is_deletable(number):
+        """The others get the edits with no date. With both, the date would hang on the order of reading."""
+        return number // len(topics) % 2
+
+    def message(number, value, *headers):
+        return topics[number % len(topics)], str(number), value, [(name, b"") for name in headers]
 
     for newest in itertools.count():
-        post = version(newest, 0)
+        born.append(int(time.time()) - 2)
+        post = first_version(newest)
         if draw.random() < 0.02:
             del post["id"]
         yield message(newest, json.dumps(post))
 
         # The distance is log-uniform: an earlier version is in the same batch, the next, or long past.
-        earlier = newest + 1 - int((newest + 1) ** draw.random())
-        chance = draw.random()
+        number, chance = newest + 1 - int((newest + 1) ** draw.random()), draw.random()
+        if chance >= 0.25:
+            continue
+        post = first_version(number)
         if chance < 0.05:
-            yield message(earlier, json.dumps(version(earlier, 0)))
+            yield message(number, json.dumps(post))
         elif chance < 0.15:
-            yield message(earlier, json.dumps(version(earlier, newest + 1)))
+            edit = post | words(draw) | {"updated_at": int(time.time())}
+            yield message(
+                number, json.dumps(edit if is_deletable(number) else {"id": post["id"]} | words(draw))
+            )
         elif chance < 0.20:
-            yield message(earlier, json.dumps({"id": version(earlier, 0)["id"], "deleted": True}))
+            if is_deletable(number):
+                yield message(number, json.dumps({"id": post["id"], "deleted": True}))
         elif chance < 0.22:
-            yield message(earlier, poison(draw, version(earlier, 0)))
+            yield message(number, poison(draw, post))
         elif chance < 0.23:
-            yield message(earlier, draw.choice([None, b""]))
+            yield message(number, draw.choice([None, b""]))
+        elif is_deletable(number) and type(post["created_at"]) is int:  # from an old export
+            yield message(number, json.dumps(post), "absa.file")
 
 
 def poison(draw, post):
@@ -102,7 +123,7 @@ def ever_new(seed, topics):
             "lang": f"en-{word()[:8]}",
             "created_at": datetime.now(UTC).isoformat(),
         }
-        yield topics[number % len(topics)], str(number), json.dumps(post)
+        yield topics[number % len(topics)], str(number), json.dumps(post), []
 
 
 class Sender:
@@ -111,6 +132,7 @@ class Sender:
         self.rate = rate  # messages a second
         self.burst_every_s = 0.25
         self.sent = 0
+        self._sending = threading.Lock()
         self.producer = Producer(
             {
                 "bootstrap.servers": broker,
@@ -120,6 +142,11 @@ class Sender:
                 "log_level": 0,
             }
         )
+
+    @contextmanager
+    def paused(self):
+        with self._sending:
+            yield
 
     @contextmanager
     def flowing(self, ease_after=math.inf):
@@ -135,10 +162,11 @@ class Sender:
                 rate = self.rate if self.sent < ease_after else min(self.rate, EASY_RATE)
                 due = math.ceil((time.monotonic() - last_burst) * rate)
                 last_burst = time.monotonic()
-                for topic, key, value in itertools.islice(self.messages, due):
-                    self.producer.produce(topic, value, key)
-                    self.sent += 1
-                self.producer.poll(0)
+                with self._sending:
+                    for topic, key, value, headers in itertools.islice(self.messages, min(due, 10 * rate)):
+                        self.producer.produce(topic, value, key, headers=headers)
+                        self.sent += 1
+                    self.producer.poll(0)
 
         thread = threading.Thread(target=flow)
         thread.start()
