@@ -166,7 +166,22 @@ def test_rss_in_any_encoding_gives_plain_text_and_no_secret(rig, sources):
     second, first = rig("rss", "/feed?key=hunter2").collect()
     assert (first["text"], first["created_at"]) == ("Café\n\nGood & hot", "2025-03-04T08:15:02Z")
     assert (first["url"], second.get("url")) == (f"{sources.url}/a", None)
-    assert "hunter2" not in str([first, second])
+    assert "hunter2" not in str([first, second]) and "rating" not in first
+
+
+def test_entries_with_no_id_that_share_a_link_stay_apart(rig, sources):
+    items = "".join(f"<item><title>{n}</title><link>https://a.example/</link></item>" for n in "ab")
+    sources.pages = [f'<rss version="2.0"><channel>{items}</channel></rss>'.encode()]
+    assert len({post["id"] for post in rig("rss", "/feed").collect()}) == 2
+
+
+def test_an_older_page_that_failed_is_read_by_the_next_poll(rig, sources):
+    feed = rig("rss", "/feed")
+    sources.pages = [atom('<link rel="next" href="?page=1"/>', review(2)), b"<html>Busy</html>"]
+    assert [number for number, _ in brief(feed.collect())] == ["2"]
+    sources.pages[1] = atom(review(1))
+    assert [number for number, _ in brief(feed.collect())] == ["1"]
+    assert feed.collect() == [] and len(sources.requests) == 5
 
 
 def test_what_kafka_did_not_take_is_sent_again(rig, sources, monkeypatch):

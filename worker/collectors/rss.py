@@ -5,6 +5,7 @@ import io
 import re
 import time
 from calendar import timegm
+from collections import Counter
 from contextlib import suppress
 from hashlib import blake2b
 from http import HTTPStatus
@@ -41,19 +42,24 @@ class Entries:
         self._url, self._limits, self._client, self._outbox = collector.url, limits, client, outbox
 
     async def poll(self) -> None:
-        """Older pages are read while every entry is new."""
+        """Older pages are read while every entry is new, and all again if one of them could not be."""
         outbox = self._outbox
+        had_gap, has_gap = outbox.state.cursor.get("has_gap"), False
         reply = await self._client.get(self._url, conditions=outbox.state.cursor.get("conditions"))
         if reply.status == HTTPStatus.NOT_MODIFIED:
             return await outbox.send([])
         pages = [await asyncio.to_thread(self._page, reply)]
-        with suppress(SourceFault):  # the newer pages are worth having without the older
-            while (older := pages[-1].next) and len(pages) < MAX_PAGES and not self._client.must_wait:
-                if not pages[-1].found or await outbox.has_sent_any(pages[-1].found):
-                    break
-                pages.append(await asyncio.to_thread(self._page, await self._client.get(older)))
+        while (older := pages[-1].next) and pages[-1].found and len(pages) < MAX_PAGES and not has_gap:
+            if not had_gap and await outbox.has_sent_any(pages[-1].found):
+                break
+            has_gap = True
+            with suppress(SourceFault):  # the newer pages are worth having without the older
+                if not self._client.must_wait:
+                    pages.append(await asyncio.to_thread(self._page, await self._client.get(older)))
+                    has_gap = False
         latest = {handle: post for page in reversed(pages) for handle, post in reversed(page.found)}
-        return await outbox.send(list(latest.items()), conditions=reply.conditions)
+        conditions = {} if has_gap else reply.conditions
+        return await outbox.send(list(latest.items()), conditions=conditions, has_gap=has_gap)
 
     def _page(self, reply: Reply) -> Page:
         body = reply.require_success().body
@@ -72,8 +78,9 @@ class Entries:
             raise SourceFault("the feed is cut short")  # and so may its last entry be
         deleted = {self._id(ref): when for ref, when in tombstones(body)}
         found: list[Found] = []
+        links = Counter(each.get("link") for each in (feed.feed, *feed.entries))
         for entry in feed.entries:
-            post = self._outbox.read(self._post, entry)
+            post = self._outbox.read(self._post, entry, links[entry.get("link")] == 1)
             if post and deleted.get(post.id, -1) < (seconds(entry, "updated", "published") or 0):
                 deleted.pop(post.id, None)  # if it was published again
                 found.append((post.id, post))
@@ -84,7 +91,8 @@ class Entries:
         host = urlsplit(self._url).hostname
         return Page(found, next((url for url in older if url and urlsplit(url).hostname == host), None))
 
-    def _post(self, entry: Any) -> Post | None:
+    def _post(self, entry: Any, has_own_link: bool) -> Post | None:
+        """A link that other entries have too, such as the site's, is no id."""
         if "im_name" in entry:  # the App Store lists the app itself first
             return None
         title = text_of(entry.get("title_detail"))
@@ -94,7 +102,7 @@ class Entries:
         link = entry.get("link", "")  # or else the id, which may be a mere number
         published = seconds(entry, "published", "updated")
         values = {
-            "id": self._id(entry.get("id") or link or digest(text)),
+            "id": self._id(entry.get("id") or (has_own_link and link) or digest(text)),
             "text": text,
             "created_at": published if published and published < time.time() + 86_400 else None,
             "author": entry.get("author", "")[:MAX_DETAIL_LENGTH],

@@ -150,7 +150,7 @@ def _character(match: re.Match[str]) -> str:
 
 @lru_cache(maxsize=1024)
 def plain_rating(cell: str) -> float | None:
-    if set(cell) <= set("★☆⭐\ufe0f"):
+    if cell and set(cell) <= set("★☆⭐\ufe0f"):
         return cell.count("★") + cell.count("⭐")
     match = _RATING.fullmatch(unicodedata.normalize("NFKC", cell).replace(",", "."))
     return _whole(float(match[1])) if match else None
