@@ -299,7 +299,10 @@ MANY = [f"{GOOD} Night {number}." for number in range(12)]
         ({"id": ["p1"] * 2, "review": TEXTS, "user": ["ann", "bob"]}, False),
         ({"id": ["p1", "p1", "p2", "p2"], "review": MANY[:4], "brand": ["Acme"] * 2 + ["Zen"] * 2}, False),
         ({"id": ["p1", "p2"] * 6, "review": MANY}, False),
+        ({"id": ["p1"] * 2, "text": TEXTS, "author": ["ann", "bob"]}, False),
+        ({"id": ["p1", "p2"] * 6, "text": MANY, "stars": ["4", "5"] * 6}, False),
         ({"id": ["r1"] * 2, "review": TEXTS}, True),
+        ({"id": ["r1"] * 2, "text": TEXTS, "author": ["ann"] * 2}, True),
         ({"id": ["r1", "r2"] * 6, "review": MANY, "user": ["ann", "bob"] * 6}, True),
         ({"id": ["r1", "r2"] * 6, "review": MANY, "deleted": ["no"] * 12}, True),
         ({"review_id": ["r1", "r2"] * 6, "review": MANY}, True),
@@ -309,7 +312,12 @@ def test_a_products_id_does_not_merge_its_reviews_and_a_posts_id_still_does(
     posts, kind, columns, are_versions
 ):
     found = posts(f"a.{kind}", saved(kind, columns))
-    assert ["id" in post for post in found] == [are_versions] * len(columns["review"])
+    assert ["id" in post for post in found] == [are_versions] * len(columns.get("review") or columns["text"])
+
+
+def test_a_post_of_the_json_format_may_have_any_number_of_versions(posts):
+    found = posts("a.jsonl", saved("jsonl", {"id": ["r1", "r2"] * 6, "text": MANY}))
+    assert [post["id"] for post in found] == ["r1", "r2"] * 6
 
 
 def test_an_old_excel_workbook_gives_its_dates_numbers_and_visible_sheet(posts):

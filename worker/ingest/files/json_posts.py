@@ -113,10 +113,10 @@ class JsonPosts:
             field: columns.get(path, Column(path, [])) if path else None for field, path in given.items()
         }
         self._layout = layout = find_layout(list(columns.values()), chosen, self._reading.name)
-        if (
-            self._layouts == 1 and "text" not in columns and "id" not in options.fields
-        ):  # not the `json` format
-            self._has_no_ids = is_id_of_subject(layout, list(columns.values()))
+        has_deletions = "text" in columns and "deleted" in columns  # which need their ids
+        if self._layouts == 1 and "id" not in options.fields and not has_deletions:
+            is_own = all(column.name == field for field, column in layout.items())
+            self._has_no_ids = is_id_of_subject(layout, list(columns.values()), is_own)
         if self._has_no_ids:
             layout.pop("id", None)
         if "created_at" in columns and "created_at" not in layout and "created_at" not in given:
@@ -142,6 +142,8 @@ class JsonPosts:
             if column.name != field
             for keys in _top_keys(column.name)
         } | ({"domain"} if "domain" not in layout else set())
+        if self._has_no_ids:
+            self._foreign_keys.add("id")
         self._decode_good = None if options.fields or self._reading.source.attributes else self._decoder()
 
     def _decoder(self) -> Callable[[bytes], Any] | None:

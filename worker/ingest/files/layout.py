@@ -270,8 +270,11 @@ def _id(columns: Sequence[Column], found: Found) -> Column | None:
     return _best("id", columns, fits)
 
 
-def is_id_of_subject(layout: Mapping[str, Column], columns: Sequence[Column]) -> bool:
-    """Whether a plain `id` is that of what is reviewed, so that its rows are no versions of one post."""
+def is_id_of_subject(layout: Mapping[str, Column], columns: Sequence[Column], is_own: bool = False) -> bool:
+    """Whether a plain `id` is that of what is reviewed, so that its rows are no versions of one post.
+
+    In our own format, a post may have any number of versions, so only its authors can show that.
+    """
     ids, text, author = (layout.get(field) for field in ("id", "text", "author"))
     if not (ids and text and column_key(ids.name) == "id" and ids.sample):
         return False
@@ -287,7 +290,7 @@ def is_id_of_subject(layout: Mapping[str, Column], columns: Sequence[Column]) ->
     repeated = sum(count > 1 for count in texts)
     if author and author.cells:  # nobody edits another's post
         return 2 * sum(len(each) > 1 for each in by_id(author)) > repeated > 0
-    if not repeated or any(_OF_CHANGES.intersection(words_of(column.name)) for column in columns):
+    if is_own or not repeated or any(_OF_CHANGES.intersection(words_of(column.name)) for column in columns):
         return False
     names = by_id(layout["entity"]) if "entity" in layout else []
     is_one_to_one = len(names) > 1 and sum(map(len, names)) == len(set().union(*names)) == len(names)

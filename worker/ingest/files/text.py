@@ -81,7 +81,8 @@ class Text:
             raise DamagedGzip(f"{self.name} is a damaged gzip file: {error}") from None
         except UnicodeError as error:
             before = error.object[: error.start][-30:] if isinstance(error, UnicodeDecodeError) else b""
-            raise undecodable(self.name, encoding, f", after {before!r}"[: 80 * bool(before)]) from None
+            line = before.replace(b"\0", b"").decode(errors="ignore").rpartition("\n")[2]
+            raise undecodable(self.name, encoding, f", after {line!r}"[: 80 * bool(line)]) from None
 
 
 class DamagedGzip(AbsaError):
