@@ -87,7 +87,8 @@ def test_a_part_that_outlived_its_run_is_ended_and_no_other_process(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "reason"), [("tmp", "already holds 'tmp'"), ("absa.version", "later release")]
+    ("name", "reason"),
+    [("tmp", "already holds 'tmp'"), ("worker.log", "already holds"), ("absa.version", "later release")],
 )
 def test_a_folder_that_is_not_ours_to_change_is_left_alone(tmp_path, name, reason):
     (tmp_path / name).write_text("2")

@@ -42,7 +42,8 @@ def claimed(folder: Path) -> Iterator[None]:
             raise AbsaError(f"{folder} belongs to another user: name a folder of your own")
         stamp = folder / "absa.version"
         if not stamp.exists():
-            if taken := [name for name in ("kafka", "redis", SCRATCH, SERVICES) if (folder / name).exists()]:
+            ours = ("kafka", "redis", "archive", SCRATCH, SERVICES, *LOGS)  # whoever writes a log is killed
+            if taken := [name for name in ours if (folder / name).exists()]:
                 raise AbsaError(f"{folder} already holds {taken[0]!r}: name a new or empty folder")
             write_whole(stamp, f"{VERSION}\n")
         if stamp.read_text().strip() != str(VERSION):
