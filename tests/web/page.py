@@ -5,6 +5,7 @@ import re
 import time
 from urllib.parse import parse_qs
 
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
 from tests.web.scene import DAY
@@ -33,6 +34,23 @@ def row(scope, name):
 def settled(page, title):
     expect(page.locator("h1")).to_have_text(title)
     expect(page.locator("#view")).to_have_attribute("aria-busy", "false")
+
+
+def axe_faults(page):
+    """Light and dark. Less what plotly.js draws, which follows a change of theme in its own time."""
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE_SCRIPT)
+    faults = []
+    for scheme, options in (("light", {}), ("dark", {"runOnly": ["color-contrast"]})):
+        page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
+        if page.locator("#view").count():  # the form for signing in has no script to change its theme
+            expect(page.locator("html")).to_have_attribute("data-theme", scheme)
+        found = page.evaluate(
+            "options => axe.run({exclude: '.canvas'}, options).then(x => x.violations)",
+            options | {"resultTypes": ["violations"]},
+        )
+        faults += [(scheme, each["id"], each["nodes"][0]["html"]) for each in found]
+    return faults
 
 
 def plotted(scope):

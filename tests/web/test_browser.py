@@ -7,11 +7,22 @@ from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import pytest
-from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
 from tests.store.opinions import POLARITIES
-from tests.web.page import card, days_ago, downloaded, number, parameters, plotted, row, settled, tile, total
+from tests.web.page import (
+    axe_faults,
+    card,
+    days_ago,
+    downloaded,
+    number,
+    parameters,
+    plotted,
+    row,
+    settled,
+    tile,
+    total,
+)
 from tests.web.scene import ARABIC, MARKUP, TOKEN, net, record, seconds
 
 
@@ -271,17 +282,8 @@ def test_on_a_dark_phone_every_view_fits_and_names_and_posts_stay_text(site, ope
 
 
 def test_axe_finds_no_fault_in_any_view_light_or_dark(site, guarded, open_page):
-    def faults(page, options):
-        """Less what plotly.js draws, which follows a change of theme in its own time."""
-        found = page.evaluate(
-            "options => axe.run({exclude: '.canvas'}, options).then(x => x.violations)", options
-        )
-        return [(each["id"], each["nodes"][0]["html"]) for each in found]
-
     page, form = open_page(site.url, "#/alerts", reduced_motion="reduce"), open_page(guarded)
-    for each in (page, form):
-        each.evaluate(AXE_SCRIPT)
-    assert faults(form, {}) == []
+    assert axe_faults(form) == []
     page.locator(".freshness").click()  # so that nothing moves under axe
     for address, title in {
         "overview?q=e": "Overview",
@@ -294,10 +296,7 @@ def test_axe_finds_no_fault_in_any_view_light_or_dark(site, guarded, open_page):
     }.items():
         page.goto(f"{site.url}#/{address}")
         settled(page, title)
-        for scheme, options in (("light", {}), ("dark", {"runOnly": ["color-contrast"]})):
-            page.emulate_media(color_scheme=scheme)
-            expect(page.locator("html")).to_have_attribute("data-theme", scheme)
-            assert faults(page, options | {"resultTypes": ["violations"]}) == [], (title, scheme)
+        assert axe_faults(page) == [], title
 
 
 def test_signing_in_leads_on_to_the_link_and_an_empty_store_explains_itself(guarded, open_page):

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from pydantic import ValidationError
 
 from tests.agents.site import Site
-from tests.web.page import card
+from tests.web.page import axe_faults, card
 from tests.web.scene import TOKEN, fetch, run
 from worker.local.stack.launch import isolated_settings, running_dashboard, write_config
 from worker.sections import ServeSettings
@@ -137,10 +137,14 @@ def test_a_file_is_mended_and_imported_from_an_empty_dashboard(door, open_page):
     expect(card(page, "export.csv")).to_contain_text("Feb 3, 2024")
     page.get_by_label("Land").check()
     choose("Topic", topic)
+    expect(page.get_by_role("button", name="Import")).to_be_enabled()
+    assert axe_faults(page) == []
     page.get_by_role("button", name="Import").click()
 
     expect(view).to_contain_text("2 posts imported")
     expect(card(page, "1 bad row, left out").locator("td").first).to_have_text("4")
+    page.get_by_role("link", name="See the results").hover()
+    assert axe_faults(page) == []
     posts = [json.loads(message.value) for message in run(asyncio.to_thread(door.read, topic))]
     assert [(each["entity"], each["created_at"], each["attributes"]) for each in posts] == [
         ("Acme", "2024-02-01", {"Land": "DE"}),
