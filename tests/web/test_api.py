@@ -15,7 +15,7 @@ import pytest
 import redis
 from openapi_spec_validator import validate
 
-from tests.services import run_absa
+from tests.services import call_absa, run_absa
 from tests.store.opinions import POLARITIES
 from tests.web.scene import DAY, MARKUP, fetch, net, record, run, seconds
 from worker.local.stack.launch import write_config
@@ -156,6 +156,31 @@ def test_the_days_on_which_the_clocks_change_hold_their_own_posts_from_every_sha
     assert len(changes) == 2
 
 
+def test_volume_is_not_compared_with_a_period_that_was_covered_only_in_part(site):
+    now = time.time()
+    days = {"Begun": [1.5, 2.5, 3.5, 8.2, 8.4, 8.6, 8.8, 400], "Steady": [1.5, 2.5, 8.2, 8.4, 8.6, 8.8, 16]}
+    messages = [
+        record(f"{name}-{day}", f"Covered {name}", "FOOD#QUALITY", "negative", now - day * DAY)
+        for name in days
+        for day in days[name]
+    ]
+    site.send(messages)
+    try:
+        site.settle()
+        for more in ({}, {"where": "absent:"}):
+            rows = site.get("overview", q="covered", sort="volume_change", **more)["entities"]
+            assert {row["entity"]: row["change"]["volume"] for row in rows} == {
+                "Covered Begun": None,
+                "Covered Steady": -50,
+            }
+            for route in ("summary", "search"):
+                found = site.get(route, entity="Covered Begun", **more)
+                assert (found["previous"]["total"], found["change"]["volume"]) == (4, None)
+    finally:
+        site.send((key, None) for key, _ in messages)
+        site.settle()
+
+
 def test_spellings_of_one_entity_are_one_in_every_view_and_ids_stay_apart(site):
     names = ["Zen Air", "Zen Air", "ZEN AIR", "zen  air", "b0abc123x", "B0ABC123X"]
     at = time.time() - 3 * DAY
@@ -171,6 +196,8 @@ def test_spellings_of_one_entity_are_one_in_every_view_and_ids_stay_apart(site):
     try:
         site.settle()
         site.worker.wait_until(lambda: ranked("zen") == [("Zen Air", 4)])
+        reported = json.loads(call_absa("report", "--json", "--config", site.config).stdout)
+        assert reported == site.get("entities")
         assert len(ranked("b0abc")) == 2 and ranked("zen", where="absent:") == [("Zen Air", 4)]
         for asked in ({"entity": "Zen Air"}, {"entity": "ZEN AIR", "where": "absent:"}):
             [column] = site.get("compare", **asked)["entities"]

@@ -2,13 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from worker.store.buckets import Table
 from worker.store.cache import Totals
 from worker.store.counts import Aspects, Counts, Parts
+from worker.store.layout import SIGNS, aspect_cell, mention_cell
+from worker.store.reader import EntityCounts, tabulate
 
 ID = re.compile(r"(?=.*\d)[\w/-]{8,}", re.ASCII)  # of a product or a business, where case tells two apart
 
@@ -16,10 +18,9 @@ ID = re.compile(r"(?=.*\d)[\w/-]{8,}", re.ASCII)  # of a product or a business, 
 class Spellings(dict[str, list[str]]):
     """For each name that has others: all of them, the most mentioned first."""
 
-    def __init__(self, lifetime: Totals | None = None) -> None:
-        volumes = lifetime.counts.sum(axis=(0, 2)) if lifetime else np.zeros(0, np.int64)
+    def __init__(self, volumes: Iterable[tuple[str, int]] = ()) -> None:
         alike = defaultdict(list)
-        for name, volume in zip(lifetime.cells.names if lifetime else (), volumes.tolist(), strict=False):
+        for name, volume in volumes:
             if volume:
                 alike[" ".join(name.split()).casefold()].append((-volume, name))
         for key, ranked in alike.items():
@@ -29,6 +30,21 @@ class Spellings(dict[str, list[str]]):
 
     def of(self, *names: str) -> list[str]:
         return list(dict.fromkeys(each for name in names for each in self.get(name, [name])))
+
+
+def merge_report(entities: list[EntityCounts]) -> list[EntityCounts]:
+    spellings = Spellings((each["entity"], sum(each["mentions"].values())) for each in entities)
+
+    def cells(each: EntityCounts) -> tuple[dict[str, int], dict[str, int]]:
+        name = spellings.of(each["entity"])[0]
+        mentions = {mention_cell(name, SIGNS[polarity]): n for polarity, n in each["mentions"].items()}
+        return mentions, {
+            aspect_cell(name, aspect, SIGNS[polarity]): count
+            for aspect, counts in each["aspects"].items()
+            for polarity, count in counts.items()
+        }
+
+    return tabulate(map(cells, entities)) if spellings else entities
 
 
 class Merged:

@@ -60,7 +60,7 @@ async def entities(
     request: Request,
     response: Response,
 ) -> Any:
-    """Lifetime totals, the most mentioned first, as `absa report --json` gives them, but for spellings.
+    """Lifetime totals, the most mentioned first, as `absa report --json` gives them.
 
     `X-Total-Count` says how many entities there are, and `Link` leads to the next page.
     """

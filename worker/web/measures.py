@@ -42,7 +42,9 @@ def figures(counts: Table) -> dict[str, Any]:
     }
 
 
-def compare(now: Table, before: Table, length_ratio: float | None) -> dict[str, Any]:
+def compare(
+    now: Table, before: Table, length_ratio: float | None, is_partial: bool = False
+) -> dict[str, Any]:
     """`length_ratio` is how much longer this period is than the one before: None if that is not kept."""
     current = sentiment(now)
     if length_ratio is None:
@@ -53,11 +55,11 @@ def compare(now: Table, before: Table, length_ratio: float | None) -> dict[str, 
     if current.net is not None and previous.net is not None:
         net = round(current.net - previous.net, 2)
         uncertain = abs(z_score(now.tolist(), before.tolist(), SCORES)) <= Z_95
-    change = Change(volume=volume, net=net, uncertain=uncertain)
+    change = Change(volume=None if is_partial else volume, net=net, uncertain=uncertain)
     return {"mentions": current, "previous": previous, "change": change}
 
 
-def rank(totals: Totals, query: RankingQuery) -> Table:
+def rank(totals: Totals, query: RankingQuery, is_partial: Table) -> Table:
     """The rows of the entities that match, in order. Range 0 is this period, and 1 the one before."""
     rows = np.flatnonzero(totals.counts.any(axis=(0, 2)))
     if wanted := fold_name(query.q.strip()):
@@ -72,7 +74,7 @@ def rank(totals: Totals, query: RankingQuery) -> Table:
         "name": (alphabetical, False),
         "net": (nets[0], volumes[0] < SMALL_SAMPLE),
         "net_change": (nets[0] - nets[1], volumes.min(axis=0) < SMALL_SAMPLE),
-        "volume_change": (growth, volumes.max(axis=0) < SMALL_SAMPLE),
+        "volume_change": (growth, (volumes.max(axis=0) < SMALL_SAMPLE) | is_partial[rows]),
     }[query.sort]
     ordered = key if query.order == "asc" else -key
     keys = (alphabetical, -volumes[0], ordered, np.broadcast_to(small, rows.shape))

@@ -27,6 +27,7 @@ from worker.store.archive.progress import Coverage, coverage
 from worker.store.archive.reading import ArchiveReader, Stopped
 from worker.store.archive.selection import EVER, Filter, Scope
 from worker.store.buckets import Table
+from worker.store.cache import Totals
 from worker.store.connection import Unavailable, cancel_all
 from worker.store.counts import Counts, Interval, Parts, RedisCounts, Sum, group_of
 from worker.store.layout import LIFETIME, SIGNS, Resolution
@@ -40,6 +41,7 @@ from worker.web.timeline import Span, Timeline, coarsest, moment
 
 Result = TypeVar("Result")
 
+RARELY_NONE = 3  # where so many mentions are expected, chance gives none 5% of the time
 COVERAGE_WAIT_S = 3  # an archive's server that hangs must not take the unfiltered views with it
 SPELLINGS_WAIT_S = 1  # nor a Redis that hangs the filtered ones
 SPELLINGS_S_A_NAME, SPELLINGS_MAX_S = 0.002, 60  # how old they may be, since finding them reads every name
@@ -49,24 +51,36 @@ NO_OVERFLOW = "Without the archive, ranges of time lack the entities past store.
 class Periods(NamedTuple):
     now: Span
     before: Span | None
+    lead_in: Span | None = None
 
     @classmethod
     def of(cls, timeline: Timeline, span: Span) -> Self:
-        return cls(span, timeline.before(span))
+        before = timeline.before(span)
+        return cls(span, before, before and timeline.lead_in(before))
 
     @property
     def ranges(self) -> list[Parts]:
         return [self.now.parts, self.before.parts if self.before else Parts()]
 
+    @property
+    def with_lead_in(self) -> list[Parts]:
+        return [*self.ranges, self.lead_in.parts if self.lead_in else Parts()]
+
+    def is_partial(self, counts: Table) -> Any:
+        """Whether mentions begin only within the period before. `counts` is (with_lead_in, ..., polarity)."""
+        share = self.lead_in.length / self.before.length if self.before and self.lead_in else 0
+        return (counts[2].sum(axis=-1) == 0) & (counts[1].sum(axis=-1) * share >= RARELY_NONE)
+
     def compare(self, counts: Table) -> dict[str, Any]:
         """Rounding may leave the two periods of unequal length, which is no change in volume."""
-        return compare(counts[0], counts[1], self.now.length / self.before.length if self.before else None)
+        length_ratio = self.now.length / self.before.length if self.before else None
+        return compare(counts[0], counts[1], length_ratio, bool(self.is_partial(counts)))
 
     def earlier(self, counts: Table) -> schemas.Sentiment | None:
         return sentiment(counts[1]) if self.before else None
 
     def describe(self, *rounded: Resolution | None) -> schemas.Range:
-        now, before = self
+        now, before, _ = self
         return schemas.Range(
             start=moment(now.start),
             end=moment(now.end),
@@ -102,7 +116,7 @@ class View:
 
     async def voices(self, entity: str, periods: Periods, mentions: Table) -> Voices | None:
         """None unless the archive has both periods."""
-        now, before = periods
+        now, before, _ = periods
         posts = mentions.sum(axis=1).tolist()
         if before and all(posts) and not self.coverage.notes(before.start):
             with suppress(AbsaError):
@@ -138,7 +152,8 @@ class Queries:
         async def learn() -> None:
             with suppress(AbsaError):
                 lifetime = await self._redis.totals([Parts([LIFETIME])])
-                self.archive.spellings = Spellings(lifetime)
+                volumes = lifetime.counts.sum(axis=(0, 2)).tolist()
+                self.archive.spellings = Spellings(zip(lifetime.cells.names, volumes, strict=False))
                 lasting = min(len(lifetime.cells.names) * SPELLINGS_S_A_NAME, SPELLINGS_MAX_S)
                 self._learn_again_at = time.monotonic() + lasting
 
@@ -188,8 +203,9 @@ class Queries:
         view, periods = await self._periods(query)
         # A search also finds entities that have been quiet in both periods.
         ever = view.timeline.lifetime().parts if query.q.strip() else Parts()
-        totals = await view.counts.totals([*periods.ranges, ever])
-        rows, everyone = rank(totals, query), totals.counts.sum(axis=1)
+        totals = await view.counts.totals([*periods.with_lead_in, ever])
+        ranked = Totals(totals.cells, totals.counts[[0, 1, 3]])
+        rows, everyone = rank(ranked, query, periods.is_partial(totals.counts)), totals.counts.sum(axis=1)
         volumes, all_mentions = totals.counts[0].sum(axis=1), int(everyone[0].sum())
         entities = [
             schemas.Ranked(
@@ -210,11 +226,11 @@ class Queries:
     async def summary(self, query: parameters.SummaryQuery) -> schemas.Summary:
         (view, periods), entity = await self._periods(query), query.entity
         counted, aspects, unread = await asyncio.gather(
-            view.counts.mentions([entity], periods.ranges),
+            view.counts.mentions([entity], periods.with_lead_in),
             view.counts.aspects([entity], periods.ranges, None),
             view.extra(view.archive.unread(view.scope([entity]), periods.now.interval)),
         )
-        mentions, labels = counted[:, 0], in_use(aspects[entity])
+        mentions, labels = counted[:2, 0], in_use(aspects[entity])
         if not mentions.any() and not await self._is_known(view, entity):
             raise HTTPException(404, "no post has mentioned this entity")
         whole = sum(labels.values(), np.zeros_like(mentions))
@@ -237,7 +253,7 @@ class Queries:
 
         return schemas.Summary(
             **await self._range_fields(view, periods),
-            **periods.compare(mentions),
+            **periods.compare(counted[:, 0]),
             entity=entity,
             unread=unread,
             opinions=sentiment(whole[0]),
@@ -249,7 +265,7 @@ class Queries:
     async def comparison(self, query: parameters.CompareQuery) -> schemas.Comparison:
         (view, periods), entities = await self._periods(query), list(dict.fromkeys(query.entity))
         mentions, aspects, complaints = await asyncio.gather(
-            view.counts.mentions(entities, periods.ranges),
+            view.counts.mentions(entities, periods.with_lead_in),
             view.counts.aspects(entities, [periods.now.parts], None),
             view.extra(view.complaints(entities, periods.now.interval)),
         )
@@ -302,15 +318,16 @@ class Queries:
     async def search(self, query: parameters.ScopedQuery) -> schemas.Found:
         entity = query.entity
         view, periods = await self._periods(query, by_redis=bool(entity))
+        ranges = periods.with_lead_in
         counts, unread = await asyncio.gather(
-            view.counts.mentions([entity], periods.ranges) if entity else view.archive.posts(periods.ranges),
+            view.counts.mentions([entity], ranges) if entity else view.archive.posts(ranges),
             view.extra(view.archive.unread(view.scope(query.scope), periods.now.interval)),
         )
         fields = await self._range_fields(view, periods)
         return schemas.Found(**fields, **periods.compare(counts[:, 0]), entity=entity, unread=unread)
 
     async def breakdown(self, query: parameters.BreakdownQuery) -> schemas.Breakdown:
-        view, (span, _) = await self._periods(query, by_redis=False)
+        view, (span, *_) = await self._periods(query, by_redis=False)
         found, distinct = await view.archive.breakdown(
             view.scope(query.scope), span.interval, query.by, query.aspect, query.limit
         )
@@ -319,7 +336,7 @@ class Queries:
         return schemas.Breakdown(**fields, by=query.by, distinct=distinct, rows=rows)
 
     async def filters(self, query: parameters.FiltersQuery) -> schemas.Filters:
-        view, (span, _) = await self._periods(query, by_redis=False)
+        view, (span, *_) = await self._periods(query, by_redis=False)
         posts, unread, found = await view.archive.fields(
             view.scope(query.entity or "posts"), span.interval, query.limit
         )

@@ -39,7 +39,9 @@ class Sentiment(PolarityCounts):
 
 
 class Change(BaseModel):
-    volume: float | None = Field(description="In percent, at equal length. Null if there was nothing before")
+    volume: float | None = Field(
+        description="In percent, at equal length. Null if mentions began after the previous period did"
+    )
     net: float | None = Field(description="In points")
     uncertain: bool = Field(description="Whether chance alone could explain the change in `net`")
 

@@ -5,6 +5,7 @@ Further back it moves to an hour, and then to a day, and the answer says so. Not
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from itertools import count, pairwise, takewhile
@@ -121,6 +122,12 @@ class Timeline:
             return None
         left = self._snap(start)
         return self._between(left, span.start, [(start, left)]) if left < span.start else None
+
+    def lead_in(self, span: Span) -> Span | None:
+        """Its first tenth, and up to a week before: it has posts if they were collected from its start."""
+        with suppress(BadQuery):
+            return self.span(span.start - min(span.length, PRESETS_S["7d"]), span.start + span.length // 10)
+        return None
 
     def choose_step(self, span: Span) -> Step:
         finest = self._width(self._roughest(span))

@@ -39,6 +39,7 @@ def command(config: Path | None, as_json: bool, top: int | None, anyway: bool) -
     from worker.store.accepted import unaccepted
     from worker.store.generations import Store
     from worker.store.reader import read_report
+    from worker.store.spellings import merge_report
 
     settings = load_settings(config)
 
@@ -59,11 +60,12 @@ def command(config: Path | None, as_json: bool, top: int | None, anyway: bool) -
         click.echo(f"Still catching up: about {report.behind:,} records are not counted yet.", err=True)
     if report.unreadable:
         click.echo(f"Skipped {report.unreadable:,} records that are not opinion records.", err=True)
+    entities = merge_report(report.entities)
     if as_json:
-        click.echo(orjson.dumps(report.entities[:top]))
-    elif report.entities:
+        click.echo(orjson.dumps(entities[:top]))
+    elif entities:
         from worker.store.table import print_table
 
-        print_table(report.entities, top or 50)
+        print_table(entities, top or 50)
     else:
         click.echo("No entity has been counted yet.")

@@ -11,7 +11,7 @@ import numpy as np
 
 from worker.attribute_names import FILTER_NAMES
 from worker.store.archive.reading import ArchiveReader
-from worker.store.archive.selection import EVER, IS_UNREAD, Filter, Scope, Selection
+from worker.store.archive.selection import IS_UNREAD, Filter, Scope, Selection
 from worker.store.buckets import Table
 from worker.store.cache import CellIndex, Totals
 from worker.store.counts import Aspects, Interval, Parts
@@ -183,7 +183,7 @@ class ArchiveCounts:
     async def _count(
         self, scope: Scope, ranges: Sequence[Parts], keys: str, aspect: str | None = None
     ) -> list[Sequence[Any]]:
-        """Rows of a range's index, the keys and three counts. Only EVER may overlap another range."""
+        """Rows of a range's index, the keys and three counts. Ranges that overlap take a query each."""
 
         async def count(owners: dict[Interval, int]) -> list[Sequence[Any]]:
             if not (owners and scope):
@@ -198,8 +198,11 @@ class ArchiveCounts:
             return [(by_edge[start], *rest) for start, *rest in found if by_edge[start] >= 0]
 
         owners = [(interval, index) for index, each in enumerate(ranges) for interval in each.intervals]
-        layers = [{interval: index} for interval, index in owners if interval == EVER]
-        layers.append({interval: index for interval, index in owners if interval != EVER})
+        layers: list[dict[Interval, int]] = []
+        for interval, index in sorted(owners):
+            if not layers or interval[0] < next(reversed(layers[-1]))[1]:
+                layers.append({})
+            layers[-1][interval] = index
         return [row for rows in await asyncio.gather(*map(count, layers)) for row in rows]
 
 

@@ -7,6 +7,7 @@ import { tile } from "./widgets.js";
 
 export const UNCERTAIN = "* A small sample, or a change that chance could explain";
 export const SMALL = "* A small sample";
+const BEGAN_LATE = "Began partway through the period before";
 const Z_95 = 1.96;
 
 export const tone = (value) => (value > 0 ? "positive" : value < 0 ? "negative" : "neutral");
@@ -28,7 +29,8 @@ function netChange({ change }) {
 
 function volumeChange({ change, mentions, previous }) {
   if (!change || !(mentions.total || previous.total)) return h("span.quiet", null, NONE);
-  if (change.volume === null) return h("span.pill", { title: "No mention in the period before" }, "new");
+  if (change.volume === null)
+    return h("span.pill", { title: previous.total ? BEGAN_LATE : "No mention in the period before" }, "new");
   const [text, title] = [`${signed(change.volume)}%`, `From ${count(previous.total)}`];
   // Two counts of a steady stream differ by about the root of their sum.
   const gap = Math.abs(change.volume / 100) * previous.total;
@@ -81,9 +83,11 @@ export const entityRow = ({ entity, mentions, change }, share) => ({
 /** `noun` is what is counted: with no entity, posts. */
 export function mentionsTile(compared, filter, noun = "mention") {
   const total = count(compared.mentions.total);
-  const detail = compared.previous?.total
-    ? [volumeChange(compared), " on the period before"]
-    : "Nothing before to compare with";
+  const detail = !compared.previous?.total
+    ? "Nothing before to compare with"
+    : compared.change.volume === null
+      ? BEGAN_LATE
+      : [volumeChange(compared), " on the period before"];
   return tile(`${capital(noun)}s`, filter ? postsLink(filter, total) : total, detail);
 }
 
