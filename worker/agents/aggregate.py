@@ -189,6 +189,8 @@ class RedisSink(Sink[CountBatch]):
         state = await shard.state()
         if EVICTED not in state and not await shard.has_lost_keys():
             return
+        if (await self._store.live(self._number)).keys != shard.keys:
+            raise Stale  # a rebuild has ended, and deleted them
         topic = await self._session.admin.topic(self.partitions[0].topic)
         numbers = range(self._number, topic.partitions, self._store.settings.shards)
         bounds = await self._session.reader.bounds(TopicPartition(topic.name, number) for number in numbers)
