@@ -22,6 +22,12 @@ def absa(site, *arguments):
 def grow(site, topic):
     site.admin(lambda admin: admin.create_partitions({topic: NewPartitions(2)}))
 
+    def has_grown():
+        [found] = site.admin(lambda admin: admin.describe_topics([topic]))
+        return [each["leader"] >= 0 for each in found["partitions"]] == [True, True]
+
+    site.workers[-1].wait_until(has_grown, 60)  # the broker learns of it after the controller has answered
+
 
 def compacted(site):
     """The texts that compaction would leave, by id."""
@@ -53,13 +59,14 @@ def test_forget_outlasts_repeats_and_says_what_it_could_not_do(make_site, tmp_pa
         worker = site.start_worker()
         site.send([*posts(0, 5), post(1)[:-1], post(2)[:-1]])
         site.wait_for_mentions(5)
+        worker.wait_until(lambda: len(site.letters()) == 2, 60)
         alert = json.dumps({"examples": [{"key": f"{site.input}/p1"}]}).encode()
         site.send([alert], site.settings.alerts.topic, key=b"alert-1")
 
         done = absa(site, "forget", "p1", "p9")
         assert done.returncode == 1 and "with the id 'p9'" in done.stderr and "1 post(s)" in done.stdout
         assert f"{site.input}/0/5 is unlisted" in done.stderr and "alert-1 quotes it" in done.stderr
-        assert absa(site, "dead-letters").stdout.split()[0] == f"{site.input}/0/6"
+        worker.wait_until(lambda: absa(site, "dead-letters").stdout.split()[:1] == [f"{site.input}/0/6"], 60)
         site.send([post(1), post(9), post(10)])
         site.wait_for_mentions(6)
         worker.wait_until(lambda: "p1" not in dict(compacted(site)), 60)

@@ -134,6 +134,9 @@ def test_report_and_status_tell_of_posts_that_retention_removed_until_that_is_ac
     def rows():
         return [(row["offset"], row["lost"]) for row in json.loads(absa(site, status, "--json").stdout)]
 
+    def wait_for_rows(expected):
+        agent.wait_until(lambda: rows() == expected)  # an offset shows only after its transaction's marker
+
     def remove_before(offset):
         site.admin(lambda admin: admin.delete_records({TopicPartition(name, 0): RecordsToDelete(offset)}))
 
@@ -141,7 +144,8 @@ def test_report_and_status_tell_of_posts_that_retention_removed_until_that_is_ac
     remove_before(2)
     with analysing(site.settings) as agent:
         agent.wait_until(lambda: agent.status.offsets)
-    assert (rows(), absa(site, report).exit_code) == ([(2, 0)], 0)  # those were never ours
+        wait_for_rows([(2, 0)])
+    assert absa(site, report).exit_code == 0  # those were never ours
 
     site.send(posts(2, 20))
     remove_before(15)
@@ -149,7 +153,8 @@ def test_report_and_status_tell_of_posts_that_retention_removed_until_that_is_ac
     assert rows() == [(2, 13)] and loss in str(absa(site, report).exception)
     with analysing(site.settings) as agent:
         agent.wait_until(lambda: agent.tally.published == 5)
-    assert rows() == [(20, 13)] and loss in str(absa(site, report).exception)
+        wait_for_rows([(20, 13)])
+    assert loss in str(absa(site, report).exception)
     assert loss in absa(site, status).stderr
     assert loss in absa(site, rebuild, "--keep").stdout
     assert absa(site, report).exit_code == 0
