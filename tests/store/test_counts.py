@@ -322,6 +322,34 @@ async def test_keys_of_format_v1_still_open(redis_url, name):
 
 
 @on_a_loop
+async def test_entities_of_the_release_stay_in_buckets_past_the_limit(redis_url):
+    def post(entity):
+        return opinion_record([(entity, "positive")], at=NOW)
+
+    hour, old = NOW // 3600 * 3600, [f"e{n}" for n in range(9)]
+    async with (
+        counts_at(redis_url, live_entities=1, shards=2) as counts,
+        counts.store.redis.client() as client,
+    ):
+        keys = counts.shard.keys
+        await client.hset((await counts.store.live(1)).keys.hash("mentions", "total"), "elsewhere+", 1)
+        await client.hset(keys.state, "window_since", NOW)
+        await client.hset(keys.buckets, f"hour:{hour}", NOW * 10**6)
+        for period in ("total", f"hour:{hour}"):
+            await client.hset(keys.hash("mentions", period), mapping={f"{name}+": 1 for name in old})
+        entries = {name: f'[1,0,{NOW // 60},["{name}+"],[]]' for name in old[1:]}  # e0 is past the window
+        await client.hset(keys.old_window[0], mapping=entries)
+
+        await counts.apply([(name.encode(), None) for name in old[2:]] + [(b"e1", post("e1"))])
+        await counts.apply([(b"%d" % n, post("busy")) for n in range(60)])
+        await counts.apply([(b"last", post("busy"))])
+        assert await client.hgetall(keys.hash("mentions", f"hour:{hour}")) == dict.fromkeys(
+            ["e0+", "e1+", "busy+"], "1"
+        )
+        assert await counts.reader.whole_entities() == {*old, "elsewhere"}
+
+
+@on_a_loop
 async def test_a_hash_too_large_to_read_at_once_is_read_whole(redis_url):
     cells = {f"brand{n}+": str(n) for n in range(FIELDS_AT_ONCE + 1)}
     async with counts_at(redis_url) as counts, counts.store.redis.client() as client:

@@ -32,6 +32,8 @@ from worker.store.layout import LIFETIME, Bucket
 from worker.store.offsets import ShardWriter
 from worker.store.reader import Reader
 from worker.versions import FILE_HEADER, FIRST_SENT_HEADER
+from worker.web.parameters import SeriesQuery
+from worker.web.queries import Queries
 
 DAY = 86_400
 NOW = int(time.time())
@@ -207,10 +209,22 @@ async def test_the_archive_answers_for_entities_that_are_in_no_bucket(both):
             [sent(name, 0, post_id=f"{name}{n}", created_at=OLD) for name in names for n in range(3)]
         )
         sources = Sum(RedisCounts(site.reader, 10**6), ArchiveCounts(ArchiveReader(site.archive), Filter()))
-        counts = Overflow(sources, await site.reader.whole_entities(), 0)
+        counts = Overflow(sources, await site.reader.whole_entities())
         ranges = [Parts([Bucket("day", at // DAY * DAY)]) for at in (OLD, NEWER)] + [Parts([LIFETIME])]
         assert (await sources.mentions(names, ranges)).sum(axis=2).tolist()[0] == [3, 3, 0, 0]
         expected = [[3] * 4, [0] * 4, [3] * 4]
         assert (await counts.mentions(names, ranges)).sum(axis=2).tolist() == expected
         cells, totals = await counts.totals(ranges)
         assert totals[:, cells.rows(names)].sum(axis=2).tolist() == expected
+
+
+@on_a_loop
+async def test_an_old_post_of_an_entity_in_no_bucket_counts_where_the_archive_is_incomplete(both):
+    async with both(live_entities=1) as site:
+        await site.read([sent(name, 0, post_id=name, created_at=OLD) for name in "ab"])
+        site.archive.set_state({"complete_since": NEWER})
+        async with aclosing(Queries(site.config, site.archive)) as queries:
+            for asked, total in [("30d", 1), ("24h", 0)]:
+                series = await queries.series(SeriesQuery(entity=["b"], range=asked))
+                assert sum(point.total for point in series.points) == total
+                assert any("Kafka dropped them" in note for note in series.notes) == bool(total)

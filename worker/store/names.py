@@ -25,7 +25,7 @@ SPELLED, MENTION, FIRST = 0, 1, 2  # numbers: a length and a name follow; no asp
 MAX_ENTITIES, MAX_ASPECTS = 250_000, 2000
 
 BUSY_MENTIONS, BUSY_AMONG, BUSY_WITHIN_S = 50, 100_000, 3600  # so many, of so many others, in so long
-ROOM_FOR_BUSY = 5  # times store.live_entities
+ROOM_FOR_BUSY = 4  # times store.live_entities
 CACHED_SHAPES = 50_000
 
 
@@ -90,9 +90,9 @@ class Names:
     def prefer(self, watched: Collection[str], busy: Collection[str]) -> None:
         """Once entities are left out, these are counted in buckets from now on, so that they can alert."""
         if self.table.whole is not None:
-            self._add_entities(() if watched is self._watched else watched)
-            room = max(ROOM_FOR_BUSY * self._limit - len(self._entities), 0)
-            self._add_entities([name for name in busy if name not in self._entities][:room])
+            self.add_entities(() if watched is self._watched else watched)
+            room = max(self.table.whole + ROOM_FOR_BUSY * self._limit - len(self._entities), 0)
+            self.add_entities([name for name in busy if name not in self._entities][:room])
         self._watched = watched
 
     def shape(self, labels: Labels) -> Shape:
@@ -139,13 +139,13 @@ class Names:
 
     def _admit(self, entity: str) -> None:
         if len(self._entities) < self._limit or entity in self._watched:
-            self._add_entities([entity])
+            self.add_entities([entity])
         elif self.table.whole is None:
-            self._add_entities(self._watched)
+            self.add_entities(self._watched)
             self.table.whole, self.has_changed = len(self._entities), True
             vars(self).pop("whole", None)
 
-    def _add_entities(self, names: Iterable[str]) -> None:
+    def add_entities(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self._entities and len(self._entities) < MAX_ENTITIES:
                 self._entities[name] = len(self._entities) + FIRST

@@ -14,7 +14,7 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 from worker.sections import StoreSettings
 from worker.store.batch import CountBatch, Sums, subtract
 from worker.store.connection import Connection
-from worker.store.layout import LIFETIME, Bucket, Keys, oldest_starts
+from worker.store.layout import LIFETIME, Bucket, Keys, oldest_starts, parse_mention_cell, root_key
 from worker.store.names import BusyEntities, Names, digest_of
 from worker.store.window import Offsets, Post, decode_entry, decode_old_entry, encode_entries
 
@@ -306,6 +306,8 @@ class Shard:
         """From 0.2.0's layout, if the generation has one. Any number of writers may do this at once."""
         keys, old = self.keys, self.keys.old_window
         await self._redis.run(TAKE_OVER, [keys.root, keys.state, keys.sizes, *old], keys.generation, MOVING)
+        if await self._redis.call("HGET", keys.state, "window_since"):
+            await self._number_old_entities()
         for name in old[2:]:  # the newer first, since a post that has moved stays
             cursor = None
             while cursor != 0:
@@ -327,6 +329,23 @@ class Shard:
                 if entries:
                     await self._redis.call("HDEL", name, *entries)
         await self._commit(self._change([], [], {}), {}, {"window": PACKED}, MOVING)
+
+    async def _number_old_entities(self) -> None:
+        """0.2.0 put every entity in buckets, and only a numbered one's posts can be taken out of them.
+
+        Those of all shards, since a reader trusts an entity's buckets only if each shard has numbered it.
+        """
+        prefix, entities = self.keys.prefix, list[str]()
+        async with self._redis.client() as client:
+            for number in sorted(range(self._settings.shards), key=lambda each: each != self.keys.shard):
+                if live := await client.hget(root_key(prefix, number), "live"):
+                    totals = Keys(prefix, number, live).hash("mentions", LIFETIME)
+                    async for cell, _ in client.hscan_iter(totals, count=KEYS_A_CALL):
+                        entities.append(parse_mention_cell(cell)[0])
+        while entities:
+            (await self.names()).add_entities(entities)
+            if await self._commit(self._change([], [], {}), {}, {"window": MOVING}, MOVING) is None:
+                return
 
     async def _run(self, script: str, keys: Sequence[str], *arguments: bytes) -> Any:
         """The reply's strings are bytes."""

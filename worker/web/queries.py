@@ -22,7 +22,7 @@ from worker.store.archive.counts import ArchiveCounts, Complaints, Voices
 from worker.store.archive.database import Archive
 from worker.store.archive.listing import Position
 from worker.store.archive.lookup import by_keys
-from worker.store.archive.overflow import Overflow
+from worker.store.archive.overflow import Overflow, as_archived
 from worker.store.archive.progress import Coverage, coverage
 from worker.store.archive.reading import ArchiveReader, Stopped
 from worker.store.archive.selection import EVER, Filter, Scope
@@ -100,8 +100,10 @@ class View:
     uses_redis: bool
     spellings: Spellings
     notes: list[str] = field(default_factory=list)
+    has_overflow: bool = False  # for some entities, the archive stands in for buckets too
 
     def note(self, ranges: Sequence[Parts]) -> None:
+        ranges = as_archived(ranges) if self.has_overflow else ranges
         if starts := [start for each in ranges for start, _ in each.intervals]:
             self.notes += self.coverage.notes(min(starts))
 
@@ -390,11 +392,11 @@ class Queries:
         timeline = Timeline(self.settings.store if by_redis else None, ZoneInfo(zone), time.time(), since)
         notes = []
         if by_redis and (whole := await self.reader.whole_entities()) is not None:
-            counts = Overflow(counts, whole, held.complete_since or 0) if held.version else counts
+            counts = Overflow(counts, whole) if held.version else counts
             notes = held.notes(time.time()) if held.version else [NO_OVERFLOW]
-        spellings = self.archive.spellings
+        spellings, has_overflow = self.archive.spellings, isinstance(counts, Overflow)
         counts = Merged(counts, spellings) if spellings else counts
-        return View(timeline, counts, archive, held, by_redis, spellings, notes)
+        return View(timeline, counts, archive, held, by_redis, spellings, notes, has_overflow)
 
     async def _periods(self, query: parameters.CountsQuery, by_redis: bool = True) -> tuple[View, Periods]:
         view = await self._view(query.filter, query.tz, by_redis)

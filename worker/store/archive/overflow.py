@@ -13,13 +13,13 @@ from worker.store.layout import WIDTHS_S, Bucket
 
 
 class Overflow:
-    """For all but the `whole` entities, the archive stands in for each bucket from `archived_since` on."""
+    """For all but the `whole` entities, the archive stands in for each bucket of time."""
 
-    def __init__(self, both: Counts, whole: Collection[str], archived_since: float) -> None:
-        self._both, self._whole, self._since = both, whole, archived_since
+    def __init__(self, both: Counts, whole: Collection[str]) -> None:
+        self._both, self._whole = both, whole
 
     async def totals(self, ranges: Sequence[Parts]) -> Totals:
-        if (archived := self._archived(ranges)) == list(ranges):
+        if (archived := as_archived(ranges)) == list(ranges):
             return await self._both.totals(ranges)
         (cells, counts), bucketed = await asyncio.gather(
             self._both.totals(archived), self._both.totals(ranges)
@@ -35,20 +35,22 @@ class Overflow:
         counts = await self._both.mentions(entities, ranges)
         if others := [row for row, entity in enumerate(entities) if entity not in self._whole]:
             counts[:, others] = await self._both.mentions(
-                [entities[row] for row in others], self._archived(ranges)
+                [entities[row] for row in others], as_archived(ranges)
             )
         return counts
 
     async def aspects(self, entities: Sequence[str], ranges: Sequence[Parts], under: str | None) -> Aspects:
         found = await self._both.aspects([each for each in entities if each in self._whole], ranges, under)
         others = [entity for entity in entities if entity not in self._whole]
-        return found | await self._both.aspects(others, self._archived(ranges), under)
+        return found | await self._both.aspects(others, as_archived(ranges), under)
 
-    def _archived(self, ranges: Sequence[Parts]) -> list[Parts]:
-        moved = []
-        for parts in ranges:
-            late = {each for each in parts.buckets if isinstance(each, Bucket) and each.start >= self._since}
-            intervals = [(each.start, each.start + WIDTHS_S[each.resolution]) for each in late]
-            buckets = [each for each in parts.buckets if each not in late]
-            moved.append(Parts(buckets, join_up([*parts.intervals, *intervals])) if late else parts)
-        return moved
+
+def as_archived(ranges: Sequence[Parts]) -> list[Parts]:
+    """With intervals in place of their buckets of time."""
+    moved = []
+    for parts in ranges:
+        timed = [each for each in parts.buckets if isinstance(each, Bucket)]
+        intervals = [(each.start, each.start + WIDTHS_S[each.resolution]) for each in timed]
+        rest = [each for each in parts.buckets if not isinstance(each, Bucket)]
+        moved.append(Parts(rest, join_up([*parts.intervals, *intervals])) if timed else parts)
+    return moved
