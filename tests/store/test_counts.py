@@ -226,6 +226,20 @@ async def test_an_evicted_key_is_noticed_even_once_it_is_written_again(redis_url
         assert (await counts.reader.report()).problems == [EVICTION]
 
 
+@pytest.mark.parametrize("at", [NOW, NOW - DAY], ids=["another bucket", "the same"])
+@on_a_loop
+async def test_a_bucket_that_a_worker_of_the_release_expires_is_no_eviction(redis_url, at):
+    async with counts_at(redis_url) as counts:
+        old = opinion_record([("a", "neutral"), ("b", "neutral")], [("a", "PRICE", "neutral")], NOW - DAY)
+        await counts.apply([(b"a", PRAISE), (b"b", old)])
+        keys, bucket = counts.shard.keys, f"minute:{(NOW - DAY) // 60 * 60}"
+        assert await counts.store.redis.call("UNLINK", *keys.counts(bucket)) == 2
+        await counts.store.redis.call("HDEL", keys.buckets, bucket)
+        assert (await counts.reader.report()).problems == []
+        await counts.apply([(b"c", opinion_record([("a", "neutral")], at=at))])
+        assert (await counts.reader.report()).problems == []
+
+
 @on_a_loop
 async def test_buckets_expire_and_lifetime_totals_do_not(private_redis):
     records = [(b"now", PRAISE)] + [

@@ -79,10 +79,12 @@ in_chunks("HDEL", unsettled, step.settled)
 in_chunks("HSET", unsettled, step.unsettled)
 
 -- Eviction takes a whole key, and leaves no other trace than that it is smaller than we left it.
+-- In a rolling upgrade, a worker of 0.2.0 drops expired buckets and leaves `sizes` as it is. So `buckets` is
+-- lost only if it is empty, and a bucket's sizes hold only while `buckets` lists it.
 local name_at, is_evicted, new_sizes = #sizes - #"sizes" + 1, call("HLEN", sizes) == 0, { "sizes", "1" }
 local function measure(hash)
     local size, left = call("HLEN", hash), tonumber(call("HGET", sizes, sub(hash, name_at))) or 0
-    is_evicted = is_evicted or size < left
+    is_evicted = is_evicted or (size < left and (hash ~= buckets or size == 0))
     return left, size
 end
 local function note_size(hash, left, size)
@@ -155,7 +157,10 @@ end
 local sums, changed, left = cmsgpack.unpack(ARGV[4]), {}, measure(buckets)
 for i, period in ipairs(step.periods) do
     local lifetime, n, sum = period == "total", #changed, sums[step.sums[i] + 1]
-    if not lifetime then changed[n + 1], changed[n + 2] = period, stamp end
+    if not lifetime then
+        changed[n + 1], changed[n + 2] = period, stamp
+        if not call("HGET", buckets, period) then call("HDEL", sizes, "mentions:" .. period, "aspects:" .. period) end
+    end
     add(KEYS[COUNTS + 2 * i - 1], sum[1], sum[2])
     add(KEYS[COUNTS + 2 * i], sum[3], sum[4], lifetime and cells)
 end

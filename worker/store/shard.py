@@ -48,15 +48,22 @@ DROP_BUCKETS = """
 local buckets, sizes = KEYS[1], KEYS[2]
 redis.call("UNLINK", unpack(KEYS, 3))
 local dropped = redis.call("HDEL", buckets, unpack(ARGV))
-if redis.call("HGET", sizes, "buckets") then redis.call("HINCRBY", sizes, "buckets", 0 - dropped) end
+if dropped > 0 and redis.call("HGET", sizes, "buckets") then
+    redis.call("HSET", sizes, "buckets", redis.call("HLEN", buckets))
+end
 for _, name in ipairs(ARGV) do redis.call("HDEL", sizes, "mentions:" .. name, "aspects:" .. name) end
 """
 
 # Whether one of the keys is smaller than `sizes` says. A reader's rights are enough.
+# As in apply.lua, it allows for the expired buckets that a worker of 0.2.0 drops in a rolling upgrade.
 HAS_SHRUNK = """
-for i = 1, #ARGV do
-    local left = tonumber(redis.call("HGET", KEYS[1], ARGV[i])) or 0
-    if redis.call("HLEN", KEYS[i + 1]) < left then return 1 end
+local sizes, buckets = KEYS[1], KEYS[2]
+for i, name in ipairs(ARGV) do
+    local size, left = redis.call("HLEN", KEYS[i + 2]), tonumber(redis.call("HGET", sizes, name)) or 0
+    if size < left and (name ~= "buckets" or size == 0) then
+        local bucket = name:match("^%a+:(%a+:.+)")
+        if not bucket or redis.call("HGET", buckets, bucket) then return 1 end
+    end
 end
 return 0
 """
@@ -210,7 +217,7 @@ class Shard:
         names = list(await call("HGETALL", keys.sizes)) if in_buckets else names
         for first in range(0, len(names), KEYS_A_CALL):
             some = names[first : first + KEYS_A_CALL]
-            if await self._redis.run(HAS_SHRUNK, [keys.sizes, *map(keys.named, some)], *some):
+            if await self._redis.run(HAS_SHRUNK, [keys.sizes, keys.buckets, *map(keys.named, some)], *some):
                 return True
         return not await call("HLEN", keys.sizes)
 
