@@ -46,6 +46,33 @@ def test_two_brands_may_both_number_their_rows_from_1(send):
     assert Counter(posts.values()) == {"a": 110, "b": 119} and "1" in posts
 
 
+def branded(brand, numbers):
+    return ["id,brand,text", *(f'{n},"{brand}",Review {n}' for n in numbers)]
+
+
+def test_another_file_may_correct_the_brand_of_a_post_or_its_spelling(send):
+    ids = range(1, 101)
+    send("reviews.csv", branded("Acme", ids))
+    for number, brand in enumerate(["Acme, Inc.", "Acme"]):
+        assert send(f"{number}.csv", branded(brand, ids)) == {str(n): brand for n in ids}
+    assert send("fix.csv", branded("Globex", [7])) == {str(n): "Globex" if n == 7 else "Acme" for n in ids}
+    assert send("more.csv", branded("Globex", [101]))["101"] == "Globex"
+
+
+def test_a_brand_with_the_same_ids_and_texts_takes_no_posts(send):
+    files = {
+        "Brand A": range(1, 101),
+        "Brand B": range(1, 101),
+        "Brand C": range(1, 4),
+        "Brand D": range(96, 106),
+        "Brand E": range(201, 204),
+        "Brand F": range(201, 204),
+    }
+    for brand, ids in files.items():
+        posts = send(f"{brand}.csv", branded(brand, ids))
+    assert Counter(posts.values()) == {brand: len(ids) for brand, ids in files.items()}
+
+
 @pytest.mark.parametrize("text", ["Review {n}", "One of a few {few}", "Review {n},2026-05-0{few} 10:00"])
 def test_an_export_with_no_ids_may_gain_and_lose_rows_anywhere(send, text):
     def rows(numbers):

@@ -5,7 +5,9 @@ This is a stored format: see docs/records.md.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 
 import numpy as np
@@ -15,12 +17,14 @@ from xxhash import xxh3_64_intdigest
 from worker.ingest.feeds.post import Post
 
 VERSION = b"\x01"
-# `name` and `rest` are a row's key, or `name` is the hash of an id.
+# `name` and `rest` are a row's key, or the hashes of an id and of its entity less the last word.
 ENTRY = np.dtype([("name", "<u8"), ("rest", "<u4"), ("content", "<u8"), ("entity", "<u4"), ("file", "<u4")])
 ROW_NUMBER = re.compile(r"\D{0,12}\d{1,6}")  # an id that another file may well have too
 RUN = 8  # so many rows in an earlier file's order are that file's
 TELLING_TEXT = 30  # characters. Two people may well both write "Great app!"
 SURELY_THE_SAME_FILE = 20  # rows
+FEW_CORRECTIONS = 20  # rows
+FIRST_NUMBER = re.compile(r"\D*0*1")
 
 Hashes = NDArray[np.uint64]
 Entry = tuple[int, int, int, int, int]
@@ -104,13 +108,24 @@ class Ledger:
         """
         found, owners = self._find(map(hash_text, ids)), list(map(hash_name, entities))
         contents = [0 if text is None else hash_text(text) for text in texts]
-        before = [self._column(name, found) for name in ("entity", "content", "file")]
+        hads, before, files, stems = (
+            self._column(name, found) for name in ("entity", "content", "file", "rest")
+        )
+        moved = [row for row, had in enumerate(hads) if had not in (0, owners[row])]
+        is_fix = min(found) >= 0 and self._are_picked_out(
+            [ids[row] for row in moved], [hads[row] for row in moved]
+        )
+        # An equal text is not enough for a correction: two brands may be reviewed in the same words.
         clashes = [
-            entity
-            for entity, owner, content, had, text, file in zip(
-                entities, owners, contents, *before, strict=True
+            entities[row]
+            for row in moved
+            if before[row] != contents[row]
+            or not (
+                is_fix
+                or files[row] == self._file
+                or hads[row] in _stems(entities[row])
+                or stems[row] == owners[row]
             )
-            if had not in (0, owner) and (text != content or file != self._file)
         ]
         distinct = list(set(entities))
         marks = self._find(hash_text(f"\0{entity.casefold()}") for entity in distinct)
@@ -120,14 +135,21 @@ class Ledger:
                 self._set_apart.add(entity)
                 self._new.append((hash_text(f"\0{entity.casefold()}"), 0, 0, 0, self._file))
         chosen = []
-        for name, entity, owner, content, had, text, _ in zip(
-            ids, entities, owners, contents, *before, strict=True
+        for name, entity, owner, content, had, text in zip(
+            ids, entities, owners, contents, hads, before, strict=True
         ):
             is_apart = entity in self._set_apart and had != owner
             chosen.append(f"{entity}:{name}" if is_apart else name)
             if content and not is_apart and (had, text) != (owner, content):
-                self._new.append((hash_text(name), 0, content, owner, self._file))
+                self._new.append((hash_text(name), _stems(entity)[-1], content, owner, self._file))
         return chosen
+
+    def _are_picked_out(self, ids: Sequence[str], owners: Sequence[int]) -> bool:
+        """Whether these are a few of their owners' many posts, and not the start of another numbering."""
+        if len(ids) > FEW_CORRECTIONS or (len(ids) > 1 and any(map(FIRST_NUMBER.fullmatch, ids))):
+            return False
+        known = self._entries["entity"]
+        return all(2 * count < np.count_nonzero(known == owner) for owner, count in Counter(owners).items())
 
     def _set_rows_apart(
         self, digests: list[bytes], entities: Sequence[str | None], found: list[int]
@@ -167,6 +189,13 @@ class Ledger:
 
 def _name(digest: bytes) -> int:
     return int.from_bytes(digest[:8], "little")
+
+
+@lru_cache(maxsize=1024)
+def _stems(entity: str) -> tuple[int, ...]:
+    """0, then the hashes of its shorter forms: "Acme" and "Acme Foods" for "Acme Foods, Inc."."""
+    words = list(re.finditer(r"\S*[^\s,]", entity))
+    return (0, *(hash_name(entity[: word.end()]) for word in words[:-1]))
 
 
 def _is_telling(post: Post) -> bool:
