@@ -141,6 +141,21 @@ def cases(post_id):
         ),
         "export after an edit with no date": ([exported, at("new", 1), exported], "new", OLD),
         "export after a deletion": ([exported, at(None, 1), exported], None, 0),
+        "export after an older deletion in a file": (
+            [at(None, 0, 0, FILE, updated_at=OLD), at("new", 1, 0, FILE, created_at=OLD, updated_at=NEWER)],
+            "new",
+            OLD,
+        ),
+        "older deletion in a file after an edit": (
+            [at("new", 0, created_at=OLD, updated_at=NEWER), at(None, 1, 0, FILE, updated_at=OLD)],
+            "new",
+            OLD,
+        ),
+        "export around a deletion of its own day": (
+            [exported, at(None, 1, 0, FILE, updated_at=OLD // DAY * DAY), exported],
+            None,
+            0,
+        ),
         "edit in a file": ([at("old", 0, created_at=OLD), at("new", 1, 0, FILE, created_at=OLD)], "new", OLD),
         "file read anew": ([at("old", 0, 0, FILE, created_at=NEWER), exported], "old", OLD),
         "dead letter after an edit": (

@@ -19,6 +19,8 @@ from worker.versions import (
     Stamp,
 )
 
+_DAY = 86_400
+
 
 class Message(Protocol):
     """The part of a Kafka message that the pipeline reads."""
@@ -46,6 +48,10 @@ def make_stamp(item: Post | Deletion, message: Message, partition: int, is_tombs
     stamp = Stamp(sent if sent and 0 < sent < SENT_LIMIT else 0, partition % NO_SOURCE, offset % TURNS, flags)
     if type(item) is not Post:
         stamp.changed = min(stamp.sent // 1000 + 1, DATE_LIMIT - 1)
+        if flags & FROM_FILE and item.updated_at and (second := int(item.updated_at.timestamp())) > 0:
+            # It outlasts the versions of its own second, or of its day if it has no time.
+            stamp.changed = min(stamp.changed, second + (1 if second % _DAY else _DAY))
+            stamp.text = stamp.changed % 0xFFFF + 1
         return stamp
     # A post that is dropped for naming no entity is a tombstone, which has no other place for its date.
     if changed := item.updated_at or (is_tombstone and not item.is_dateless and item.created_at):

@@ -11,6 +11,7 @@ from worker.ingest.files.reader import FileReader
 from worker.ingest.files.sending import send_file
 from worker.kafka.reader import open_reader
 from worker.settings import load_settings
+from worker.versions import FILE_HEADER
 
 
 @pytest.fixture
@@ -90,6 +91,25 @@ def test_files_that_only_share_a_text_or_a_first_line_are_apart(send):
     for _ in range(2):
         assert Counter(send("b.txt", ["Great app!", "Dear."], entity="b").values()) == {"a": 2, "b": 2}
     assert Counter(send("c.txt", ["Crashes.", "Great app!"], entity="a").values()) == {"a": 4, "b": 2}
+
+
+@pytest.mark.parametrize("options", [{}, {"entity": "a"}])
+def test_a_deletion_keeps_its_date_and_one_with_none_yields_to_the_rows_after_it(
+    make_config, tmp_path, options
+):
+    settings = load_settings(make_config(kafka={"partitions": 1}))
+    topic, file = settings.inputs[0].topic, tmp_path / "log.csv"
+    rows = ["1,Good,,", "1,,true,", "1,Back,,", "2,,true,2026-05-04 10:00", "2,Back,,2026-05-05 10:00"]
+    file.write_text("\n".join(["id,text,deleted,updated_at", *rows]))
+
+    async def send():
+        await send_file(settings, FileOptions(file, fields={"deleted": "deleted"}, **options), topic)
+        async with open_reader(settings) as reader:
+            return [each async for batch in reader.read(await reader.topic_bounds(topic)) for each in batch]
+
+    messages = asyncio.run(send())
+    assert [FILE_HEADER in dict(each.headers) for each in messages] == [True, False, False, True, True]
+    assert json.loads(messages[3].value)["updated_at"] == "2026-05-04T10:00:00Z"
 
 
 def test_a_new_row_has_the_key_that_it_always_had(send, tmp_path):

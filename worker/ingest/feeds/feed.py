@@ -1,7 +1,7 @@
 """From a message's bytes to its posts: limits, wrappers, format, field mapping, checks."""
 
 from collections.abc import Callable
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -9,7 +9,16 @@ from worker.ingest.feeds import reviews, social
 from worker.ingest.feeds.documents import Document, FieldMapping, as_document, parse
 from worker.ingest.feeds.errors import InvalidMessage
 from worker.ingest.feeds.markup import from_loose_html, string, titled
-from worker.ingest.feeds.post import Deletion, Post, Skip, Values, make_post, read_flag, read_name
+from worker.ingest.feeds.post import (
+    Deletion,
+    Post,
+    Skip,
+    Values,
+    make_post,
+    read_flag,
+    read_name,
+    read_update_time,
+)
 from worker.ingest.feeds.registry import SchemaRegistry
 from worker.ingest.feeds.social import CONTROL
 from worker.ingest.feeds.times import read_time_or_date
@@ -144,7 +153,8 @@ class Feed:
                 mapped = {field: value for field, value in mapped.items() if value is not None}
             values = values | mapped
         if operation == "d" or ((flag := values.get("deleted")) is not None and read_flag("deleted", flag)):
-            return _deletion(values.get("id"))
+            is_of_last_edit = self._format or operation == "d"  # so its time is not the deletion's
+            return _deletion(values.get("id"), None if is_of_last_edit else read_update_time(values))
         if self._format and values.get("rating_only") and not values["text"]:
             # An edit that removes the text removes its opinions too.
             edited = values.get("id") and (values.get("edited") or operation == "u")
@@ -185,7 +195,7 @@ class Feed:
             values["created_at"] = read_time_or_date(values["created_at"], self._day_first, self._zone)
 
 
-def _deletion(post_id: object) -> Deletion:
+def _deletion(post_id: object, updated_at: datetime | None = None) -> Deletion:
     if isinstance(post_id, bytes):
         try:
             post_id = post_id.decode()
@@ -193,7 +203,7 @@ def _deletion(post_id: object) -> Deletion:
             raise InvalidMessage("the id of the post to delete is not UTF-8") from None
     if (name := read_name("id", post_id)) is None:
         raise InvalidMessage("the deletion does not give the post's id")
-    return Deletion(name)
+    return Deletion(name, updated_at)
 
 
 def _names(field: str, values: list[Any]) -> tuple[str, ...]:

@@ -51,6 +51,7 @@ class Post(Struct, gc=False):
 @final
 class Deletion(NamedTuple):
     id: str
+    updated_at: datetime | None = None
 
 
 @final
@@ -90,13 +91,18 @@ def make_post(values: Values, max_text_length: int, max_entity_length: int) -> P
     elif not post.created_at.hour:
         post.date_only = is_date_only(values["created_at"])
     if "updated_at" in values:
-        with suppress(InvalidMessage):  # it only orders versions, which is not worth losing the post for
-            post.updated_at = read_time(values["updated_at"])
+        post.updated_at = read_update_time(values)
     if "attributes" in values and (value := values["attributes"]) is not None:
         post.attributes = read_attributes(value)
     if "reach" in values and (value := values["reach"]) is not None:
         post.reach = _number("reach", value)
     return post
+
+
+def read_update_time(values: Values) -> datetime | None:
+    with suppress(InvalidMessage):  # it only orders versions, which is not worth losing the post for
+        return read_time(values.get("updated_at"))
+    return None
 
 
 def total(*counts: object) -> int | None:

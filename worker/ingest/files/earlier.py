@@ -83,8 +83,8 @@ class EarlierFiles:
                 row.value = encode_post(parse(row.value or b"") | {"id": new})
                 if isinstance(items[0], Post):
                     items[0].id = new
-                else:
-                    items[0] = Deletion(new)
+                elif isinstance(items[0], Deletion):
+                    items[0] = items[0]._replace(id=new)
                 if not self._has_told:
                     self._reading.tell(
                         f"another brand's posts have these ids, so {old!r} is sent as {new!r}, and so on"

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from absa_nn import AbsaError
@@ -20,7 +21,7 @@ from worker.kafka.producer import open_producer
 from worker.kafka.topics import ensure_topics, message_limit
 from worker.sections import FIELDS, InputSettings
 from worker.settings import Settings
-from worker.versions import FILE_HEADER
+from worker.versions import FILE_HEADER, Headers
 
 _REMEMBERED_EDITS = 100_000
 _LABEL_FIELDS = ("gold", "two_point")
@@ -87,8 +88,7 @@ async def _send(
                 await earlier.identify(rows)
             for row, items in rows:
                 try:
-                    # A row that is known by its key has no other version than itself, read anew.
-                    headers = _FROM_FILE if type(items[0]) is Post and items[0].id else []
+                    headers = maker.headers(items[0])
                     messages = maker.messages(row, items)
                     if any(len(key or b"") + len(value or b"") > limit for key, value in messages):
                         raise InvalidMessage(f"it is over the {limit:,} bytes that the topic takes")
@@ -102,8 +102,9 @@ async def _send(
     return sent
 
 
-def _deletion(post_id: str) -> _Message:
-    return post_id.encode(), encode_post({"id": post_id, "deleted": True})
+def _deletion(post_id: str, updated_at: datetime | None = None) -> _Message:
+    dated = {"updated_at": updated_at} if updated_at else {}
+    return post_id.encode(), encode_post({"id": post_id, "deleted": True, **dated})
 
 
 class _MessageMaker:
@@ -129,6 +130,15 @@ class _MessageMaker:
         self._domain, self._lang = options.domain, lang
         self.feed = Feed(self._source, settings.limits, registry_of(settings.schema_registry))
         self._first_ids: OrderedDict[str, str] = OrderedDict()
+        self._deleted_now: set[str] = set()
+
+    def headers(self, item: Item) -> Headers:
+        """Marks a row that loses to a version with a later date."""
+        if isinstance(item, Skip) or not item.id:  # known by its key, it has no other version than itself
+            return []
+        if isinstance(item, Deletion) and not item.updated_at:
+            self._deleted_now.add(item.id)  # it dates from now, so the post's later rows must not go by date
+        return [] if item.id in self._deleted_now else _FROM_FILE
 
     def messages(self, row: Row, items: list[Item]) -> list[_Message]:
         if not self._converts:
@@ -139,7 +149,7 @@ class _MessageMaker:
         if isinstance(item, Skip):
             return
         if isinstance(item, Deletion):
-            yield _deletion(item.id)
+            yield _deletion(item.id, item.updated_at)
             return
         for earlier_id in item.replaces:
             yield from self._converted(Deletion(earlier_id), row, index)

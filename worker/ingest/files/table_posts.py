@@ -107,7 +107,9 @@ class _TablePosts:
         maker = PostMaker(self._layout, reading, lambda: self._date_order(columns["created_at"]))
         keys, fields, text = self._keys(columns), list(columns.items()), columns["text"]
         updated = next((at for at, name in enumerate(self.grid.header) if column_key(name) in _UPDATED), None)
-        if "id" in columns and updated not in (None, *columns.values()):
+        # As the only date it is read as `created_at`, which does not date a deletion.
+        taken = [at for field, at in fields if field != "created_at" or "deleted" not in columns]
+        if "id" in columns and updated not in (None, *taken):
             fields.append(("updated_at", updated or 0))
         is_usual = dict(fields) == keys.columns and not attributes and maker.keeps_plain_posts
         for number, cells in self._rows:
