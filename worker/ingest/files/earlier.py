@@ -7,7 +7,7 @@ from absa_nn import AbsaError
 from worker.ingest.feeds.documents import parse
 from worker.ingest.feeds.feed import Item
 from worker.ingest.feeds.post import Deletion, Post, Skip
-from worker.ingest.files.ledger import ROW_NUMBER, Ledger
+from worker.ingest.files.ledger import ROW_NUMBER, Ledger, entries_of
 from worker.ingest.files.reader import Row
 from worker.ingest.files.reading import Reading
 from worker.ingest.files.values import encode_post
@@ -98,12 +98,10 @@ class EarlierFiles:
             if (await admin.topic_health(topic)).rights != {"Read", "Write"}:
                 raise AbsaError(f"grant Read and Write on the topic {topic!r}")
             self._limit = await message_limit(settings, [topic], admin)
-            batches = reader.read(await reader.topic_bounds(topic))
-            values = [
-                m.value
-                async for batch in batches
-                for m in batch
-                if m.value and (m.key or b"").startswith(self._prefix)
-            ]
+            stored = bytearray()
+            async for batch in reader.read(await reader.topic_bounds(topic)):
+                for message in batch:
+                    if message.value and (message.key or b"").startswith(self._prefix):
+                        stored += entries_of(message.value)
         file = self._reading.options.file
-        return Ledger(values, file.name if file else "")
+        return Ledger(stored, file.name if file else "")

@@ -38,15 +38,19 @@ def hash_name(name: str | None) -> int:
     return hash_text(name.casefold()) % (2**32 - 1) + 1 if name else 0
 
 
+def entries_of(message: bytes) -> bytes:
+    """Nothing for a message of another format."""
+    return message[1:] if message[:1] == VERSION and len(message) % ENTRY.itemsize == 1 else b""
+
+
 class Ledger:
-    def __init__(self, messages: Iterable[bytes], file_name: str) -> None:
-        chunks = [each[1:] for each in messages if each[:1] == VERSION and len(each) % ENTRY.itemsize == 1]
-        entries = np.frombuffer(b"".join(chunks), ENTRY)
+    def __init__(self, stored: bytearray, file_name: str) -> None:
+        entries = np.frombuffer(stored, ENTRY)
+        self._runs = np.sort(_runs(entries["content"]))
         self._names, last = np.unique(entries["name"][::-1], return_index=True)
         self._entries = entries[len(entries) - 1 - last]  # the latest of each name
         self._by_content = np.argsort(self._entries["content"], kind="stable")
         self._contents = self._entries["content"][self._by_content]
-        self._runs = np.sort(_runs(entries["content"]))
         self._is_taken = np.zeros(len(self._names), bool)
         self._untaken: dict[int, int] = {}  # for each content, where to look next
         self._file = hash_name(file_name)
