@@ -14,7 +14,7 @@ from absa_nn.results import Opinion
 from training.bundled import measures
 from training.bundled.corpora import Mix
 from training.bundled.pseudo_labels import pseudo_labelled, transfer_set
-from training.bundled.written import FOLDER, read_written
+from training.bundled.written import FOLDER, _marked_up, read_written
 from training.documents import AspectLabel, Corpus, Document, Passage, TargetLabel
 from training.holdout import fingerprint
 
@@ -28,8 +28,23 @@ def test_every_made_up_opinion_is_read():
     for name, documents in read_written().items():
         domain, topic, language = name.split(".")
         lines = (FOLDER / f"{domain}.{language}.{topic}.txt").read_text("utf-8").splitlines()
-        listed = [len(list(filter(str.strip, line.split("|")[2].split(";")))) for line in lines]
+        if topic == "trades":
+            listed = [line.count("{") for line in lines]
+        else:
+            listed = [len(list(filter(str.strip, line.split("|")[2].split(";")))) for line in lines]
         assert [len(*document.passages[0].aspects.values()) for document in documents] == listed
+
+
+def test_a_marked_up_post_has_its_clauses_targets_and_entities():
+    post = _marked_up("- cx | $- {BIL- my [fee] went out twice}, and {SER+@ $+ picks up}", "en")
+    ((text, labels, entities),) = ((p.text, p.aspects["general"], p.targets) for p in post.passages)
+    assert text == "$- my fee went out twice, and $+ picks up"
+    assert [(e.aspect, text[slice(*e.clause)], e.target, e.third_party) for e in labels] == [
+        ("BILLING#GENERAL", "my fee went out twice", (6, 9), 0),
+        ("SERVICE#GENERAL", "$+ picks up", None, 1),
+    ]
+    assert [entity.polarity for entity in entities] == ["negative", "positive"]
+    assert (post.polarity, post.intents) == ("negative", (1, 0, 0, 1, 0))
 
 
 def test_pseudo_labels_replace_the_labels_and_keep_the_spans(model):

@@ -106,7 +106,7 @@ def gather(root: Path, tests: set[int], left_out: Collection[str]) -> Mix:
         mix.add(f"ratings/{folder}", ratings.read_table(root / "unlabelled" / folder), 0.12)
     mix.add("ratings/en-yelp", ratings.read_yelp(root / "unlabelled/en-yelp"), 0.03)
     for name, documents in read_written().items():
-        mix.add(f"written/{name}", documents, 4 if ".pairs." in name else 1.2)
+        mix.add(f"written/{name}", documents, 4 if ".pairs." in name else 3 if ".trades." in name else 1.2)
     for corpora in (mix.training, mix.validation):
         for name in [name for name in corpora if any(part in name for part in left_out)]:
             del corpora[name]

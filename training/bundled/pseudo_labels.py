@@ -53,8 +53,8 @@ REVIEWS: dict[str, tuple[float, tuple[str, ...]]] = {
     **{f"written/{domain}": (1, (domain,)) for domain in ("restaurants", "laptops", "phones", "cameras")},
 }
 POSTS = {
-    "unlabelled": 1, "written/general": 1, "semeval2017": 0.5, "xlm-t": 1, "dong2014": 0.5, "tass": 0.5,
-    "dynasent": 1, "cebab": 0.2,
+    "unlabelled": 1, "semeval2017": 0.5, "xlm-t": 1, "dong2014": 0.5, "tass": 0.5, "dynasent": 1,
+    "cebab": 0.2, **{f"written/general.{topic}": 1 for topic in ("brands", "pairs", "posts", "topics")},
 }  # fmt: skip
 # After a sentence, or after a Chinese clause, which is what the Chinese corpora label.
 _PASSAGE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[，。！？；])(?=\w)|(?<=[\u4e00-\u9fff],)|\n")
@@ -63,10 +63,15 @@ _PASSAGE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[，。！？；])(?=\w)|(?<=[\u
 def transfer_set(
     mix: Mix, teacher: Cnn, first: Cnn, teacher_reads: float = 1
 ) -> Iterator[tuple[str, Callable[[], list[Document]]]]:
-    """Each part's name, and a function that labels it. The teacher reads so much of each."""
+    """Each part's name, and a function that labels it.
+
+    Posts and reviews are each about half of it. The teacher reads posts first, since the first CNN has
+    seen few that follow the guide.
+    """
+    of_posts, of_reviews = min(1, 2 * teacher_reads), max(0, 2 * teacher_reads - 1)
 
     def reviews(documents: list[Document], domains: Sequence[str]) -> list[Document]:
-        read = int(teacher_reads * len(documents))
+        read = int(of_reviews * len(documents))
         both = pseudo_labelled(
             {teacher: TEACHER_WEIGHT, first: 1 - TEACHER_WEIGHT}, documents[:read], domains
         )
@@ -82,7 +87,7 @@ def transfer_set(
                 yield f"reviews/{name}", partial(reviews, documents, domains or (semeval_domain(name),))
         for start, part in POSTS.items():
             if name.startswith(start):
-                documents = shuffled[: int(part * teacher_reads * len(shuffled))]
+                documents = shuffled[: int(part * of_posts * len(shuffled))]
                 yield f"posts/{name}", partial(labelled_by_clause, teacher, documents)
 
 

@@ -23,7 +23,8 @@ SCHEDULE = Schedule(
 )
 # How often it sees a document, by the first of these that its corpus's name begins with.
 SHARES = {
-    "labelled": 1.6, "written/general.pairs": 2.0, "written/general": 0.35, "made-up/phrases": 0.08,
+    "labelled": 1.6, "written/general.pairs": 2.0, "written/general.trades": 1.0, "written/general": 0.35,
+    "made-up/phrases": 0.08,
     "semeval2016/hotels": 0.9, "semeval2016/laptops": 3.0, "semeval2016/restaurants_train_english": 2.5,
     "semeval2016": 1.7, "mams/atsa": 0.4, "sentihood": 0.3,
     "semeval2017/negative": 0.53, "semeval2017": 0.17,

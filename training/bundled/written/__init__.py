@@ -4,14 +4,20 @@ A line is `POLARITY | TEXT | OPINIONS`. A polarity is +, - or =. In the text, $+
 entity and the polarity towards it. Opinions are split by ";", and each is an aspect, its polarity, and
 perhaps the words that name it: `SERVICE- chat bot`.
 
-Minimal pairs follow the labelling guide. The other general files know only ten of its aspects, and draw some
+The topic `trades` has all that the labelling guide asks for, marked up in the text. A line is
+`POLARITY INTENTS | TEXT`, in the guide's codes, and an opinion is `{SER- the [chat bot] hung up}`.
+
+Minimal pairs follow the guide too. The other general files know only ten of its aspects, and draw some
 of those otherwise, so they teach an opinion's polarity and target, but mostly not which aspect it has.
 """
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from absa_nn.results import GENERAL, INTENTS, Polarity
+from training.bundled.labelled import answers
+from training.bundled.labelled.documents import document_of
 from training.documents import UNKNOWN, AspectLabel, Document, Passage, TargetLabel, smoothed
 from training.readers.labels import locate
 
@@ -21,6 +27,7 @@ ABSENCE_WEIGHT = 0.7  # a model's idea of which aspects a text has is not quite 
 _AS_IN_GUIDE = ("DELIVERY#GENERAL", "DESIGN#GENERAL", "PLACE#GENERAL")
 _ENTITY = re.compile(r"\$([+=-])")
 _OPINION = re.compile(r"([A-Z_#]+)([+=-])(?: (.*))?")
+_MARKED_OPINION = re.compile(r"\{([A-Z]{3})([+=-])(@?) ([^{}]+)\}")
 
 
 def read_written() -> dict[str, list[Document]]:
@@ -29,7 +36,10 @@ def read_written() -> dict[str, list[Document]]:
     for path in sorted(FOLDER.glob("*.txt")):
         domain, language, topic = path.stem.split(".")
         lines = path.read_text("utf-8").splitlines()
-        written[f"{domain}.{topic}.{language}"] = [_document(line, domain, topic) for line in lines]
+        written[f"{domain}.{topic}.{language}"] = [
+            _marked_up(line, language) if topic == "trades" else _document(line, domain, topic)
+            for line in lines
+        ]
     return written
 
 
@@ -49,6 +59,28 @@ def as_general(text: str, labels: list[AspectLabel], polarity: Polarity, follows
 
 def marked_entities(text: str) -> tuple[TargetLabel, ...]:
     return tuple(TargetLabel((mark.span(),), SIGNS[mark[1]], True) for mark in _ENTITY.finditer(text))
+
+
+def _marked_up(line: str, language: str) -> Document:
+    head, marked = line.split(" | ", 1)
+    text, read_to, opinions = "", 0, []
+    for opinion in _MARKED_OPINION.finditer(marked):
+        code, verdict, third_party, clause = opinion.groups()
+        text += marked[read_to : opinion.start()]
+        start, read_to = len(text), opinion.end()
+        text += clause.replace("[", "").replace("]", "")
+        target = (start + clause.index("["), start + clause.index("]") - 1) if "[" in clause else None
+        opinions.append(
+            answers.Opinion(
+                aspect=f"{answers.ASPECTS[code]}#GENERAL", polarity=answers.VERDICTS[verdict], target=target,
+                clause=(start, len(text)), third_party=bool(third_party),
+            )
+        )  # fmt: skip
+    text += marked[read_to:]
+    polarity, intents = answers.POLARITIES[head[0]], [answers.INTENTS[code] for code in head[2:]]
+    label = answers.Label(hash="", lang=language, polarity=polarity, intents=intents, opinions=opinions)
+    document = document_of(label, text, "written")
+    return replace(document, passages=(replace(document.passages[0], targets=marked_entities(text)),))
 
 
 def _document(line: str, domain: str, topic: str) -> Document:
