@@ -1,6 +1,7 @@
 """Feeds as their sources spell them today, and dates that have no time."""
 
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -104,7 +105,8 @@ def test_tz_is_for_times_that_name_no_zone(written):
 
 def test_a_calendar_day_counts_on_that_day_and_never_in_the_future():
     midnight = MAY_20.timestamp()
-    second = counted_second(midnight, 2 * 10**12)
+    record = SimpleNamespace(created_at=MAY_20, date_only=True)
+    second = counted_second(record, 2 * 10**12)
     for zone in ("Pacific/Honolulu", "America/New_York", "Asia/Kolkata", "Pacific/Auckland"):
         assert datetime.fromtimestamp(second, ZoneInfo(zone)).day == 20
-    assert counted_second(midnight, int(midnight + 60) * 1000) == midnight + 60
+    assert counted_second(record, int(midnight + 60) * 1000) == midnight + 60
