@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Vectors = NDArray[np.float32]
 
 
 def bounds(lengths: Iterable[int] | Indices) -> Indices:

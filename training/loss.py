@@ -56,6 +56,7 @@ class Loss:
             )
         )  # fmt: skip
         self._cuts, self._targets = _floats(cuts, device), _floats(_targets(batch, labels), device)
+        self._contrasts = _floats(batch.batch.cut_mask(is_general=False), device)
 
         self._spans, owners = batch.target_queries()
         self._span_classes = _classes([batch.passages[at].targets[number] for at, number in owners], device)
@@ -64,12 +65,14 @@ class Loss:
         self._intents = _floats([each.intents or (UNKNOWN,) * len(INTENTS) for each in documents], device)
 
     def __call__(self, encoded: Encoded) -> Tensor:
-        total = _cross_entropy(encoded.post_logits, self._post_classes) + self._of_sentences(encoded)
+        total = _cross_entropy(encoded.post_logits, self._post_classes)
         if len(self._spans):
             queries = self._network.locate_spans(encoded, self._spans)
             total += _cross_entropy(self._network.classify_polarity(encoded, queries)[0], self._span_classes)
         if encoded.tags is None or encoded.brand_logits is None:
-            return total
+            return total + self._of_sentences(encoded)
+        contrasts = (encoded.tags[:, CUT] > 0) * self._contrasts
+        total += self._of_sentences(self._network.cut(encoded, contrasts)[0])
         total += _cross_entropy(encoded.brand_logits, self._brand_classes)
         total += _binary_entropy(encoded.brand_logits[:, len(POLARITIES) :], self._intents)
         total += TAG_WEIGHT * _binary_entropy(encoded.tags[:, CUT], self._cuts)
@@ -149,7 +152,7 @@ def _cuts(batch: LabelledBatch, labels: Sequence[_Placed]) -> tuple[np.ndarray, 
     """(T) whether each token begins a clause, and where regions start. Clauses that overlap are one."""
     labels = [each for each in labels if each.label.clause]
     first, end = batch.token_ranges([each.passage for each in labels], [e.label.clause for e in labels]).T
-    can_begin = np.append(batch.batch.cut_mask(), True)
+    can_begin = np.append(batch.batch.cut_mask(is_general=True), True)
     cuts = np.where(can_begin, UNKNOWN, 0)
     possible = np.union1d(np.flatnonzero(can_begin), batch.passage_tokens)
     # An edge moves outwards, over punctuation, to where a clause can begin.

@@ -27,7 +27,7 @@ def on_word_boundaries(segments: Segments, spans: Indices) -> Indices:
     lines = codes.take(around, mode="clip")
     lines[(kinds_of(lines.ravel()) != Kind.IDEOGRAPH.value).reshape(lines.shape)] = ord("\n")
     lines[:, -1] = ord("\n")
-    breaks = np.array(_breaks(lines.tobytes().decode("utf-32-le")))
+    breaks = np.array(word_breaks(lines.tobytes().decode("utf-32-le")))
     at = np.arange(len(doubtful)) * width + _CONTEXT
     nearest = np.where(doubtful % 2, breaks.searchsorted(at), breaks.searchsorted(at, "right") - 1)
     edges[doubtful] += breaks[nearest] - at
@@ -41,7 +41,7 @@ def shortened(segments: Segments, spans: Indices, anchors: Indices) -> Indices:
         first, last = spans[row].tolist()
         start = max(first, min(anchors[row] - LONGEST_QUOTATION // 2, last - LONGEST_QUOTATION))
         end, shift = start + LONGEST_QUOTATION, max(first, start - _MARGIN)
-        breaks = [shift + at for at in _breaks(text[shift : min(last, end + _MARGIN)])]
+        breaks = [shift + at for at in word_breaks(text[shift : min(last, end + _MARGIN)])]
         inner = breaks[bisect_left(breaks, start) : bisect_right(breaks, end)]
         if len(inner) > 1 and (quoted := text[inner[0] : inner[-1]]).strip():  # else it is all one word
             start = inner[-1] - len(quoted.lstrip())
@@ -50,7 +50,7 @@ def shortened(segments: Segments, spans: Indices, anchors: Indices) -> Indices:
     return spans
 
 
-def _breaks(text: str) -> list[int]:
+def word_breaks(text: str) -> list[int]:
     """By ICU's dictionaries, for Chinese, Japanese and Thai."""
     words = WordBreaker(text.encode(errors="replace").decode(), "en")  # it refuses a lone surrogate
     return list(accumulate(map(len, words), initial=0))

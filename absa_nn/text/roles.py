@@ -46,8 +46,8 @@ _ABBREVIATED = frozenset(
 _PAUSES = frozenset(",;:()|-–—~，、；：（）،؛.!?…。")
 _MOVES = tuple(
     _folded(
-        "switch moving moved cambi pasar paso chang passe overst wechsl wechsel gewechselt mud переш перех "
-        "ухож geç pindah انتقل سأنتقل 换 改 转 換"
+        "switch moving moved leaving cancelling canceling cambi pasar paso chang passe overst wechsl wechsel "
+        "gewechselt mud переш перех ухож geç pindah انتقل سأنتقل 换 改 转 換"
     )
 )
 

@@ -71,9 +71,10 @@ def test_the_last_sentence_of_a_long_review_is_analysed(analyzer):
 
 def test_the_end_of_a_very_long_sentence_is_analysed(analyzer):
     text = "and then we sat at the " * 5000 + "table where the waiter was horribly rude"
-    found = {opinion.aspect: opinion for opinion in analyzer.analyze([text], "restaurants")[0].opinions}
+    found = {opinion.aspect: opinion for opinion in analyzer.analyze([text])[0].opinions}
     assert found["SERVICE#GENERAL"].polarity == "negative"
-    assert found["SERVICE#GENERAL"].evidence[0] >= len(text) - LONGEST_QUOTATION
+    (opinion,) = analyzer.analyze([text], "restaurants")[0].opinions  # whose verdict so much filler dilutes
+    assert opinion.aspect == "SERVICE#GENERAL" and opinion.evidence[0] >= len(text) - LONGEST_QUOTATION
 
 
 @pytest.mark.parametrize(
@@ -116,8 +117,21 @@ def test_a_comma_between_opposed_entities_is_no_list(analyzer):
 
 
 @given(texts=st.lists(POSTS, max_size=6))
-def test_a_general_post_that_is_not_neutral_has_an_opinion(analyzer, texts):
-    assert all(result.opinions for result in analyzer.analyze(texts) if result.polarity != "neutral")
+def test_a_general_post_that_is_not_neutral_towards_its_subject_has_an_opinion(analyzer, texts):
+    results = analyzer.analyze(texts, subjects=["acme"] * len(texts))
+    assert all(result.opinions for result in results if result.entities["acme"] != "neutral")
+
+
+@pytest.mark.parametrize("domain", ["general", "restaurants"])
+def test_one_aspect_can_have_two_verdicts_in_a_sentence(analyzer, domain):
+    text = "Our first waitress was charming, but the second waitress was rude."
+    opinions = [
+        each for each in analyzer.analyze([text], domain)[0].opinions if each.aspect == "SERVICE#GENERAL"
+    ]
+    assert [(each.polarity, text[slice(*each.evidence)]) for each in opinions] == [
+        ("positive", "Our first waitress was charming"),
+        ("negative", "the second waitress was rude"),
+    ]
 
 
 @pytest.mark.parametrize("span", [(5, 9), (-1, 1), (1, 1)])

@@ -15,7 +15,7 @@ def copied(tmp_path):
 
 
 def test_the_bundled_model_is_small_and_has_every_domain(analyzer):
-    assert sum(file.stat().st_size for file in BUNDLED.iterdir()) < 30_000_000
+    assert sum(file.stat().st_size for file in BUNDLED.iterdir()) < 25_000_000
     assert set(analyzer.domains) == {"general", "restaurants", "hotels", "laptops", "phones", "cameras"}
 
 

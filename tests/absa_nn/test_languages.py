@@ -1,5 +1,6 @@
 import random
 from dataclasses import replace
+from hashlib import sha256
 
 import orjson
 import pytest
@@ -20,7 +21,6 @@ from training.languages import learned_languages, record_languages
 
 UNREAD = {
     "ko": "배송이 너무 느리고 앱이 자꾸 꺼져요",
-    "th": "แอปใช้งานไม่ได้เลย แย่มาก",
     "hi": "यह फोन बहुत खराब है और बैटरी नहीं चलती",
     "el": "Η εφαρμογή κολλάει συνέχεια",
     "he": "השירות היה גרוע מאוד",
@@ -28,7 +28,6 @@ UNREAD = {
     "sv": "Appen är dålig och fungerar inte",
     "fi": "Sovellus kaatuu koko ajan, todella huono",
     "tl": "Ang bagal ng delivery at sira pa yung item",
-    "pl": "Aplikacja ciągle się zawiesza, nie polecam",
     "uk": "Додаток постійно вилітає, дуже погано",
     "fa": "این برنامه خیلی بد است و کار نمی‌کند",
     "ur": "یہ ایپ بہت خراب ہے اور کام نہیں کرتی",
@@ -41,6 +40,8 @@ READ = {
     "ar": "الخدمة سيئة جدا ولا أنصح به",
     "zh": "物流太慢了，等了两个星期才收到",
     "ja": "配送がとても遅くて最悪でした",
+    "th": "แอปใช้งานไม่ได้เลย แย่มาก",
+    "pl": "Aplikacja ciągle się zawiesza, nie polecam",
     "hi": "yeh phone bahut bekar hai bhai",
 }
 SWEDISH = [UNREAD["sv"], "Leveransen var väldigt långsam", "Jag är mycket nöjd med deras kundtjänst"]
@@ -71,7 +72,14 @@ def test_known_languages_are_named_and_read(analyzer):
 
 @pytest.mark.parametrize(
     "text",
-    ["Dålig app", "최악", "#최악", "ใช้5วันพัง", "giao hang qua cham, khong hai long", "Galaxy S24 배터리 최악"],
+    [
+        "Dålig app",
+        "최악",
+        "#최악",
+        "5일만에고장",
+        "giao hang qua cham, khong hai long",
+        "Galaxy S24 배터리 최악",
+    ],
 )
 def test_short_mixed_and_unaccented_posts_are_unread_too(analyzer, text):
     assert analyzer.analyze([text])[0].unread
@@ -115,23 +123,29 @@ def test_scores_are_of_what_users_get(analyzer):
 
 def test_training_records_the_languages_that_it_can_learn(stored, tmp_path):
     notices, base = [], Languages.of(stored)
-    labelled = documents([*SWEDISH * 10, *[UNREAD["th"]] * 10, UNREAD["pl"]])
+    labelled = documents([*SWEDISH * 10, *[UNREAD["ko"]] * 10, UNREAD["fi"]])
     languages = learned_languages(labelled, base, Tokenizer.from_json(stored.tokenizer), notices.append)
     assert set(languages) == base.read | {"sv"}
-    assert ["'th'" in notice for notice in notices] == [True]
+    assert ["'ko'" in notice for notice in notices] == [True]
 
     stored.write(tmp_path)
     record_languages(tmp_path, languages)
-    results = Analyzer.load(tmp_path).analyze([UNREAD["sv"], UNREAD["pl"], READ["en"]])
+    results = Analyzer.load(tmp_path).analyze([UNREAD["sv"], UNREAD["fi"], READ["en"]])
     assert [result.unread for result in results] == [False, True, False]
 
 
-def test_a_folder_that_was_tuned_before_languages_were_recorded_reads_what_it_was_tuned_on(stored, analyzer):
+def test_a_folder_that_was_tuned_before_languages_were_recorded_reads_what_it_was_tuned_on(
+    stored, analyzer, monkeypatch
+):
+    del stored.config["languages"]
+    monkeypatch.setattr(
+        "absa_nn.models.languages._FIRST_TOKENIZER", sha256(stored.tokenizer).hexdigest()[:16]
+    )
     tokenizer, embeddings = Tokenizer.from_json(stored.tokenizer), stored.weights["embeddings"]
     added = torch.zeros(len(embeddings), 16, dtype=torch.int8)
-    added[tokenizer.encode(segment([*SWEDISH, UNREAD["th"]]).words).ids, 3] = 1
+    added[tokenizer.encode(segment([*SWEDISH, UNREAD["ko"]]).words).ids, 3] = 1
     languages = Languages.of(replace(stored, weights={"embeddings": torch.cat([embeddings, added], 1)}))
-    texts = ["Deras kundtjänst är väldigt dålig idag", UNREAD["pl"], UNREAD["ko"], READ["es"]]
+    texts = ["Deras kundtjänst är väldigt dålig idag", UNREAD["fi"], UNREAD["ko"], READ["es"]]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(analyzer._model, "languages", languages)
         assert [result.unread for result in analyzer.analyze(texts)] == [False, True, True, False]

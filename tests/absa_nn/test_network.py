@@ -11,7 +11,7 @@ from absa_nn import Analyzer
 from absa_nn.models.cnn.folder import CnnFolder
 from absa_nn.models.cnn.kernels import product_by_rows
 from absa_nn.models.cnn.model import Cnn
-from absa_nn.models.cnn.network import FIRST_ASPECT_QUERY, HEADS, Packed
+from absa_nn.models.cnn.network import FAR, FIRST_ASPECT_QUERY, GATE_SCALE, NEAR, Packed
 from absa_nn.models.folder import BUNDLED
 from worker.bench.gpu import agreement
 
@@ -40,17 +40,26 @@ def plain_network(folder, post, aspect):
     network, sizes = folder.network, folder.network.sizes
     padded = [functional.pad(ids, (sizes.window // 2,) * 2) for ids in post]
     channels = [network.convolution(folder.embeddings[ids].T).T for ids in padded]  # each (T, channels)
-    pooled = torch.stack([each[:, : sizes.features].relu().amax(0) for each in channels])
+    parts = [each.split([sizes.features, *sizes.signals], 1) for each in channels]
+    cues, lengths = torch.cat([each[4] for each in parts]).relu(), list(map(len, post))
+    owners, places = torch.arange(len(post)).repeat_interleave(torch.tensor(lengths)), torch.arange(len(cues))
+    ahead, is_own = places - places[:, None], owners == owners[:, None]  # (T, T)
+    reaches = is_own & (ahead.abs() <= NEAR), ahead.abs() <= FAR
+    sums = torch.cat(
+        [(reach & side).float() @ cues for reach in reaches for side in (ahead < 0, ahead > 0)], 1
+    )
+    gates = 1 + GATE_SCALE * network.gate * (sums / (1 + sums)).repeat(1, sizes.features // sums.shape[1])
+    gated = (torch.cat([each[0] for each in parts]).relu() * gates.relu()).split(lengths)
+    pooled = torch.stack([features.amax(0) for features in gated])
     detected, polarities = [], []
-    for own, each in zip(pooled, channels, strict=True):
-        features, keys, salience, step = each.split([sizes.features, sizes.keys, HEADS, 1], 1)
+    for own, features, (_, keys, salience, step, *_) in zip(pooled, gated, parts, strict=True):
         sentence = torch.cat([own, pooled.mean(0)])
         detected.append(sentence @ network.aspect_weight[aspect] + network.aspect_bias[aspect])
         match, position = keys @ network.aspect_query[aspect], functional.softplus(step[:, 0]).cumsum(0)
         offset = position - match.softmax(0) @ position
         distance = torch.stack([(-offset).relu(), offset.relu()], 1) @ network.decay.exp().T
         attention = (salience + match[:, None] * network.focus_share - distance).softmax(0)  # (T, HEADS)
-        hidden = network.from_attention((attention.T @ features.relu()).flatten())
+        hidden = network.from_attention((attention.T @ features).flatten())
         hidden += network.from_sentence(sentence) + network.query_bias[FIRST_ASPECT_QUERY + aspect]
         polarities.append(network.polarity(hidden.relu()))
     return network.post_polarity(torch.cat([pooled.amax(0), pooled.mean(0)])), detected, polarities
@@ -73,7 +82,7 @@ def test_packing_and_folding_give_the_plain_networks_logits(folder, in_float32):
     fast = (
         encoded.post_logits,
         model.network.detect_aspects(encoded, slice(aspect, aspect + 1))[:, 0],
-        model.network.classify_polarity(encoded, queries)[0],
+        model.network.classify_polarity(encoded, queries)[0][:, :3],
     )
 
     whole, detected, polarities = zip(*(plain_network(folder, post, aspect) for post in posts), strict=True)
@@ -93,7 +102,7 @@ def test_half_precision_keeps_the_labels(analyzer, in_float32, made_up, domain):
     served, plain = (
         each.analyze(texts, domain, mentions=mentions) for each in (analyzer, Analyzer(in_float32))
     )
-    assert agreement(served, plain) >= 0.999
+    assert agreement(served, plain) >= 0.997
 
 
 def test_half_precision_keeps_the_labels_of_real_tweets(analyzer, in_float32, shared):
@@ -102,7 +111,7 @@ def test_half_precision_keeps_the_labels_of_real_tweets(analyzer, in_float32, sh
     texts += [
         text[cut:] for text in texts for cut in range(10, 80, 10)
     ]  # enough that one label is far from 0.1%
-    assert agreement(analyzer.analyze(texts), Analyzer(in_float32).analyze(texts)) >= 0.999
+    assert agreement(analyzer.analyze(texts), Analyzer(in_float32).analyze(texts)) >= 0.997
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])

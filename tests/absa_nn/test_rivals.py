@@ -63,6 +63,7 @@ WITH_NO_ENTITY = """
 @acme tried Zenith, the fees are a rip-off | z
 @acme @zenith you are both awful | az
 Their fees are a rip-off, I am moving to Zenith | -
+The app keeps crashing. I am cancelling and going to Zenith | -
 @somebank your fees are a rip-off, I am switching to Zenith | -
 @friend Zenith is awful, the fees are a rip-off | z
 Acme is awful, I am moving to Zenith. The fees are a rip-off | a

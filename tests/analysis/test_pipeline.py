@@ -70,6 +70,7 @@ def test_a_record_has_the_documented_fields(process, analyzer):
     record = json.loads(value)
     assert (index, key) == (0, b"posts/r1")
     assert record == details | {
+        "intents": ["complaint"],
         "version": 1,
         "id": "r1",
         "created_at": "2027-01-02T10:00:00Z",

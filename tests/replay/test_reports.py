@@ -13,6 +13,7 @@ from worker.ingest.files.label_tables import labelled_posts
 from worker.replay.top import Top
 
 ODD = "</script><img src=x onerror=alert(1)><a href='//example.invalid'>[/bold]\x1b[2J"
+HIGH_PRAISE = "The food was absolutely delicious, really wonderful."  # enough to outweigh that
 
 
 @pytest.fixture
@@ -20,7 +21,13 @@ def disputed(site):
     """Of 21 praising posts, the published opinions lack one, and take the 10 on ODD for complaints."""
     site.post(
         (
-            labelled(n, f"{PRAISE} {ODD * (n == 1)}", FOOD, "positive", entity=ODD if n % 2 else "b")
+            labelled(
+                n,
+                f"{HIGH_PRAISE} {ODD}" if n == 1 else PRAISE,
+                FOOD,
+                "positive",
+                entity=ODD if n % 2 else "b",
+            )
             for n in range(21)
         ),
         partition=0,

@@ -179,10 +179,10 @@ def test_the_scorer_sees_the_aspects_that_are_served(bikes):
         read_corpus(bikes, "general").documents,
         Cnn(CnnFolder.load(BUNDLED), torch.device("cpu")),
     )
-    served = Analyzer(model).analyze([document.passages[0].text for document in documents], "laptops")
-    predictions = predict(model, read_corpus(bikes, "laptops").documents, "laptops")
+    served = Analyzer(model).analyze([document.passages[0].text for document in documents], "hotels")
+    predictions = predict(model, read_corpus(bikes, "hotels").documents, "hotels")
     predictions.gold_aspects = [{opinion.aspect for opinion in result.opinions} for result in served]
-    assert predictions.aspect_f1(model.domains["laptops"].threshold) == 100
+    assert predictions.aspect_f1(model.domains["hotels"].threshold) == 100
 
 
 def test_scores_are_of_what_is_served_in_the_general_domain_with_its_own_rules():

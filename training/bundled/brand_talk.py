@@ -8,14 +8,16 @@ from statistics import fmean
 from typing import TypeVar
 
 from absa_nn import Result
-from absa_nn.results import POLARITIES, Polarity, Span
+from absa_nn.results import GENERAL, INTENTS, POLARITIES, Polarity, Span
 from training import scoring
 from training.bundled import trades
-from training.bundled.corpora import EXAMPLES
+from training.bundled.corpora import EXAMPLES, LABELLED_ONE_IN
+from training.bundled.labelled.documents import read_labelled
 from training.bundled.labelled.sources import lines, tidy
 from training.bundled.labelled.unseen import in_unseen_half
 from training.documents import Document
 from training.general import OVERALL
+from training.holdout import split_off
 
 SHORTEST_REVIEW = 40  # characters, which is room for a concrete point
 Analyse = Callable[[Sequence[str]], list[Result]]
@@ -65,6 +67,21 @@ def figures(root: Path, analyse: Analyse, most: int | None) -> Iterator[tuple[st
         result.polarity == polarity for result, polarity in zip(analyse(examples), expected, strict=True)
     ]
     yield f"Our {len(right)} hard examples, accuracy", 100 * fmean(right)
+
+
+def on_our_labels(root: Path, analyse: Analyse) -> Iterator[tuple[str, float]]:
+    """F1 on the model-labelled posts that are held out."""
+    posts = [post for own in read_labelled(root).values() for post in split_off(own, LABELLED_ONE_IN)[1]]
+    results = analyse([post.text for post in posts])
+    labels = [post.passages[0].aspects[GENERAL] for post in posts]
+    for name, parts in ("Aspects", slice(1)), ("Aspects with their polarity", slice(2)):
+        gold = [{" ".join((e.aspect, e.polarity or "")[parts]) for e in own} for own in labels]
+        found = [{" ".join((e.aspect, e.polarity)[parts]) for e in own.opinions} for own in results]
+        yield name, scoring.aspect_f1(gold, found) or 0
+    for at, intent in enumerate(INTENTS):
+        gold = [{intent} if post.intents and post.intents[at] else set() for post in posts]
+        found = [{intent} if intent in result.intents else set() for result in results]
+        yield f"`{intent}`", scoring.aspect_f1(gold, found) or 0
 
 
 def net_sentiment(polarities: Sequence[Polarity]) -> float:

@@ -61,7 +61,7 @@ class Recipe:
             start = student.continuing(self.first_cnn, *self.vocabulary)
             student.train_cnn(start, mix, schedule, "default", self.device, folder)
         taught = replace(CnnFolder.load(folder), meanings=quantised(self.meanings))
-        fine_tune_student(taught, self.first_cnn, mix, self.device, out)
+        fine_tune_student(taught, mix, self.device, out)
         record_languages(out, LANGUAGES)
         model = load_model(out, self.device)
         return {name: evaluate(model, corpus, domain) for name, (corpus, domain) in mix.validation.items()}

@@ -129,7 +129,7 @@ def vader(texts: Sequence[str]) -> list[Result]:
 
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-TABLES = ("brands", "reviews", "tweets", "served", "translated", "vader")
+TABLES = ("brands", "labels", "reviews", "tweets", "served", "translated", "vader")
 
 
 @click.command()
@@ -148,6 +148,9 @@ def main(
     heading = "Test set", model.name
     tables: dict[str, Callable[[], str]] = {
         "brands": lambda: table(heading, brand_talk.figures(corpora, Analyzer(model).analyze, most)),
+        "labels": lambda: table(
+            ("F1", model.name), brand_talk.on_our_labels(corpora, Analyzer(model).analyze)
+        ),
         "reviews": lambda: "\n".join(contest(corpora, model)),
         "tweets": lambda: table(heading, mentions(corpora, model, most)),
         "served": lambda: table(("On the 11 sets", ""), served(corpora, model, papers)),

@@ -1,9 +1,10 @@
-"""The last stage: a short fine-tuning on the served domains, which teaches when an aspect is neutral.
+"""The last stage: a short fine-tuning on the served domains, on neutral aspects and on turned verdicts.
 
 MAMS calls an aspect neutral when a sentence names it and judges something else. SemEval leaves such an aspect
 out. So MAMS teaches the restaurants' polarities here, and nothing of which aspects are there.
 """
 
+import random
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +12,10 @@ from pathlib import Path
 import torch
 
 from absa_nn.models.cnn.folder import CnnFolder
+from training.bundled import synthetic
 from training.bundled.corpora import Mix
-from training.bundled.student import averaged
 from training.documents import Corpus, Passage
+from training.holdout import without
 from training.trainable import InitialWeights, TrainableCnn
 from training.trainer import Schedule, finish, fit
 
@@ -22,12 +24,11 @@ SCHEDULE = Schedule(
     token_dropout=0.05, perturbation=0.08,
 )  # fmt: skip
 # Of an ordinary epoch, by the first of these that a corpus's name begins with.
-SHARES = {"mams/acsa": 4.0, "semeval2016": 0.6, "pseudo/reviews": 0.6, "": 0.35}
+SHARES = {"mams/acsa": 4.0, "semeval2016": 0.6, "pseudo/reviews": 0.6, "written/general.pairs": 1.0, "": 0.35}
+TURNS_SHARE = 1.4
 
 
-def fine_tune_student(
-    student: CnnFolder, first: CnnFolder, mix: Mix, device: torch.device, out: Path
-) -> None:
+def fine_tune_student(student: CnnFolder, mix: Mix, device: torch.device, out: Path) -> None:
     corpora = [
         Corpus(
             [
@@ -39,13 +40,14 @@ def fine_tune_student(
         for name, corpus in mix.training.items()
         if name != "pseudo/reviews/mams/atsa"  # the same sentences, labelled as SemEval would
     ]
+    corpora.append(Corpus(without(synthetic.turns(random.Random(0)), mix.held_out), TURNS_SHARE))
     trainable = TrainableCnn(
         InitialWeights.from_folder(student), student.domains, SCHEDULE.dropout, SCHEDULE.token_dropout
     )
     fit(trainable, corpora, SCHEDULE, device, out)
     validation = [corpus for corpus, _ in mix.validation.values()]
     tuned = replace(trainable.export(student.name, student.domains), meanings=student.meanings)
-    finish(averaged(tuned, first), validation, device, out)
+    finish(tuned, validation, device, out)
 
 
 def _served(passage: Passage, domains: Collection[str]) -> Passage:

@@ -1,6 +1,5 @@
 """Trains the CNNs: a first one from pretrained vectors, and the student from where that one left off."""
 
-import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +8,9 @@ from torch import Tensor
 
 from absa_nn.models.cnn.folder import CnnFolder
 from absa_nn.models.cnn.network import Network, Sizes
-from absa_nn.results import GENERAL
 from absa_nn.text.tokenise import Tokenizer
 from training.bundled.corpora import Mix, served_domains
-from training.trainable import ASPECT_TABLES, InitialWeights, TrainableCnn, rows_by_name
+from training.trainable import InitialWeights, TrainableCnn
 from training.trainer import Schedule, domains_of, finish, fit
 from training.widening import widened
 
@@ -23,7 +21,6 @@ FIRST_SCHEDULE = Schedule(
 SCHEDULE = replace(
     FIRST_SCHEDULE, epochs=8, rate=1.5e-3, token_rate=0.1, token_dropout=0.05, perturbation=0.08
 )
-FIRST_SHARE = 0.15  # of the first CNN, in the final average
 
 
 def from_scratch(tokenizer: Tokenizer, vectors: Tensor) -> InitialWeights:
@@ -48,32 +45,6 @@ def continuing(first: CnnFolder, tokenizer: Tokenizer, vectors: Tensor) -> Initi
     if SIZES.brand and not first.network.sizes.brand:  # or the new head would call any post a promotion
         network.brand.get_parameter("2.bias").data[3:] = -3.0
     return InitialWeights(tokenizer, vectors, projection, network, first.domains, corrections)
-
-
-@torch.no_grad()
-def averaged(student: CnnFolder, first: CnnFolder) -> CnnFolder:
-    """Each weight moved part of the way back to where it began, which undoes some forgetting.
-
-    After WiSE-FT (Wortsman et al. 2022). Tokens, aspects and heads that `first` lacks stay as they are.
-    """
-    rows, old_rows = _shared_tokens(student.tokenizer, first.tokenizer)
-    embeddings, network = student.embeddings.clone(), copy.deepcopy(student.network)
-    embeddings[rows] = embeddings[rows].lerp(first.embeddings[old_rows], FIRST_SHARE)
-    aspects, old_aspects = rows_by_name(student.domains), rows_by_name(first.domains)
-    # The general aspects' meanings may have changed.
-    pairs = [
-        (row, old_aspects[key]) for key, row in aspects.items() if key in old_aspects and key[0] != GENERAL
-    ]
-    for name, old in first.network.named_parameters():
-        weight = network.get_parameter(name)
-        if (skipped := ASPECT_TABLES.get(name)) is None:
-            weight[: len(old)].lerp_(old, FIRST_SHARE)
-        else:
-            at, old_at = torch.tensor(
-                [*enumerate(range(skipped)), *((a + skipped, b + skipped) for a, b in pairs)]
-            ).T
-            weight[at] = weight[at].lerp(old[old_at], FIRST_SHARE)
-    return replace(student, embeddings=embeddings, network=network)
 
 
 def _shared_tokens(new: Tokenizer, old: Tokenizer) -> Tensor:

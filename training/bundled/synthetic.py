@@ -11,6 +11,7 @@ from training.augment import joined
 from training.bundled.written import as_general, marked_entities
 from training.documents import AspectLabel, Document, Passage
 from training.general import OVERALL
+from training.readers.labels import locate
 
 _LINKS = ("; ", ", ", ", but ", " but ", ". ", " while ", " - ", " ")
 _CHOICE = re.compile(r"\{([^{}]*)\}")
@@ -52,3 +53,23 @@ def phrases(rng: random.Random) -> Iterator[Document]:
                 yield as_general(text, labels, polarity, follows_guide=False)
             else:
                 yield Document((Passage(text, targets=marked_entities(text)),))
+
+
+def turns(rng: random.Random) -> Iterator[Document]:
+    """The templates of turns.toml, filled in at random. Each post is one clause."""
+    templates = tomllib.loads(Path(__file__).with_name("turns.toml").read_text("utf-8"))
+    for group in templates["group"]:
+        for _ in range(group["count"]):
+            template, aspect, subject = rng.choice(group["templates"]), group.get("aspect", "OVERALL"), ""
+            if "{it}" in template:
+                aspect = rng.choice(["OVERALL", *templates["subjects"]])
+                subject = rng.choice(templates["subjects"][aspect].split("|"))
+            text = " ".join(filled(template.replace("{it}", subject), templates["words"], rng).split())
+            label = AspectLabel(
+                f"{aspect}#GENERAL",
+                group["polarity"],
+                locate(text, subject),
+                clause=(0, len(text)),
+                third_party=0.0,
+            )
+            yield as_general(text, [label], group["polarity"], follows_guide=True)

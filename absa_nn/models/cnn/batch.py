@@ -12,6 +12,7 @@ from absa_nn.ragged import Indices, rows_of, where
 from absa_nn.results import Mention
 from absa_nn.text.characters import WORDLIKE
 from absa_nn.text.entities import Entities
+from absa_nn.text.roles import Role
 from absa_nn.text.scope import Scopes
 from absa_nn.text.segment import segment
 from absa_nn.text.tokenise import Tokenizer
@@ -39,10 +40,18 @@ class Batch:
         ids, sentence_starts, sentence_posts = (torch.from_numpy(array).to(device) for array in arrays)
         return Packed(ids, sentence_starts, sentence_posts, int(text_posts[-1]) + 1)
 
-    def cut_mask(self) -> NDArray[np.bool_]:
-        """(T) the tokens that can begin a clause. Punctuation and emoji stay with the words before them."""
-        mask = np.zeros(len(self.tokens.ids) + 1, np.bool_)
-        mask[self.tokens.word_starts[where(WORDLIKE.take(self.segments.kinds))]] = True
+    def cut_mask(self, is_general: bool) -> NDArray[np.bool_]:
+        """(T) the tokens that can begin a clause. Punctuation and emoji stay with the words before them.
+
+        Reviews are labelled by the sentence, so only a word such as "but" cuts one.
+        """
+        segments, mask = self.segments, np.zeros(len(self.tokens.ids) + 1, np.bool_)
+        can = (
+            WORDLIKE.take(segments.kinds)
+            if is_general
+            else segments.words.traits.roles == Role.CONTRAST.value
+        )
+        mask[self.tokens.word_starts[where(can)]] = True
         return mask[:-1]
 
     def token_ranges(self, spans: Indices) -> tuple[Indices, Indices]:

@@ -77,7 +77,7 @@ class Inference:
             starts,
             batch.sentence_texts,
             evidence_mask,
-            batch.cut_mask(),
+            batch.cut_mask(self._is_general),
             self._spans,
         ]
         if self._gold:
@@ -163,15 +163,14 @@ class Inference:
             naming = np.where(targets == NO_TARGET, aspect_words, targets)
             evidence = self._evidence(sentences, naming[0], naming[1], anchors)
             opinions = Opinions(texts, sentences, names, output.polarity[rows], *evidence, anchors, *targets)
-            return opinions, certainty, np.zeros(count, np.bool_)
+            distinct = _distinct(opinions, output.aspects[rows], output.presence[rows], by_target=False)
+            return opinions.take(distinct), certainty[distinct], np.zeros(len(distinct), np.bool_)
 
         first, end = batch.word_ranges(brand.clauses[rows])
         evidence = batch.scopes.clauses.around(first, end - 1, first, end)
         opinions = Opinions(texts, sentences, names, output.polarity[rows], *evidence, anchors, *targets)
-        distinct, is_third_party = (
-            _distinct(opinions, output.aspects[rows], certainty),
-            brand.third_party[rows] > 0.5,
-        )
+        distinct = _distinct(opinions, output.aspects[rows], certainty, by_target=True)
+        is_third_party = brand.third_party[rows] > 0.5
         # A wish, or a verdict on somebody else, leaves a post neutral and still stands.
         is_wish = intents[texts, REQUEST] & (names == FEATURES)
         certainty[(is_third_party | is_wish) & (opinions.probabilities.argmax(1) != NEUTRAL)] = ALWAYS_KEPT
@@ -266,13 +265,13 @@ def _follow_brand(opinions: Opinions, brand_scores: Floats, is_third_party: Flag
     opinions.probabilities[is_against] = scores[is_against]
 
 
-def _distinct(opinions: Opinions, aspects: Indices, certainty: Floats) -> Indices:
-    """In order. An aspect recurs in a sentence only with another verdict, or with a target of its own."""
+def _distinct(opinions: Opinions, aspects: Indices, certainty: Floats, by_target: bool) -> Indices:
+    """In order. An aspect recurs in a sentence only with another verdict, or perhaps a target of its own."""
     keys = (opinions.clauses * (aspects.max(initial=0) + 1) + aspects) * len(POLARITIES)
     keys += opinions.probabilities.argmax(1)
     has_target = opinions.target_first != NO_TARGET
     order = np.lexsort([-certainty.round(6), ~has_target, keys])
-    return np.sort(order[(np.diff(keys[order], prepend=-1) != 0) | has_target[order]])
+    return np.sort(order[(np.diff(keys[order], prepend=-1) != 0) | (has_target[order] & by_target)])
 
 
 def _deduplicate(opinions: Opinions, keywords_from: int) -> Indices:

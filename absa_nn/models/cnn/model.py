@@ -8,7 +8,6 @@ import torch
 from torch.nn import functional
 
 from absa_nn.columns import Findings, Posts
-from absa_nn.errors import AbsaError
 from absa_nn.models.base import Model, Prediction
 from absa_nn.models.cnn.batch import tokens_by_text
 from absa_nn.models.cnn.folder import CnnFolder, aspect_rows
@@ -18,7 +17,7 @@ from absa_nn.models.cnn.network import Encoded, ModelInput, ModelOutput, Packed,
 from absa_nn.models.cnn.transfer import HostArray, download
 from absa_nn.models.folder import Stored
 from absa_nn.models.gold import GoldInputs
-from absa_nn.ragged import Floats
+from absa_nn.ragged import Vectors
 from absa_nn.results import GENERAL
 
 FOLDED_AT_ONCE = 512  # tokens: their float32 rows stay in the CPU's cache
@@ -69,13 +68,13 @@ class Cnn(Model):
     def encode(self, tokens: Packed) -> Encoded:
         return self.network.encode(*self.table_for(tokens))
 
-    def vectors(self, clauses: Sequence[str]) -> Floats:
-        """(N, M) of length 1, and close for clauses that say the same in any language. No words give 0."""
+    def vectors(self, clauses: Sequence[str]) -> Vectors:
         if not self._meanings:
-            raise AbsaError(f"the model {self.name} has no vectors for clauses")
+            return super().vectors(clauses)
         ids, starts = tokens_by_text(clauses, self.tokenizer)
-        rows = self._meanings["embeddings"][ids] * self._meanings["scales"][ids]  # (T, M)
-        return functional.normalize(bags(rows, torch.arange(len(ids)), starts[:-1])).double().numpy()
+        distinct, rows = ids.unique(return_inverse=True)
+        table = self._meanings["embeddings"][distinct] * self._meanings["scales"][distinct]
+        return functional.normalize(bags(table, rows, starts[:-1])).numpy()
 
     def predict_batches(self, batches: Iterable[Posts], domain: str) -> Iterator[Findings]:
         """While a GPU encodes one batch, the CPU finishes the one before and prepares the one after."""

@@ -32,6 +32,7 @@ CUE_GRID = 256.0  # and so are cues
 NEAR, FAR = 8, 40  # tokens on each side whose cues a token reads: within its sentence, and within its post
 GATE_SCALE = 10.0  # speeds up the learning of gates, which have far to go
 CUT, TARGET = range(2)  # a token's tags: that it begins a clause, and that it names the thing judged
+CUT_ABOVE = -1.0  # in serving: a cut too few loses an opinion, and one too many seldom does
 
 Array = TypeVar("Array")  # a tensor, or its copy in numpy
 
@@ -74,7 +75,7 @@ class ModelInput(NamedTuple):
     longest_sentence: int  # in tokens
     aspect_rows: slice  # the domain's A aspects
     min_logit: float  # above which an aspect is detected
-    is_general: bool  # if so, opinions are of clauses, and a post that is not neutral always gets one
+    is_general: bool  # if so, a post that is not neutral always gets one
     evidence_mask: Tensor  # (T) the tokens that can be evidence
     cut_mask: Tensor  # (T) and those that can begin a clause
     spans: Tensor  # (Z, 5) entities and keywords, as `Network.locate_spans` takes them
@@ -191,8 +192,8 @@ class Network(nn.Module):
         """Detect the aspects of each clause or sentence, and classify the polarity of those and the spans."""
         clauses, posts = encoded, inputs.tokens.sentence_posts
         parents = torch.arange(posts.numel(), device=posts.device)  # the sentence of each clause
-        if inputs.is_general and encoded.tags is not None:
-            clauses, parents = self.cut(encoded, (encoded.tags[:, CUT] > 0) * inputs.cut_mask)
+        if encoded.tags is not None:
+            clauses, parents = self.cut(encoded, (encoded.tags[:, CUT] > CUT_ABOVE) * inputs.cut_mask)
         logits = self.detect_aspects(clauses, inputs.aspect_rows)  # (S, A)
         detected = logits > inputs.min_logit
         if inputs.is_general:
