@@ -1,9 +1,8 @@
-"""Writes a file's records to standard output in input order, with a process pool for a large file."""
+"""Writes a file's records in input order, with a process pool for a large file."""
 
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections import Counter, deque
 from collections.abc import Callable
@@ -31,7 +30,11 @@ class BatchResult(NamedTuple):
 
 
 class FileAnalysis:
-    def __init__(self, reader: FileReader, pipeline: Pipeline, source: InputSettings, jobs: int) -> None:
+    def __init__(
+        self, reader: FileReader, pipeline: Pipeline, source: InputSettings, jobs: int,
+        write: Callable[[bytes], None],
+    ) -> None:  # fmt: skip
+        self._write_lines = write
         self._reader = reader
         self._analyse = partial(_analyse, pipeline, source)
         self._jobs = jobs
@@ -87,8 +90,7 @@ class FileAnalysis:
             self._write(self._in_flight.popleft().result())
 
     def _write(self, result: BatchResult) -> None:
-        sys.stdout.buffer.write(result.lines)
-        sys.stdout.buffer.flush()
+        self._write_lines(result.lines)
         for line, reason in result.refused:
             self._reader.report(line, reason)
         self._skipped += result.skipped

@@ -1,0 +1,1 @@
+"""Groups what posts say into themes, and finds those that rose."""
