@@ -9,7 +9,7 @@ MODULES = {
     "language-table": ("wordfreq",),
     "msk": ("aws_msk_iam_sasl_signer",),
     "tagger": ("spacy",),
-    "train": ("jieba", "matplotlib", "scipy", "simplemma", "sklearn", "transformers", "vaderSentiment"),
+    "train": ("jieba", "matplotlib", "simplemma", "sklearn", "transformers", "vaderSentiment"),
 }
 
 

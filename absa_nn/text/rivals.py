@@ -52,8 +52,8 @@ _COMPARED = _before(
 )
 _COMPARED_AFTER = _after(r"[dt][ae]n (?:cok )?daha|\w+ aksine", "より|と違|と比べ")
 _TO = _before(
-    r"(?:switch|mov|chang|transfer|migrat|tak\w+ (?:my|our)|cambi|pass?[aoe]|mud|vado|vou\b|voy|vais|pars|stap|"
-    r"overst|overge|(?:ge)?wechs|gehe|переш|перех|перей|ухож|уйд|ушел|ушл|pindah|\w*نتقل|\w*تحول)\w*"
+    r"(?:switch|mov|chang|transfer|migrat|tak\w+ (?:my|our)|cambi|pass?[aoe]|mud|vado|vou\b|voy|vais|pars|"
+    r"stap|overst|overge|(?:ge)?wechs|gehe|переш|перех|перей|ухож|уйд|ушел|ушл|pindah|\w*نتقل|\w*تحول)\w*"
     r"(?: [\w']+){0,3} (?:to|a|al|chez|vers|naar|zu[rm]?|para|pr[ao]|на|в|к|ke|إلى|ل)|hello|prefi?er\w*|"
     r"(?:going|off|back|over) to|stick\w* (?:to|with)|thank god for|should(?:'ve| have| of)(?: \w+){1,3}",
     "[换改转][到成用去投买]了?|[换改]",
