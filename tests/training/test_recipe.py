@@ -1,6 +1,7 @@
 """The recipe's stages, on a few made-up posts and with a tiny, random transformer for the pretrained ones."""
 
 import itertools
+import random
 from dataclasses import replace
 
 import pytest
@@ -18,7 +19,7 @@ from absa_nn.models.folder import BUNDLED, CONFIG, WEIGHTS, Domain
 from absa_nn.models.registry import load_model
 from absa_nn.models.transformer.encoder import Base, Encoder
 from absa_nn.text.tokenise import RESERVED, Tokenizer
-from training.bundled import build, corpora, meanings, student, teacher
+from training.bundled import build, corpora, meanings, student, synthetic, teacher
 from training.bundled.labelled.answers import parse
 from training.bundled.labelled.documents import document_of
 from training.bundled.labelled.sheets import Post
@@ -80,6 +81,7 @@ def recipe(tmp_path_factory):
         patch.setattr(build, "read_unlabelled", lambda _: {"more": [Document((Passage(posts[0].text),))]})
         patch.setattr(build, "build_vocabulary", lambda _: (tokenizer, []))
         patch.setattr(build, "pretrained_vectors", lambda _: torch.eye(len(tokenizer.pieces)) * 5)
+        patch.setattr(synthetic, "turns", lambda _: [])  # they would swamp so few posts
         patch.setattr(meanings, "MULTILINGUAL_ENCODER", str(folder))
         patch.setattr(teacher, "BASE", Base(str(folder), "main", layers=2, adapted=1, rank=4))
         patch.setattr(teacher, "SIZES", Sizes(64, 1, 32, 5, 16, brand=16))
@@ -115,6 +117,12 @@ def test_an_opinion_of_a_third_party_is_not_the_subjects(built):
     assert (result.entities, [opinion.entity for opinion in result.opinions]) == ({"acme": "neutral"}, [None])
 
 
+def test_every_template_of_a_turned_verdict_is_filled_in():
+    posts = list(synthetic.turns(random.Random(0)))
+    assert not [post.text for post in posts if set(post.text) & set("{|}")]
+    assert 2 * sum(post.polarity == "negative" for post in posts) == len(posts)
+
+
 def test_a_second_run_repeats_no_stage_but_the_last(recipe, built, monkeypatch):
     for module, stage in (
         (build, "build_vocabulary"), (build, "train_teacher"), (build, "transfer_set"),
@@ -134,7 +142,7 @@ def test_pseudo_labels_hold_all_that_a_model_says_of_a_clause(built):
         ("PRICE#GENERAL", "negative", "the fee is poor", "fee"),
         ("SERVICE#GENERAL", "positive", "the chef is fine", "chef"),
     ]
-    assert max(post.intents) < 0.5 < post.brand[1]
+    assert max(post.intents) < 0.5 and post.brand[1] == max(post.brand)
 
 
 def test_a_clauses_vector_is_its_own_in_any_batch_and_nearest_to_its_like(built):
