@@ -1,6 +1,8 @@
 """Posts that went through Kafka and a real worker, and a recount of their records."""
 
 import asyncio
+import csv
+import io
 import json
 import random
 import time
@@ -111,6 +113,11 @@ def fetch(url, *, body=None, headers=None, method=None):
         reply = refusal
     with reply:
         return Reply(reply.status, reply.headers, reply.read())
+
+
+def rows(reply):
+    assert reply.status == 200 and reply.headers["Content-Type"].startswith("text/csv")
+    return list(csv.DictReader(io.StringIO(reply.body.decode("utf-8-sig"), newline="")))
 
 
 class Site:

@@ -1,27 +1,22 @@
+"""The API's figures, its refusals and its description."""
+
 import asyncio
-import csv
-import io
 import json
 import time
-import tomllib
 from datetime import datetime, timedelta
 from itertools import product
 from urllib.parse import urljoin
 from zoneinfo import ZoneInfo
 
 import aiohttp
-import pandas as pd
 import pytest
 import redis
 from openapi_spec_validator import validate
 
 from tests.services import call_absa, run_absa
 from tests.store.opinions import POLARITIES
-from tests.web.scene import DAY, MARKUP, fetch, net, record, run, seconds
-from worker.local.stack.launch import write_config
+from tests.web.scene import DAY, fetch, net, record, rows, run, seconds
 from worker.web.timeline import PRESETS_S
-
-JSON = {"Content-Type": "application/json"}
 
 
 def counts(figures):
@@ -30,11 +25,6 @@ def counts(figures):
 
 def edges(period):
     return {"start": seconds(period["start"]), "end": seconds(period["end"])}
-
-
-def rows(reply):
-    assert reply.status == 200 and reply.headers["Content-Type"].startswith("text/csv")
-    return list(csv.DictReader(io.StringIO(reply.body.decode("utf-8-sig"), newline="")))
 
 
 def test_entities_is_the_report_and_its_pages_join_up(site):
@@ -239,44 +229,6 @@ def test_what_changed_names_the_aspect_that_turned(site):
     assert summary["change"]["net"] == pytest.approx(move, abs=0.02)
 
 
-def test_pages_of_posts_and_their_csv_hold_each_post_behind_a_number_once(site):
-    query, found, cursor = {"entity": "Acme", "aspect": "FOOD", "polarity": "positive"}, [], {}
-    while cursor is not None:
-        page = site.get("posts", limit=37, **query, **cursor)
-        found += [post["id"] for post in page["items"]]
-        cursor = page["next"] and {"cursor": page["next"]}
-    behind = site.matching("Acme", "FOOD", time.time() - 7 * DAY)
-    assert sorted(found) == sorted(post["id"] for post, polarity in behind if polarity == "positive")
-    assert [row["id"] for row in rows(site.request("posts.csv", **query))] == found
-
-
-def test_csv_has_the_same_numbers_and_no_formula(site):
-    week = time.time() - 7 * DAY
-    entities = {row["entity"]: row for row in rows(site.request("overview.csv"))}
-    assert int(entities["Acme"]["negative"]) == site.recount("Acme", start=week)["negative"]
-    assert float(entities["'" + MARKUP]["net"]) == -100  # a number keeps its minus
-    [aspect] = rows(site.request("aspects.csv", entity=MARKUP))
-    [post] = rows(site.request("posts.csv", entity=MARKUP))
-    assert {cell[0] for cell in (aspect["aspect"], post["text"], post["author"], post["opinions"])} == {"'"}
-    points = rows(site.request("series.csv", entity="Acme", step="1d"))
-    assert sum(int(point["total"]) for point in points) == int(entities["Acme"]["total"])
-
-
-def test_export_gives_the_same_from_a_server_and_from_its_folder(site, tmp_path):
-    out = tmp_path / "out.parquet"
-    run_absa("export", "--config", site.config, "--out", out, "--entity", "Luigi's", "--text", "RUDE")
-    expected = [post for post, _ in site.matching("Luigi's") if "rude" in post["text"]]
-    assert len(pd.read_parquet(out)) == sum(len(post["opinions"]) or 1 for post in expected) > 0
-    everything = sum(len(post["opinions"]) or 1 for post in site.records)
-    assert len(rows(site.request("export.csv"))) == everything
-
-    # With no server on its folder, the command fills the archive from the topic.
-    values = tomllib.loads(site.config.read_text()) | {"archive": {}}
-    config, out = write_config(tmp_path / "absa.toml", values), tmp_path / "out.jsonl"
-    run_absa("export", "--config", config, "--out", out)
-    assert sorted(out.read_bytes().splitlines()) == sorted(site.request("export.jsonl").body.splitlines())
-
-
 def test_a_late_post_and_its_deletion_reach_a_ranking_that_was_already_read(site):
     def total():
         return site.get("overview", range="90d", q="Globex")["entities"][0]["mentions"]["total"]
@@ -338,47 +290,6 @@ def test_a_bad_request_gets_a_clear_4xx(site, address, status, says):
     assert says in json.loads(reply.body)["error"]
 
 
-def test_analyze_gives_the_workers_opinions_and_uses_the_watchlist(site):
-    def analyze(**body):
-        return json.loads(
-            fetch(f"{site.url}api/v1/analyze", body=json.dumps(body).encode(), headers=JSON).body
-        )
-
-    def labels(result):
-        return [(each["entity"], each["aspect"], each["polarity"]) for each in result["opinions"]]
-
-    published, _ = next(site.matching("Luigi's"))
-    assert (
-        labels(analyze(text=published["text"], domain="restaurants", entity="Luigi's"))
-        == labels(published)
-        != []
-    )
-    assert [each["name"] for each in analyze(text="I love ACME")["entities"]] == ["Acme"]
-    assert analyze(text="")["opinions"] == []
-    assert "restaurants" in analyze(text="x", domain="zoos")["error"]
-    assert analyze(text="😀" * 10_001)["error"] == "text: has 10,001 characters, and the limit is 10,000"
-    longest = (
-        "We sat down. ".ljust(site.get("model")["max_text_length"], ".")[:-25] + " The waiter was so rude."
-    )
-    assert ("SERVICE#GENERAL", "negative") in [each[1:] for each in labels(analyze(text=longest))]
-    assert "text" in analyze(text="\ud800")["error"]
-    for body, headers in ((b"{", JSON), (b"[]", JSON), (b"\xff", JSON), (b'{"text": "x"}', {})):
-        assert fetch(f"{site.url}api/v1/analyze", body=body, headers=headers).status in (400, 422)
-
-
-def test_analyze_takes_up_an_edited_watchlist(site):
-    def names():
-        reply = fetch(f"{site.url}api/v1/analyze", body=b'{"text": "I love Hooli"}', headers=JSON)
-        return [each["name"] for each in json.loads(reply.body)["entities"]]
-
-    before = site.config.read_text()
-    assert names() == []
-    site.config.write_text(f"{before}\n[entities.Hooli]\n")
-    site.worker.wait_until(lambda: names() == ["Hooli"])
-    site.config.write_text(before)
-    site.worker.wait_until(lambda: names() == [])
-
-
 def test_the_description_is_valid_and_has_every_route(site):
     description = site.get("openapi.json")
     validate(description)
@@ -389,37 +300,3 @@ def test_the_description_is_valid_and_has_every_route(site):
     names += ["digest", "digest.html", "review", "review/accuracy"]
     names += ["corrections", "corrections/preview", "corrections/{topic}/{id}"]
     assert set(description["paths"]) == {f"/api/v1/{name}" for name in names}
-
-
-def test_the_rights_in_the_docs_are_enough_and_an_outage_passes(serve, private_redis, request):
-    docs = (request.config.rootpath / "docs" / "dashboard.md").read_text("utf-8")
-    rule = docs[docs.index("ACL SETUSER") :].partition("```")[0].replace("PASSWORD", "secret").split()
-
-    def add_user():
-        with redis.from_url(private_redis.url) as server:
-            server.execute_command(*rule)
-            server.hset("absa:v1:{0}:root", mapping={"shards": 1, "live": "0" * 8})
-
-    add_user()
-    url = serve(redis_url=private_redis.url.replace("//", f"//{rule[2]}:secret@"), store={"prefix": "absa"})
-    asked = [
-        "entities",
-        "overview?q=a",
-        "compare?entity=a",
-        "series?entity=a",
-        "alerts",
-    ]
-
-    def statuses():
-        return {fetch(f"{url}api/v1/{address}").status for address in asked} | {fetch(f"{url}readyz").status}
-
-    assert statuses() == {200}
-    private_redis.kill()
-    assert statuses() == {503}
-    for address in ("healthz", "api/v1/posts?entity=a", "api/v1/overview?text=a"):  # need only the archive
-        assert fetch(url + address).status == 200
-    said = fetch(f"{url}api/v1/status").body.decode()
-    assert "Redis" in said and "secret" not in said and str(private_redis.port) not in said
-    private_redis.start()
-    add_user()
-    assert statuses() == {200}
