@@ -23,7 +23,7 @@ from training.bundled.labelled.answers import parse
 from training.bundled.labelled.documents import document_of
 from training.bundled.labelled.sheets import Post
 from training.bundled.pseudo_labels import labelled_by_clause
-from training.bundled.synthetic import framed, turns
+from training.bundled.synthetic import framed, plain_clauses, turns
 from training.documents import AspectLabel, Corpus, Document, Passage
 from training.trainable import TrainableCnn
 
@@ -126,7 +126,7 @@ def test_a_frame_keeps_or_turns_a_clauses_verdict_and_moves_its_target():
         return Document((Passage(text, {"general": [label]}),))
 
     clauses = [post("The staff were kind.", "positive"), post("The clerk was rude", "negative")]
-    posts = list(framed(clauses, random.Random(0)))
+    posts = list(framed(plain_clauses(clauses), random.Random(0)))
     for frame, verdict in ("I can't deny", "positive"), ("I doubt", "negative"):
         assert {p.polarity for p in posts if p.text.startswith(f"{frame} the staff")} == {verdict}
     targets = {post.text[slice(*post.passages[0].aspects["general"][0].target)] for post in posts}

@@ -43,10 +43,11 @@ def fine_tune_student(student: CnnFolder, mix: Mix, device: torch.device, out: P
     ]
     rng = random.Random(0)
     quotable = [d for name, own in mix.training.items() if name.startswith(QUOTABLE) for d in own.documents]
+    clauses = synthetic.plain_clauses(quotable)
     corpora += [
         Corpus(without(synthetic.turns(rng), mix.held_out), TURNS_SHARE),
-        Corpus(without(synthetic.framed(quotable, rng), mix.held_out), FRAMES_SHARE),
-        Corpus(without(synthetic.mixed(quotable, rng), mix.held_out), FRAMES_SHARE),
+        Corpus(without(synthetic.framed(clauses, rng), mix.held_out), FRAMES_SHARE),
+        Corpus(without(synthetic.mixed(clauses, rng), mix.held_out), FRAMES_SHARE),
     ]
     trainable = TrainableCnn(
         InitialWeights.from_folder(student), student.domains, SCHEDULE.dropout, SCHEDULE.token_dropout

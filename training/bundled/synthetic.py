@@ -4,7 +4,7 @@ import random
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from absa_nn.results import GENERAL, POLARITIES, Polarity, Span
@@ -30,6 +30,7 @@ _PLAIN_CLAUSES = {
     )
 }
 _Clause = tuple[str, str, Span]  # with its aspect and target
+Clauses = dict[tuple[str, str | None], list[_Clause]]  # by language and polarity
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 
 
@@ -91,9 +92,8 @@ def turns(rng: random.Random) -> Iterator[Document]:
             yield as_general(text, [label], group["polarity"], follows_guide=True)
 
 
-def framed(documents: Sequence[Document], rng: random.Random) -> Iterator[Document]:
-    """The frames of frames.toml, round those of the documents' clauses that simply say what a thing is."""
-    clauses = _plain_clauses(documents)
+def framed(clauses: Clauses, rng: random.Random) -> Iterator[Document]:
+    """The frames of frames.toml, round plain clauses."""
     templates = tomllib.loads(Path(__file__).with_name("frames.toml").read_text("utf-8"))
     for group in templates["group"]:
         sides = [clauses[group["lang"], polarity] for polarity in _SIDES]
@@ -110,9 +110,8 @@ def framed(documents: Sequence[Document], rng: random.Random) -> Iterator[Docume
             yield as_general(text, [label], polarity, follows_guide=True)
 
 
-def mixed(documents: Sequence[Document], rng: random.Random) -> Iterator[Document]:
+def mixed(clauses: Clauses, rng: random.Random) -> Iterator[Document]:
     """Praise and blame in one sentence, each a clause of its own, so that neither hides the other."""
-    clauses = _plain_clauses(documents)
     for _ in range(MIXED_POSTS * all(clauses["en", polarity] for polarity in _SIDES)):
         text, labels = "", []
         for link, polarity in zip(("", rng.choice(_LINKS[:5])), rng.sample(_SIDES, 2), strict=True):
@@ -125,9 +124,9 @@ def mixed(documents: Sequence[Document], rng: random.Random) -> Iterator[Documen
         yield as_general(text, labels, "neutral", follows_guide=True)
 
 
-def _plain_clauses(documents: Sequence[Document]) -> dict[tuple[str, str | None], list[_Clause]]:
-    """By language and polarity."""
-    clauses: dict[tuple[str, str | None], list[_Clause]] = defaultdict(list)
+def plain_clauses(documents: Iterable[Document]) -> Clauses:
+    """Those that simply say what a thing is."""
+    clauses: Clauses = defaultdict(list)
     for passage in (passage for document in documents for passage in document.passages):
         for label in passage.aspects.get(GENERAL, ()):
             start, end = label.clause or (0, 0)
