@@ -2,6 +2,7 @@ import shutil
 import time
 import uuid
 from contextlib import ExitStack
+from urllib.parse import urlencode
 
 import pytest
 import redis
@@ -54,6 +55,17 @@ def brand(site):
     yield (brand := Brand(site))
     brand.send(*brand.ids, deleted=True)
     brand.has({})
+
+
+@pytest.fixture(scope="module")
+def visit(site, request):
+    """A view's address, for `open_page`. The site holds the module's `reviews()` while its tests run."""
+    messages = list(request.module.reviews())
+    site.send(messages)
+    site.settle()
+    yield lambda view, **query: (site.url, f"#/{view}?{urlencode({'range': 'all'} | query, doseq=True)}")
+    site.send((key, None) for key, _ in messages)
+    site.settle()
 
 
 @pytest.fixture

@@ -2,9 +2,7 @@
 
 import json
 import re
-from urllib.parse import urlencode
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.web.page import card, downloaded, number, parameters, plotted, row, settled, tile
@@ -41,15 +39,6 @@ def reviews():
     yield record("cold", TURKISH, "", "negative", at, "İSTANBUL’da it wasn’t warm, 北京烤鸭: ", **more)
     yield record("day", NORTH, "ROOMS", "neutral", seconds("2019-03-02T00:00Z"), date_only=True)
     yield record("mixed", SOUTH, "ROOMS", "negative", at, "Hilton #travel الغرفة نظيفة لكن ", "الخدمة سيئة")
-
-
-@pytest.fixture(scope="module")
-def visit(site):
-    site.send(reviews())
-    site.settle()
-    yield lambda view, **query: (site.url, f"#/{view}?{urlencode({'range': 'all'} | query, doseq=True)}")
-    site.send((key, None) for key, _ in reviews())
-    site.settle()
 
 
 def test_filters_offer_counts_narrow_every_view_and_live_in_the_url(visit, open_page):

@@ -1,9 +1,7 @@
 """Themes in real Chromium, on reviews from years ago."""
 
 from itertools import product
-from urllib.parse import urlencode
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.web.page import axe_faults, card, downloaded, number, parameters, settled
@@ -23,17 +21,8 @@ def reviews():
             yield record(f"{topic}{day}-{n}", AIRLINE, "SERVICE#GENERAL", polarity, at, "", words, **more)
 
 
-@pytest.fixture(scope="module")
-def visit(site):
-    site.send(reviews())
-    site.settle()
-    yield lambda view, **query: (site.url, f"#/{view}?{urlencode(query or WEEK)}")
-    site.send((key, None) for key, _ in reviews())
-    site.settle()
-
-
 def test_a_new_theme_leads_from_the_overview_to_exactly_its_posts_and_can_be_saved(visit, open_page):
-    page = open_page(*visit("overview"))
+    page = open_page(*visit("overview", range=[], **WEEK))
     new = card(page, "What is new").get_by_role("listitem")
     expect(new).to_contain_text([AIRLINE])
     new.get_by_role("link", name=AIRLINE).click()
@@ -64,7 +53,7 @@ def test_a_new_theme_leads_from_the_overview_to_exactly_its_posts_and_can_be_sav
     page.keyboard.press("Enter")
     expect(bar.locator(".chip")).to_have_text(f"Theme: {MARKUP}")
 
-    page.goto("".join(visit("posts", entity=AIRLINE, range="all")))
+    page.goto("".join(visit("posts", entity=AIRLINE)))
     expect(bar.locator(".chip")).to_have_count(0)
     bar.get_by_text("Saved themes").click()
     bar.get_by_role("link", name=MARKUP).click()
