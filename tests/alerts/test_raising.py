@@ -217,7 +217,7 @@ async def test_jump_names_its_themes_until_their_posts_are_deleted(redis_url, br
         assert "screenshots" in details(await scene.read(alert))[0]
         assert await scene.posts_of(alert, "theme:0") == set(keys)
         await scene.say("acme", screenshots(18)[15:], -10, -60)
-        assert await scene.check(70) == [alert]  # that theme is no longer news
+        assert await scene.check(70) == await scene.check(70) == [alert]  # that theme is no longer news
         await scene.apply([(key.encode(), None) for key in keys])
         assert "screenshots" not in json.dumps([alert, await scene.read(alert)])
 
@@ -232,6 +232,7 @@ async def test_new_theme_of_several_people_is_raised_once(redis_url, broker, new
         await scene.say("acme", usual_complaints(400), 10 * 1440, 200, author="Anonymous")
         assert await scene.check(-200) == []
         keys = await scene.say("acme", screenshots(12), 1200, 1, author=author)
+        assert await scene.check() == []  # it may yet prove to be a jump
         alerts = await scene.check()
         assert len(alerts) == is_wanted
         for alert in alerts:
@@ -240,7 +241,46 @@ async def test_new_theme_of_several_people_is_raised_once(redis_url, broker, new
             )
             assert await scene.posts_of(alert) == set(keys)
         await scene.say("acme", screenshots(20)[12:], -1, -300, author=author)
-        assert await scene.check(300) == alerts
+        assert await scene.check(300) == await scene.check(300) == alerts
+
+
+@on_a_loop
+async def test_burst_that_is_seen_halfway_is_one_jump_and_no_theme(redis_url, broker):
+    async with scene_at(redis_url, broker, alerts={"new_themes": True}) as scene:
+        await scene.say("acme", usual_complaints(400), 10 * 1440, 200)
+        await scene.say("acme", screenshots(9), 2, 1)
+        await scene.check()
+        await scene.say("acme", screenshots(60)[9:], 1, 0)
+        [alert] = await scene.check(0.2)
+        assert (alert["kind"], alert["negative"]) == ("jump", 60)
+        assert await scene.check(0.4) == [alert]
+
+
+@pytest.mark.parametrize(("more", "is_news"), [(6, False), (60, True)])
+@on_a_loop
+async def test_theme_that_grows_is_told_again_only_if_much_worse(redis_url, broker, more, is_news):
+    async with scene_at(redis_url, broker, alerts={"new_themes": True}) as scene:
+        await scene.say("acme", usual_complaints(400), 10 * 1440, 200)
+        await scene.say("acme", screenshots(9), 2, 1)
+        await scene.check()
+        [theme] = await scene.check(0.2)
+        await scene.say("acme", screenshots(9 + more)[9:], 0, -1)
+        *later, first = await scene.check(1)
+        assert first == theme and theme["kind"] == "theme"
+        assert [each["follows"] for each in later] == [True] * is_news
+        assert await scene.check(70) == [*later, theme]  # nor by a longer window, after the cool-down
+
+
+@on_a_loop
+async def test_jump_of_other_posts_is_told_soon_after_a_theme(redis_url, broker):
+    async with scene_at(redis_url, broker, alerts={"new_themes": True}) as scene:
+        await scene.say("acme", usual_complaints(400), 10 * 1440, 200)
+        await scene.say("acme", screenshots(12), 1200, 60)
+        await scene.check()
+        await scene.check()
+        await scene.post("acme", [0], 15)
+        jump, theme = await scene.check(0.5)
+        assert (jump["kind"], theme["kind"]) == ("jump", "theme") and "follows" not in jump
 
 
 @on_a_loop

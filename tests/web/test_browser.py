@@ -154,12 +154,10 @@ def test_posts_older_than_any_range_are_found_under_all_time(site, open_page):
 
 def test_the_workers_alert_shows_with_its_posts(site, open_page):
     site.worker.wait_until(lambda: site.get("alerts")["items"])
-    raised = site.get("alerts")["items"]  # the burst may be told as a new theme first
-    alert = next(each for each in raised if each.get("kind") != "theme")
+    [alert] = site.get("alerts")["items"]
     assert 10 <= alert["negative"] <= 40  # it may be raised when only one partition's posts are in
-    assert len(alert["examples"]) == 3
     page = open_page(site.url)
-    page.get_by_role("link", name=re.compile(f"Initech.* had {alert['negative']} negative")).first.click()
+    page.get_by_role("link", name=re.compile(f"Initech.* had {alert['negative']} negative")).click()
     settled(page, "Alert")
     expect(page.locator("#view")).to_contain_text(f"{alert['negative']} posts, without copies")
     listed = site.get(f"alerts/{alert['id']}", limit=100)["items"]
@@ -167,13 +165,13 @@ def test_the_workers_alert_shows_with_its_posts(site, open_page):
     expect(page.locator("#view .post")).to_have_count(min(len(listed), 20))
     page.get_by_role("link", name="All alerts").click()
     settled(page, "Alerts")
-    expect(page.locator("#view .post")).to_have_count(sum(len(each["examples"]) for each in raised))
+    expect(page.locator("#view .post")).to_have_count(3)
     failed = alert | {"delivery": {"webhook": "failed"}, "delivery_errors": {"webhook": "it answered 404"}}
     page.route("**/alerts?*", lambda route: route.fulfill(json={"items": [failed]}))
     page.get_by_role("link", name="1y").click()
     expect(page.get_by_text("Webhook: failed (it answered 404)")).to_be_visible()
     page.unroute_all(behavior="wait")
-    page.get_by_role("link", name="Its posts").first.click()
+    page.get_by_role("link", name="Its posts").click()
     page.get_by_role("link", name="All complaints of that time").click()
     expect(page.get_by_role("link", name="Negative 40")).to_be_visible()
     for tab, expected in (("Alerts", "all"), ("Overview", "1y")):  # the alert's minutes are left behind

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from itertools import chain, zip_longest
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -14,7 +14,7 @@ from worker import metrics
 from worker.alerts import examples, themes
 from worker.alerts.complaints import Complaint, ComplaintReader, open_topic
 from worker.alerts.detector import BACKGROUND, Detector, Found
-from worker.alerts.events import Event
+from worker.alerts.events import MUCH_WORSE, Event
 from worker.alerts.index import ComplaintIndex
 from worker.alerts.message import figure, make_alert
 from worker.alerts.rule import Numbers
@@ -43,6 +43,15 @@ DESCRIBED = 1000  # of a jump's latest posts give its themes and examples
 # The search for new themes takes this share of a core at most, and may save up so many seconds.
 THEMES_SHARE, THEMES_SAVED_S, THEMES_S_A_CHECK = 0.005, 5, 2
 INDEX_S = 0.005  # what it costs to read an entity's places
+HELD_S = 900  # a theme that has waited longer is searched for again
+
+
+class Held(NamedTuple):
+    """A new theme waits for the next check. If its posts prove to be a jump, that alert names it."""
+
+    theme: Named
+    posts: list[Complaint]
+    since: float
 
 
 class Raiser:
@@ -53,6 +62,7 @@ class Raiser:
         self._counts = self._detector.counts
         self._memories: dict[str, Remembered] = {}
         self._searched: dict[str, tuple[float, int]] = {}  # when, and at what volume
+        self._held: dict[str, Held] = {}
         self._themes_paid_until = 0.0
 
     async def check(self, now: float, *, has_backlog: bool = False) -> None:
@@ -67,6 +77,8 @@ class Raiser:
                 await self._raise_jump(found, now)
         await self._alerts.prune(now)
         if self._rule.new_themes and examples.wanted(self._settings) and not has_backlog:
+            for entity in self._held.keys() - findings.unsettled:
+                await self._raise_theme(entity, self._held.pop(entity), now)
             await self._search_themes(now, findings.unsettled)
 
     async def _recall(self, now: float) -> None:
@@ -83,6 +95,11 @@ class Raiser:
     def _seen(self, entity: str) -> Remembered:
         return self._memories.get(entity, Remembered())
 
+    def _cooling_after(self, entity: str, now: float) -> str | None:
+        """Its last alert's id, during that one's cool-down."""
+        ids = self._seen(entity).memory.alerts
+        return ids[-1] if ids and now < raised_at(ids[-1]) + self._rule.cooldown_minutes * 60 else None
+
     async def _remember(self, entity: str, memory: Memory | None) -> None:
         if remembered := await self._alerts.remember(entity, self._seen(entity), memory):
             self._memories[entity] = remembered
@@ -97,18 +114,22 @@ class Raiser:
 
     async def _raise_jump(self, found: Found, now: float) -> None:
         entity, jump, complaints, places = found
+        memory, lead = self._seen(entity).memory, jump.figures[0]
+        keys = [[complaints[row].key for row in reversed(each.rows.tolist())] for each in jump.figures]
+        told = await self._told_as_theme(entity, keys[0], now)
+        if lead.negative - lead.expected < MUCH_WORSE * told:  # that alert stands for this jump too
+            await self._remember(entity, replace(memory, event=jump.event))
+            return
         figures = [figure(*each[:3]) for each in jump.figures]
         alert = await self._draft(entity, "jump", jump.start, figures, now)
         if jump.is_calendar:
             alert["day"] = alert["window_start"][:10]
-        memory = self._seen(entity).memory
-        if memory.event and (memory.event.ended is None or now < memory.event.cools_until):
+        if told or (memory.event and (memory.event.ended is None or now < memory.event.cools_until)):
             alert["follows"] = True
-        keys = [[complaints[row].key for row in reversed(each.rows.tolist())] for each in jump.figures]
         lists = {f"aspect:{f.aspect}": own for f, own in zip(jump.figures, keys, strict=True) if f.aspect}
         named, counted = [], []
         if examples.wanted(self._settings):
-            latest = [complaints[row] for row in jump.figures[0].rows[-DESCRIBED:].tolist()]
+            latest = [complaints[row] for row in lead.rows[-DESCRIBED:].tolist()]
             earlier = [each for each in complaints if each.date < jump.start][-BACKGROUND:]
             read = await self._read(entity, places[[each.row for each in earlier + latest]])
             counted = [each for each in read if each.date >= jump.start]
@@ -117,14 +138,19 @@ class Raiser:
                 named = await self._think(themes.name_jump, counted, before, self._store.watched)
         await self._add(alert, {"": keys[0]} | lists, named, counted, jump.event)
 
+    async def _told_as_theme(self, entity: str, keys: Collection[str], now: float) -> int:
+        """How many of these posts were just alerted as a new theme."""
+        last = self._cooling_after(entity, now)
+        if not last or not any(each.get("kind") == "theme" for each in await self._alerts.get([last])):
+            return 0
+        return len(set(keys).intersection((await self._alerts.lists(last) or {}).get("", ())))
+
     async def _search_themes(self, now: float, left_out: Collection[str]) -> None:
         """An entity's turn comes the sooner, the longer it has waited and the more complaints have come."""
         volumes, urgency = self._counts.volumes, {}
         for entity in volumes.keys() - left_out:
             searched_at, volume = self._searched.get(entity, (0, 0))
-            ids = self._seen(entity).memory.alerts
-            is_cooling = ids and now < raised_at(ids[-1]) + self._rule.cooldown_minutes * 60
-            if volume != volumes[entity] and not is_cooling:
+            if volume != volumes[entity] and not self._cooling_after(entity, now):
                 urgency[entity] = (now - searched_at) * abs(volumes[entity] - volume)
         self._themes_paid_until = max(self._themes_paid_until, now - THEMES_SAVED_S / THEMES_SHARE)
         limit = min(now, self._themes_paid_until + THEMES_S_A_CHECK / THEMES_SHARE)
@@ -132,9 +158,9 @@ class Raiser:
             if self._themes_paid_until >= limit:
                 return
             self._searched[entity] = now, volumes[entity]
-            await self._raise_theme(entity, now)
+            await self._hold_new_theme(entity, now)
 
-    async def _raise_theme(self, entity: str, now: float) -> None:
+    async def _hold_new_theme(self, entity: str, now: float) -> None:
         self._pay(INDEX_S)
         places = themes.sample((await self._index.read(self._counts.spellings[entity])).places, now)
         if not themes.starts(places["date"], now, self._rule):
@@ -142,10 +168,19 @@ class Raiser:
         found = await self._read(entity, places)
         for theme in await self._think(themes.find_new, found, self._store.watched, now, self._rule):
             if not await self._is_told(entity, theme):
-                figures = [figure(None, len(theme.keys), theme.expected)]
-                alert = await self._draft(entity, "theme", theme.start, figures, now)
-                await self._add(alert, {"": theme.keys}, [theme], found, None)
+                own = set(theme.keys)
+                self._held[entity] = Held(theme, [each for each in found if each.key in own], now)
                 return
+
+    async def _raise_theme(self, entity: str, held: Held, now: float) -> None:
+        theme, posts, since = held
+        is_current = now - since <= HELD_S and entity in self._counts.spellings
+        if not is_current or self._cooling_after(entity, now) or await self._is_told(entity, theme):
+            self._searched.pop(entity, None)
+            return
+        figures = [figure(None, len(theme.keys), theme.expected)]
+        alert = await self._draft(entity, "theme", theme.start, figures, now)
+        await self._add(alert, {"": theme.keys}, [theme], posts, None)
 
     async def _is_told(self, entity: str, theme: Named) -> bool:
         """By its name, or by its posts, since the same theme may get another name."""
