@@ -158,6 +158,22 @@ async def test_new_entity_has_no_baseline_until_it_has_been_heard_for_a_while(re
         assert [alert["entity"] for alert in await scene.check()] == ["known"]
 
 
+@pytest.mark.parametrize("trickle", [range(200, 500, 60), [4 * 1440, 3 * 1440]])
+@on_a_loop
+async def test_feed_that_starts_after_a_trickle_is_no_jump_but_complaints_alone_are(
+    redis_url, broker, trickle
+):
+    async with scene_at(redis_url, broker) as scene:
+        for entity, praise in (("started", 4), ("troubled", 0)):
+            await scene.post(entity, trickle, 1)
+            await scene.spike(entity)
+            await scene.post(entity, range(1, 6), praise, polarity="positive")
+        await scene.post("old", range(1440, 6 * 1440, 300), 1)  # its feed is known, so more of all is news
+        await scene.spike("old")
+        await scene.post("old", range(1, 6), 4, polarity="positive")
+        assert {alert["entity"] for alert in await scene.check()} == {"troubled", "old"}
+
+
 @on_a_loop
 async def test_rush_that_comes_every_day_is_no_jump_but_one_past_crisis_hides_none(redis_url, broker):
     async with scene_at(redis_url, broker) as scene:

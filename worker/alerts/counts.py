@@ -118,5 +118,7 @@ class NegativeCounts:
             since = minutes[np.flatnonzero(by_minute).max(initial=0)].start
             if by_hour.sum() > by_minute.sum():  # it was heard of before these minutes
                 since = min(minutes[-1].start, hours[np.flatnonzero(by_hour).max()].start + 3600)
-            found[entity] = History(now, since, *np.split(counts, [len(minutes)], axis=1))
+            rest, cut = heard - counts[:1], len(minutes)  # (1, B)
+            others = History(now, since, rest[:, :cut], rest[:, cut:])
+            found[entity] = History(now, since, counts[:, :cut], counts[:, cut:], others)
         return found

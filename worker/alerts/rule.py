@@ -22,6 +22,11 @@ WARM_UP_WINDOWS = 3  # an entity that has been heard of for less has no baseline
 PAST_DAYS, ENOUGH_DAYS = 28, 3
 PAST_HOURS = (PAST_DAYS + 2) * 24
 CAUTION = (4, 1.4, 1.4)  # times `min_ratio`, by the days known: a rise may be a rush that was not seen yet
+STRAYS = 2  # mentions on most days. An entity with no more may not have been collected yet
+# Added to the complaints and to the other mentions, so that a few of either tell little of their growth.
+PRIOR_COMPLAINTS, PRIOR_OTHERS = 3, 1
+TRICKLE = 15 / 60  # complaints a minute. Above that, a feed has begun
+OTHERS_RISEN = 1.5  # times their baseline
 WANDER = 0.02  # the variance of a rate from day to day, over its square
 # A longer window has fewer chances of a false alert, so its bar falls with the log of its length. That of
 # aspects falls less, since they are many.
@@ -70,6 +75,7 @@ class History(NamedTuple):
     since: float  # when it was first heard of, at the latest
     minutes: Numbers  # (S, past_minutes)
     hours: Numbers  # (S, PAST_HOURS)
+    others: "History | None" = None  # its neutral and positive mentions, as one series
 
     def counts(self, windows: Sequence[Window]) -> Numbers:
         """(S, W)"""
@@ -79,6 +85,12 @@ class History(NamedTuple):
     def known(self, width: int) -> int:
         """How many whole buckets, before the one under way, it had been heard of in."""
         return int(self.now) // width - math.ceil(self.since / width)
+
+    def is_new(self) -> bool:
+        """Whether its feed may have only just begun in earnest."""
+        days = min(self.known(3600) // 24, 7)
+        heard = self.hours[0] + (self.others.hours[0] if self.others else 0)
+        return days < 1 or bool(_middle(heard[1 : 1 + 24 * days].reshape(days, 24).sum(1)) <= STRAYS)
 
 
 class Usual(NamedTuple):
@@ -142,9 +154,13 @@ def typical(counts: Numbers) -> Numbers:
     """The mean of the last axis, in which a past crisis or a viral post counts as a busy time and no more."""
     if not (size := counts.shape[-1]):
         return np.zeros(counts.shape[:-1])
-    middle = np.sort(counts)[..., (size - 1) // 2, None]
+    middle = _middle(counts)[..., None]
     mean: Numbers = np.minimum(counts, 2 * (middle + np.sqrt(middle) + 1)).sum(-1) / size
     return mean
+
+
+def _middle(counts: Numbers) -> Numbers:
+    return np.sort(counts)[..., (counts.shape[-1] - 1) // 2]
 
 
 def _by_rhythm(days: Numbers) -> Numbers:
@@ -181,10 +197,26 @@ class Baseline(NamedTuple):
             expected[:, at] = np.maximum(by_rhythm[:, at], rate * window.minutes(history.now))
             # A feed may come in batches. Steps between minutes show that, and ignore a trend.
             dispersion[:, at] = np.maximum(np.square(np.diff(before)).sum(1) / (2 * before.sum(1) + 2), 1)
+        if history.others and history.is_new():
+            dispersion[_grew_with_others(history, history.others, expected, windows, rule)] = math.inf
         return cls(by_rhythm, expected, dispersion, usual.caution)
 
     def unclumped(self) -> Self:
         return self._replace(dispersion=np.where(np.isinf(self.dispersion), math.inf, 1))
+
+
+def _grew_with_others(
+    history: History, others: History, expected: Numbers, windows: Sequence[Window], rule: AlertSettings
+) -> Numbers:
+    """(S, W) A feed that starts brings more of all mentions. Trouble brings more complaints above all."""
+    usual = Baseline.of(others, Usual.of(others.hours, others.known(3600), windows), windows, rule).expected
+    of_others = (others.counts(windows) + PRIOR_OTHERS) / (usual + PRIOR_OTHERS)  # (1, W)
+    of_complaints = (history.counts(windows) + PRIOR_COMPLAINTS) / (expected + PRIOR_COMPLAINTS)
+    is_trickle = expected[0] < TRICKLE * np.array([each.minutes(history.now) for each in windows])  # (W)
+    is_alike: Numbers = (
+        is_trickle & (of_others >= OTHERS_RISEN) & (of_complaints < rule.min_ratio * of_others)
+    )
+    return is_alike
 
 
 def surprise(counts: Numbers, baseline: Baseline, windows: Sequence[Window], rule: AlertSettings) -> Numbers:

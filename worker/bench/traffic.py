@@ -82,8 +82,8 @@ class Traffic:
         minutes = minute + 1 - np.arange(past_minutes(rule) + 1)
         hours = np.minimum((minute // 60 + 1 - np.arange(PAST_HOURS + 1)) * 60, minute + 1)
         since = (np.searchsorted(self.totals[0], 1) - 1) * 60
-        counts = (-np.diff(self.totals[:, edges]).astype(float) for edges in (minutes, hours))
-        return History(float(end_of(minute)), float(since), *counts)
+        by_minute, by_hour = (-np.diff(self.totals[:, edges]).astype(float) for edges in (minutes, hours))
+        return History(float(end_of(minute)), float(since), by_minute, by_hour)
 
     @cached_property
     def _cells(self) -> tuple[Numbers, ...]:
