@@ -113,6 +113,8 @@ def test_reviewed_posts_teach_a_model_that_is_promoted_and_undone(
     review_by_keyboard(shop, open_page(shop.url, "#/review"))
     assert "Too early to tell: the random sample has 1 of the 30" in absa("teach", "--promote")
     assert absa("promote") == "Live: the bundled model\n"
+    assert re.search("^Warning: .* Too early to tell: the random sample", absa("promote", "taught"), re.M)
+    absa("promote", "--undo")
     review_by_api(shop, limit=27)
     review_by_api(shop, limit=20, only_sample=True)
     before = is_live("default")
@@ -124,7 +126,7 @@ def test_reviewed_posts_teach_a_model_that_is_promoted_and_undone(
     report = absa(*teach)
     assert "from 20 of 50 corrected posts" in report
     assert "Promote it" in report
-    absa(*promote)
+    assert "Warning" not in absa(*promote)
     after = is_live("taught")
     assert after["low"] > before["high"]
     assert re.search(rf"Opinions, F1 +{before['value']:.1f} \(.*\) +{after['value']:.1f} \(", report)

@@ -13,6 +13,9 @@ from worker.settings import Settings
 if TYPE_CHECKING:
     from absa_nn import Analyzer
 
+# How the advice of `absa teach` begins, in its report and so in the model's card.
+TOO_EARLY, WORSE = "Too early to tell", "Keep the live model"
+
 
 async def load_live(settings: Settings) -> "Analyzer":
     """The model that the workers run."""
@@ -39,10 +42,20 @@ async def promote_folder(settings: Settings, folder: Path) -> None:
     read_folder(folder, lambda _: None)  # a model's name is no folder
     files = {file: (folder / file).read_bytes() for file in FILES}
     name = try_model(settings, folder)
+    if advice := _advice_against(folder):
+        click.echo(f"Warning: `absa teach` did not advise promoting this model. {advice}", err=True)
     await promote(settings, name, files)
     was = standing[-1].name if standing else _configured(settings)
     click.echo(f"Promoted {name}: new posts get its labels within seconds, and old ones by `absa reanalyze`.")
     click.echo(f"`absa promote --undo` goes back to {was}.")
+
+
+def _advice_against(folder: Path) -> str | None:
+    from training.card import CARD
+
+    card = folder / CARD
+    lines = card.read_text("utf-8", errors="replace").splitlines() if card.is_file() else []
+    return next((line for line in map(str.strip, lines) if line.startswith((TOO_EARLY, WORSE))), None)
 
 
 async def undo(settings: Settings) -> None:

@@ -17,7 +17,7 @@ from training.card import CARD, keep_replaced
 from training.languages import learned_languages, record_languages
 from training.teaching.learning import learn
 from training.tune import report_new_aspects
-from worker.cli.promoting import load_live
+from worker.cli.promoting import TOO_EARLY, WORSE, load_live
 from worker.corrections import Corrected
 from worker.settings import Settings
 from worker.teaching.accuracy import FEWEST_POSTS, Mark, Verdict, estimates, gains, mark, sample_of, verdict
@@ -89,11 +89,11 @@ def compare(
     if found == "promote":
         say(f"Promote it: it is better, beyond chance. Run `absa promote {out}`.")
     elif found == "keep":
-        say("Keep the live model: the taught one is worse, beyond chance.")
+        say(f"{WORSE}: the taught one is worse, beyond chance.")
     elif posts < FEWEST_POSTS:
-        say(f"Too early to tell: the random sample has {posts} of the {FEWEST_POSTS} posts it needs. {MORE}.")
+        say(f"{TOO_EARLY}: the random sample has {posts} of the {FEWEST_POSTS} posts it needs. {MORE}.")
     elif any(gain and gain.significant for gain in gained.values()):
-        say(f"Too early to tell: it is better on one measure, and may be worse on the other. {MORE}.")
+        say(f"{TOO_EARLY}: it is better on one measure, and may be worse on the other. {MORE}.")
     else:
-        say(f"Too early to tell: on {posts:,} posts, a difference of this size can be chance. {MORE}.")
+        say(f"{TOO_EARLY}: on {posts:,} posts, a difference of this size can be chance. {MORE}.")
     return found
