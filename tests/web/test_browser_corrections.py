@@ -29,6 +29,7 @@ def test_a_post_is_corrected_by_keyboard_and_a_search_at_once_and_both_are_undon
         ("BROTH", "positive"),
     ]
     assert record["text"][slice(*record["opinions"][1]["sentence"])] == "The soup was cold."
+    expect(page.locator("article", has_text="soup")).to_contain_text("✓ Corrected")
 
     page.goto(f"{page.url}&text=zebra")
     expect(page.locator("article")).to_have_count(2)
@@ -48,3 +49,13 @@ def test_a_post_is_corrected_by_keyboard_and_a_search_at_once_and_both_are_undon
     expect(own).to_have_count(0)
     brand.until(lambda: {cell[0] for cell in brand.counted()} == {None})
     brand.is_model_counted(3)
+
+
+def test_a_post_whose_labels_are_saved_as_they_are_is_confirmed(brand, open_page):
+    brand.send(1)
+    brand.until(lambda: brand.counted(where="absent:"))
+    page = open_page(brand.site.url, f"#/posts?entity={quote(brand.name)}&range=all")
+    page.locator("article").get_by_role("button", name="Correct").click()
+    page.get_by_role("dialog").get_by_role("group", name="Opinion").first.press("Enter")
+    expect(page.get_by_text("Confirmed.")).to_be_visible()
+    expect(page.locator("article footer")).to_contain_text("✓ Confirmed")

@@ -13,7 +13,7 @@ import {
   undoCorrection,
   watchedList,
 } from "./label-editor.js";
-import { marked } from "./post.js";
+import { judgement, marked } from "./post.js";
 import { link } from "./state.js";
 import { closeMenu, menu, name } from "./widgets.js";
 
@@ -49,9 +49,9 @@ function open(title, ...content) {
 
 addEventListener("correct", ({ detail: post }) => {
   const undo = () => undoCorrection(post);
-  const onsaved = () => {
+  const onsaved = (saved) => {
     dialog.close();
-    done("Corrected.", !post.corrected && undo);
+    done(`${judgement(saved)}.`, !post.corrected && undo);
   };
   const back = () => (dialog.close(), undoing(undo()));
   const tools = post.corrected && h("button.button", { type: "button", onclick: back }, "Back to the model's labels");

@@ -95,6 +95,16 @@ export function marked({ text, lang }, opinions, from = 0, to = Infinity) {
   return h("p.text", { dir: direction(text), lang }, from > 0 && "… ", pieces, end < letters.length && " …");
 }
 
+/** What a person did to the model's labels. As in the editor, an opinion of no entity is the first one's. */
+export function judgement(post) {
+  const labels = ({ polarity, entities, opinions }) => {
+    const mentions = entities.map((each) => [each.name, each.polarity]);
+    const said = opinions.map((each) => [each.entity ?? entities[0]?.name, each.aspect, each.polarity]);
+    return [...new Set([polarity, ...mentions, ...said].map((each) => JSON.stringify(each)))].sort().join();
+  };
+  return post.uncorrected && labels(post.uncorrected) === labels(post) ? "Confirmed" : "Corrected";
+}
+
 /** The filter picks the opinions that are marked. With no entity in it, the post is shown as a whole. */
 export function postItem(post, { entity, aspect, polarity }) {
   const isOwn = (other) => !entity || sameName(other, entity);
@@ -110,7 +120,7 @@ export function postItem(post, { entity, aspect, polarity }) {
       badge(each.polarity, aspectName(each.aspect), aspectCovers(each.aspect)),
     ),
     ...intentPills(post),
-    ...(post.corrected ? [h("span.pill.intent", { title: "A person set its labels" }, "✓ Corrected")] : []),
+    ...(post.corrected ? [h("span.pill.intent", { title: "A person judged its labels" }, `✓ ${judgement(post)}`)] : []),
   ];
   const verdict = post.unread
     ? h("span.towards.neutral", null, "Language not read")
