@@ -152,6 +152,20 @@ def test_posts_older_than_any_range_are_found_under_all_time(site, open_page):
     expect(page.locator(".post")).to_contain_text(["(old)", "(ancient)"])
 
 
+def test_with_no_recent_posts_it_opens_on_all_time_unless_a_range_was_chosen(site, open_page):
+    def as_a_quiet_week(route):
+        route.continue_(url=route.request.url.replace("range=7d", "start=2001-01-01&end=2001-01-08"))
+
+    page = open_page(site.url, "#/import")
+    page.route(re.compile("range=7d"), as_a_quiet_week)
+    page.goto(f"{site.url}#/")
+    expect(tile(page, "Mentions")).to_have_text(f"{total(site.recount()):,}")
+    assert parameters(page)["range"] == ["all"]
+    page.get_by_role("link", name="7d").click()
+    expect(page.get_by_text("No mentions in this range")).to_be_visible()
+    assert parameters(page)["range"] == ["7d"]
+
+
 def test_the_workers_alert_shows_with_its_posts(site, open_page):
     site.worker.wait_until(lambda: site.get("alerts")["items"])
     [alert] = site.get("alerts")["items"]

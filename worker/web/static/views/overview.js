@@ -42,7 +42,7 @@ export default {
   title: () => "Overview",
 
   async load(state) {
-    const scope = scopeOf(state);
+    const [scope, address] = [scopeOf(state), location.hash];
     const isPlain = !(state.q || state.sort || state.order || state.offset);
     const listed = getRanged("overview", { ...listing(state), offset: state.offset, limit: PAGE });
     const [list, { leaders, series }, alerts, breakdown] = await Promise.all([
@@ -55,6 +55,11 @@ export default {
     ]);
     const ever = list.matches ? list : await getRanged("overview", { range: "all", limit: 1 });
     const isNew = !ever.matches;
+    const isUnchosen = isPlain && !(state.range || state.start || isFiltered(state)) && location.hash === address;
+    if (isUnchosen && !isNew && !list.active) {
+      replace(linkWith({ range: "all" })); // such as after a file of old posts
+      return new Promise(() => {}); // that address's load takes over
+    }
     return {
       range: list.range,
       notes: notesOf(list, series),
@@ -72,6 +77,7 @@ export default {
     return [
       alerts.items.map(alertStrip),
       list.active > 0 && whatIsNew(state),
+      !list.active && list.matches > 0 && !state.q && h("div.card", null, noMentions(state)),
       h(
         "div.tiles",
         { "data-key": "tiles" },
@@ -96,6 +102,9 @@ export default {
   },
 };
 
+const noMentions = (state) =>
+  empty(isFiltered(state) ? "No mentions match" : "No mentions in this range", widen(state));
+
 const noEntities = () =>
   empty(
     "No entity has been counted yet",
@@ -103,7 +112,7 @@ const noEntities = () =>
     ", or send posts with ",
     h("code", null, "absa send"),
     ". Each must name its entity, or one on the watchlist. Any others are under ",
-    h("a", { href: link("posts") }, "Posts"),
+    h("a", { href: link("posts", { range: "all" }) }, "Posts"),
     ".",
   );
 
@@ -171,7 +180,7 @@ function ranking(list, state) {
     const first = h("a", { href: linkWith({}) }, "Go to the first page");
     if (list.matches) return frame(empty("The list ends before this page", first));
     if (state.q) return frame(empty("No entity has that in its name", "Try a shorter part of it."));
-    return frame(empty(isFiltered(state) ? "No mentions match" : "No mentions in this range", widen(state)));
+    return frame(noMentions(state));
   }
   const headings = [
     column("#", "rank"),
