@@ -53,10 +53,10 @@ def signal_after(step, number):
     original, commit = getattr(TransactionalWriter, step), TransactionalWriter.commit
     pending, with_records = [number], set()
 
-    async def noting(writer, output, offset):
-        if output.records:
+    async def noting(writer, outputs):
+        if any(output.records for output, _ in outputs.values()):
             with_records.add(writer)
-        await commit(writer, output, offset)
+        await commit(writer, outputs)
 
     async def wrapped(writer, *arguments):
         await original(writer, *arguments)

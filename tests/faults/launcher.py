@@ -84,7 +84,7 @@ def take_out_transactions():
         pass
 
     async def commit_offset(self, progress):
-        await self.reader.commit({self.partition: progress.encode()})
+        await self.reader.commit({partition: each.encode() for partition, each in progress.items()})
 
     AIOKafkaProducer.begin_transaction = AIOKafkaProducer.commit_transaction = nothing
     TransactionalWriter.producer_options = lambda _: {"enable_idempotence": True}

@@ -45,8 +45,8 @@ def test_a_transaction_that_the_broker_forgets_and_leaves_open_doubles_nothing(s
     site.create_topics()
     doomed = site.start_worker("send_offset", "SIGKILL")
     wait_for_log(doomed, "Joined the group")
-    # Once the coordinator's log has each partition's producer, and the three states of its first commit.
-    doomed.wait_until(lambda: any(log.read_bytes().count(site.input.encode()) >= 8 for log in states()))
+    # Once the coordinator's log has each partition's producer, and the three states of their first commit.
+    doomed.wait_until(lambda: any(log.read_bytes().count(site.input.encode()) >= 5 for log in states()))
     [state] = states()
     size = state.stat().st_size
     site.send([b"not json", *posts(0, 20)], partition=0)

@@ -49,6 +49,7 @@ def test_these_are_all_the_private_names_and_each_has_a_test_below():
     ours = {"_first_broker", "_unpack"}
     assert names - ours == {
         "_client",
+        "_coordinator",
         "_get_conn",
         "_txn_manager",
         "_fetch_task",
@@ -137,8 +138,8 @@ def test_our_own_requests_tell_a_topics_id_and_a_pending_offset(make_config, nam
             assert len((await admin.topic(topic)).id) == 32
             async with producer.transaction():
                 await producer.send_offsets_to_transaction({partition: 0}, name)
-                assert await admin.has_pending_offset(name, partition)
-            assert not await admin.has_pending_offset(f"{name}-other", partition)
+                assert await admin.with_pending_offset(name, [partition]) == [partition]
+            assert not await admin.with_pending_offset(f"{name}-other", [partition])
 
     asyncio.run(ask())
 

@@ -8,9 +8,10 @@ from collections import defaultdict
 from collections.abc import AsyncIterable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, suppress
+from functools import partial
 from importlib.metadata import version
-from itertools import accumulate, pairwise, starmap
-from operator import itemgetter
+from itertools import accumulate, groupby, pairwise, starmap
+from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING
 
 from worker import metrics
@@ -28,16 +29,17 @@ from worker.analysis.pipeline import Outcome, Pipeline
 from worker.kafka.admin import Admin
 from worker.kafka.consumer import BatchConsumer
 from worker.kafka.dead_letters import DeadLetter
-from worker.kafka.errors import UNREADABLE, NoSuchTopic
+from worker.kafka.errors import UNREADABLE
 from worker.kafka.group import Session
 from worker.kafka.messages import FRAMING_BYTES, MESSAGE_OVERHEAD_BYTES, Message, TopicPartition
 from worker.kafka.overrides import Overrides
 from worker.kafka.progress import Tally
 from worker.kafka.promotions import catch_up
-from worker.kafka.queue import Batch, Pause, PauseReason, Retry, Sink
+from worker.kafka.queue import Batch, Pause, PauseReason, Sink
 from worker.kafka.reader import open_reader
-from worker.kafka.topics import ensure_topics, message_limit
-from worker.kafka.transactions import BROKER_REJECTIONS, CommitPace, Output, TransactionalWriter
+from worker.kafka.shared_writer import CHECK_EVERY_S, SharedWriter
+from worker.kafka.topics import ensure_topics
+from worker.kafka.transactions import CommitPace, Output
 from worker.settings import Settings
 
 if TYPE_CHECKING:
@@ -45,8 +47,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-CHECK_EVERY_S = 3  # an idle input's id, and the broker's limit
-SHARED_ID_S = 1  # idle partitions share an answer, since it describes every partition
 LOOK_AHEAD_S = 5
 SMALL_RECORD_BYTES = 10_000  # if the broker takes not even this, the fault is no post's
 
@@ -67,7 +67,6 @@ class InputConsumer(BatchConsumer[Output]):
         self._watching, self._rebuilding = settings, threading.Lock()
         self.message_limits: dict[TopicPartition, int] = {}  # the broker's, when each sink was opened
         self.topic_ids: dict[TopicPartition, str | None] = {}
-        self.latest_ids: dict[str, tuple[float, str]] = {}  # by topic, with when it was asked for
         self.pace = CommitPace()
         self.tally = Tally()  # of this process
         self.inference = ThreadPoolExecutor(1, "inference")  # off the event loop, or heartbeats would stop
@@ -200,7 +199,9 @@ class InputConsumer(BatchConsumer[Output]):
     def sinks(self, session: Session, assigned: Collection[TopicPartition]) -> list[Sink[Output]]:
         names = ", ".join(f"{topic}/{number}" for topic, number in sorted(assigned))
         log.info("Joined the group, with %s", names or "no partition: there are more workers than partitions")
-        return [KafkaSink(self, session, partition) for partition in assigned]
+        by_topic = groupby(sorted(assigned), attrgetter("topic"))
+        inputs = [AssignedInput(self, session, list(partitions)) for _, partitions in by_topic]
+        return [KafkaSink(self, each, partition) for each in inputs for partition in each.partitions]
 
     async def on_outage(self, error: Exception, delay_s: float) -> None:
         metrics.GROUP_FAILURES.inc()
@@ -211,19 +212,31 @@ class InputConsumer(BatchConsumer[Output]):
         return f"To dead-letter these messages instead: absa dead-letters skip {topic} {number} --to {until}"
 
 
+class AssignedInput:
+    """The partitions of one topic in one assignment."""
+
+    def __init__(self, consumer: InputConsumer, session: Session, partitions: list[TopicPartition]) -> None:
+        self.session, self.partitions = session, partitions
+        self._open = partial(SharedWriter, consumer.settings, session, partitions, consumer.pace, set())
+        self._shared: SharedWriter | None = None
+
+    def shared_writer(self) -> SharedWriter:
+        if not self._shared or self._shared.is_over:
+            self._shared = self._open()
+        return self._shared
+
+
 class KafkaSink(Sink[Output]):
-    """Commits one input partition, in transactions."""
+    """Commits one input partition, in transactions that it shares with the topic's others."""
 
     restarts_past_the_end = True
-    commit_interval_s = 0.03  # a transaction is six requests: with no pause, they would take a whole core
+    may_hang = False
     idle_commit_s = CHECK_EVERY_S
 
-    def __init__(self, consumer: InputConsumer, session: Session, partition: TopicPartition) -> None:
+    def __init__(self, consumer: InputConsumer, assigned: AssignedInput, partition: TopicPartition) -> None:
         self.partitions = [partition]
         self._consumer = consumer
-        self._session = session
-        self._writer: TransactionalWriter | None = None
-        self._limit_checked_at = 0.0
+        self._assigned = assigned
 
     @property
     def commit_bytes(self) -> float:
@@ -233,71 +246,38 @@ class KafkaSink(Sink[Output]):
     def batch_bytes(self) -> float:
         return min(self.commit_bytes, self._consumer.analyzer.batch_bytes)
 
+    def interval_after(self, batches: Sequence[Batch[Output]]) -> float:
+        return self._shared.next_commit_at - time.monotonic()
+
     async def open(self) -> dict[TopicPartition, int]:
-        consumer, reader, [partition] = self._consumer, self._session.reader, self.partitions
-        if (topic_id := await self._topic_id()) != consumer.topic_ids.get(partition):
+        consumer, reader, [partition] = self._consumer, self._assigned.session.reader, self.partitions
+        self._shared = shared = self._assigned.shared_writer()
+        offset = await shared.join(partition)
+        if shared.writer.topic_id != consumer.topic_ids.get(partition):
             consumer.refusals.pop(partition, None)
-        consumer.topic_ids[partition] = topic_id
-        consumer.message_limits[partition] = limit = await self._message_limit()
+        consumer.topic_ids[partition] = shared.writer.topic_id
+        consumer.message_limits[partition] = shared.message_limit
         if consumer.refusals[partition].look_from is not None:
             await consumer.look_past_junk(partition, (await reader.bounds([partition]))[partition])
-        self._writer = TransactionalWriter(consumer.settings, reader, partition, limit)
-        try:
-            offset = await self._writer.open(self._session.admin)
-        except NoSuchTopic:
-            raise Retry from None
-        metrics.INPUT_LOST.labels(*partition).set(self._writer.tally.lost)
+        metrics.INPUT_LOST.labels(*partition).set(shared.writer.progress[partition].tally.lost)
         return {partition: offset}
 
     async def commit(self, batches: Sequence[Batch[Output]]) -> None:
-        assert self._writer
-        output, [partition], topic = Output(), self.partitions, self.partitions[0].topic
+        if not batches:
+            await self._shared.idle()
+            return
+        output, [partition] = Output(), self.partitions
         for batch in batches:
             output.extend(batch.result)
-        if (
-            await self._topic_id(0 if batches else SHARED_ID_S) != self._writer.topic_id
-        ):  # a fetch goes by the name alone
-            log.warning("%s/%d was deleted and made anew: reading it from its start", *partition)
-            raise Retry
-        if not batches:
-            return
-        is_due = output.has_oversize or time.monotonic() - self._limit_checked_at > CHECK_EVERY_S
-        if is_due and await self._message_limit() != self._consumer.message_limits[partition]:
-            raise Retry
         size = sum(batch.size for batch in batches)
-        try:
-            with metrics.STAGE_TIME.labels("commit").time(), self._consumer.pace.timing(size):
-                await self._writer.commit(output, batches[-1].next_offset)
-        except BROKER_REJECTIONS as rejection:
-            kind = type(rejection).__name__
-            raise Pause(f"the broker refuses its output ({kind}); see kafka.max_message_bytes") from rejection
+        await self._shared.commit(partition, output, batches[-1].next_offset, size)
         self._consumer.tally += output.tally
-        count_outcomes(topic, output.tally)
+        count_outcomes(partition.topic, output.tally)
         if output.sent_at is not None:
-            metrics.DELAY.labels(topic).observe(max(0, time.time() - output.sent_at))
+            metrics.DELAY.labels(partition.topic).observe(max(0, time.time() - output.sent_at))
 
     async def close(self) -> None:
-        writer, self._writer = self._writer, None
-        if writer:
-            await writer.close()
-
-    async def _topic_id(self, oldest_s: float = 0) -> str:
-        known, topic, now = self._consumer.latest_ids, self.partitions[0].topic, time.monotonic()
-        if topic in known:
-            asked_at, topic_id = known[topic]
-            if now - asked_at < oldest_s:
-                return topic_id
-            known[topic] = now, topic_id
-        try:
-            known[topic] = now, (topic_id := (await self._session.admin.topic(topic)).id)
-            return topic_id
-        except NoSuchTopic:  # to rejoin would create it, perhaps just before its owner does
-            raise Retry from None
-
-    async def _message_limit(self) -> int:
-        settings, self._limit_checked_at = self._consumer.settings, time.monotonic()
-        outputs = [settings.output_topic, settings.dead_letter_topic]
-        return await message_limit(settings, outputs, self._session.admin)
+        await self._shared.leave(self.partitions[0])
 
 
 def record_room(message_limit: int) -> int:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +14,7 @@ from aiokafka.protocol.admin import CreateTopicsRequest
 from aiokafka.protocol.api import Request
 from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.transaction import InitProducerIdRequest
 
 from absa_nn import AbsaError
 from worker.kafka.clients import REQUEST_TIMEOUT_MS, connected
@@ -29,6 +30,7 @@ UNSTABLE_OFFSET_COMMIT = 88
 RIGHT_BITS = {"Read": 3, "Write": 4}  # in Kafka's field of authorized operations
 RIGHTS_NOT_TOLD = -(2**31)
 NO_LEADER = -1
+OF_TRANSACTIONS = 1  # the kind of coordinator
 
 
 class Topic(NamedTuple):
@@ -150,15 +152,29 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
 
         return await self._ask(lambda: self.find_coordinator(group), ask)
 
-    async def has_pending_offset(self, group: str, partition: TopicPartition) -> bool:
-        async def ask(coordinator: int) -> bool:
-            response = await self._send(StableOffsetRequest(group, partition), coordinator)
+    async def with_pending_offset(
+        self, group: str, partitions: Sequence[TopicPartition]
+    ) -> list[TopicPartition]:
+        """Those of one topic's partitions whose offset is in a transaction that is still open."""
+
+        async def ask(coordinator: int) -> list[TopicPartition]:
+            response = await self._send(StableOffsetRequest(group, partitions), coordinator)
             if response.error:
                 raise errors.for_code(response.error)(group)
-            [(_, [(*_, code, _)], _)] = response.topics
-            return bool(code == UNSTABLE_OFFSET_COMMIT)
+            [(topic, offsets, _)] = response.topics
+            return [TopicPartition(topic, n) for n, *_, code, _ in offsets if code == UNSTABLE_OFFSET_COMMIT]
 
         return await self._ask(lambda: self.find_coordinator(group), ask)
+
+    async def fence(self, transactional_id: str, timeout_ms: int) -> None:
+        """Shut out the producer with this id, and wait until its last transaction is committed or aborted."""
+
+        async def ask(coordinator: int) -> None:
+            response = await self._send(InitProducerIdRequest(transactional_id, timeout_ms), coordinator)
+            if response.error_code:
+                raise errors.for_code(response.error_code)(transactional_id)
+
+        await self._ask(lambda: self.find_coordinator(transactional_id, OF_TRANSACTIONS), ask)
 
     async def _send(self, request: Request, node: int | None = None) -> Any:
         client = client_of(self)

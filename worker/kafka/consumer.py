@@ -157,7 +157,7 @@ class BatchConsumer(ABC, Generic[Result]):
             try:
                 async with self._open_queue(reader, sink) as queue:
                     while (batches := await queue.next_commit()) is not None:
-                        with self.status.busy():
+                        with self.status.busy() if sink.may_hang else contextlib.nullcontext():
                             await sink.commit(batches)
                         queue.committed(batches)
                         self.status.advance({batch.partition: batch.next_offset for batch in batches})

@@ -175,16 +175,17 @@ async def skip(settings: Settings, partition: TopicPartition, until: int | None)
         limit = await message_limit(settings, [settings.dead_letter_topic], admin)
         skipped = failures = 0
         while True:
-            writer = TransactionalWriter(settings, reader, partition, limit)
+            writer = TransactionalWriter(settings, reader, [partition], limit)
             try:
-                start = await writer.open(admin)
+                await writer.open(admin)
+                start = writer.progress[partition].offset or 0
                 async for letters in as_letters(reader, partition, range(max(start, held.start), end)):
                     messages = [each.as_message(limit) for each in letters]
                     output = Output(dead_letters=messages, tally=Tally(dead_letters=len(letters)))
-                    await writer.commit(output, letters[-1].origin.offset + 1)
+                    await writer.commit({partition: (output, letters[-1].origin.offset + 1)})
                     skipped, failures = skipped + len(letters), 0
                 return skipped
-            except errors.KafkaError:  # the worker takes the partition back each time it tries it again
+            except errors.KafkaError:  # a worker that we have fenced takes its partitions back
                 failures += 1
                 if failures == SKIP_ATTEMPTS:
                     raise

@@ -13,9 +13,10 @@ from aiokafka import ConsumerRebalanceListener
 
 from worker.kafka.admin import Admin, open_admin
 from worker.kafka.clients import REQUEST_TIMEOUT_MS, check_broker
-from worker.kafka.errors import KAFKA_FAULTS
-from worker.kafka.internals import CONNECT_TIMEOUT_S
+from worker.kafka.errors import KAFKA_FAULTS, Unreachable
+from worker.kafka.internals import CONNECT_TIMEOUT_S, member_of
 from worker.kafka.messages import TopicPartition
+from worker.kafka.protocol import NO_MEMBER
 from worker.kafka.reader import FETCH_BYTES, TopicReader, open_reader
 from worker.settings import Settings
 
@@ -44,6 +45,7 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
         self._group = group
         self.reader = reader
         self.admin = admin
+        self.member = NO_MEMBER  # as of its latest assignment
         self._settings = settings
         self._has_left = False
         self._ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
@@ -79,7 +81,7 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             await asyncio.wait([stopped, self._ended], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            self._end(None)
+            self.end(None)
             for task in tasks:
                 task.cancel()
             await self._on_revoked(self)
@@ -90,13 +92,13 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
     def spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def end_on_failure(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and task.exception():
-                self._end(task.exception())
+                self.end(task.exception())
 
         task = asyncio.create_task(job)
         task.add_done_callback(end_on_failure)
         return task
 
-    def _end(self, failure: BaseException | None) -> None:
+    def end(self, failure: BaseException | None) -> None:
         if not self._ended.done():
             self._ended.set_result(failure)
 
@@ -109,6 +111,10 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
             await check_broker(self._settings)  # perhaps only that one broker is down
 
     async def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        if self._group:
+            self.member = member_of(self.reader)
+            if self.member.generation < 0:  # with which the broker would take any commit of ours
+                self.end(Unreachable("the group went on without us while we joined"))
         if not self._ended.done():
             for partition in assigned:
                 self.reader.pause(partition)  # until its sink has given an offset

@@ -20,9 +20,11 @@ from aiokafka.protocol.api import Request
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest, MetadataRequest_v1
+from aiokafka.protocol.transaction import TxnOffsetCommitRequest
 
 from worker.kafka.errors import BROKER_AWAY
 from worker.kafka.messages import KeyValue, Message
+from worker.kafka.protocol import NO_MEMBER, Member, MemberOffsetCommit
 from worker.kafka.unpacking import Unpacker, is_intact, is_plain
 from worker.settings import Settings
 
@@ -47,6 +49,7 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
 
     settings: Settings
     find_broker: Callable[[Settings], Awaitable[str]]
+    member = NO_MEMBER  # for whom a producer commits offsets
     doubts_checksums = False  # set for good once our quick check fails. Then aiokafka's finds the batch
 
     async def bootstrap(self) -> None:
@@ -71,6 +74,8 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
                     async with asyncio.timeout(CONNECT_TIMEOUT_S):
                         return await super().send(node, request, **options)
                 self.force_metadata_update()
+        if isinstance(request, TxnOffsetCommitRequest):
+            request = MemberOffsetCommit(request, self.member)
         response = await super().send(node_id, request, **options)
         if isinstance(request, FetchRequest):
             await self._unpack(request, response)
@@ -148,6 +153,10 @@ async def stop_fetching(consumer: AIOKafkaConsumer) -> None:
     """Just after an assignment, aiokafka's task swallows a stop's one cancellation, and fetches for ever."""
     while consumer._fetcher and consumer._fetcher._fetch_task.cancel():  # noqa: ASYNC110
         await asyncio.sleep(0)
+
+
+def member_of(consumer: AIOKafkaConsumer) -> Member:
+    return Member(consumer._coordinator.generation, consumer._coordinator.member_id)
 
 
 def client_of(owner: Any) -> Client:

@@ -53,6 +53,7 @@ class Sink(ABC, Generic[Result]):
     commit_interval_s: float = 0  # the least time between two commits
     backlog_interval_s: float = 0  # the same, while it is behind
     idle_commit_s: float | None = None  # after this long with no batch, it gets an empty commit
+    may_hang = True  # or its commits have a timeout, and may wait long for their turn
     restarts_past_the_end = False  # if a partition ends before its offset: read it anew, or open again
 
     @property
