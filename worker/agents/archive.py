@@ -14,17 +14,17 @@ from absa_nn import AbsaError
 from worker import metrics
 from worker.agents.runtime import BatchApp
 from worker.kafka.admin import Admin
-from worker.kafka.consumer import BatchConsumer
+from worker.kafka.consumer import MAX_UNCOMMITTED_BYTES, BatchConsumer
 from worker.kafka.errors import on_stray_error
 from worker.kafka.group import Session
 from worker.kafka.messages import TopicPartition
 from worker.kafka.queue import Batch, Retry, Sink
 from worker.logs import describe
 from worker.store.archive import folder, mending, progress
+from worker.store.archive.batch import PostBatch
 from worker.store.archive.database import Archive
 from worker.store.archive.erasure import erase
 from worker.store.archive.migration import migrate
-from worker.store.archive.rows import PostBatch
 from worker.store.archive.writer import Writer
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
@@ -39,7 +39,7 @@ TIDY_SHARE = 0.005  # of the time, since erasing one post rewrites its month
 
 class ArchiveConsumer(BatchConsumer[PostBatch]):
     group = None
-    batch_size = 2000  # bounds how long the agent holds the event loop
+    batch_size, poll_size = 500, 2000  # each holds the event loop for about 3 ms
     batch_wait_s = 0.1
     lag_gauge = metrics.ARCHIVE_LAG
     outages = (AbsaError, OSError)  # even a wrong password must not stop the dashboard
@@ -131,12 +131,18 @@ class ArchiveConsumer(BatchConsumer[PostBatch]):
 class ArchiveSink(Sink[PostBatch]):
     """Posts first, and then their offsets. After a crash between the two, writing again changes nothing."""
 
-    commit_interval_s = 0.5  # an insert costs as much as a thousand posts, and makes a part to merge
     idle_commit_s = 1  # an empty commit notices a re-created topic
 
     def __init__(self, consumer: ArchiveConsumer, session: Session, partitions: list[TopicPartition]) -> None:
         self.partitions = partitions
         self._consumer, self._archive, self._session = consumer, consumer.archive, session
+
+    def interval_after(self, batches: Sequence[Batch[PostBatch]]) -> float:
+        """A commit costs as much as 2,000 posts, and makes parts to merge. So a busy agent gathers more."""
+        share = sum(batch.size for batch in batches) / MAX_UNCOMMITTED_BYTES
+        if share > 0.75:  # it is behind, and has no room to wait longer
+            return 0.15
+        return 0.8 if share > 0.125 else 0.5 if batches else 0
 
     async def open(self) -> dict[TopicPartition, int]:
         admin, reader = self._session.admin, self._session.reader
@@ -181,7 +187,7 @@ class ArchiveSink(Sink[PostBatch]):
             await asyncio.to_thread(self._write, posts, offsets)
         self._stored |= offsets
         self._consumer.report(None)
-        metrics.ARCHIVED.inc(len(posts.versions))
+        metrics.ARCHIVED.inc(len(posts))
         if posts.unreadable:
             log.warning("Skipped %d messages that are not opinion records", posts.unreadable)
 

@@ -33,9 +33,8 @@ from worker.store.words import fold
 YEAR_S, MONTH_S = 365 * DAY_S, 31 * DAY_S
 MADE_AT = YEAR_S  # January 1971
 LATE_POSTS = 100  # so that at least one whole month is not merged, whatever today's date
-ONE_PART = (
-    "SETTINGS min_insert_block_size_rows = 1000000, min_insert_block_size_bytes = 0, max_insert_threads = 1"
-)
+ONE_PART = """SETTINGS min_insert_block_size_rows = 1000000, min_insert_block_size_bytes = 0,
+    max_insert_threads = 1, optimize_on_insert = 1"""
 UNLESS_MERGED = "SETTINGS optimize_skip_merged_partitions = 1, optimize_throw_if_noop = 0"
 POSTS_AN_INSERT = 50_000
 TRAFFIC_TICK_S = 0.1

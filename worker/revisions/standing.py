@@ -23,10 +23,11 @@ from worker.masking import MASK
 from worker.records import DECODE_ERRORS, Record, encode
 from worker.settings import Settings
 from worker.store.archive import progress
+from worker.store.archive.batch import PostBatch, as_versions
 from worker.store.archive.database import Archive
 from worker.store.archive.history import latest, ranked
 from worker.store.archive.lookup import histories, winning_rows
-from worker.store.archive.rows import RECORD_COLUMNS, PostBatch, read_record
+from worker.store.archive.rows import RECORD_COLUMNS, read_record
 from worker.store.connection import Unavailable
 from worker.versions import OFFSETS, OUT_OF_TURN, Revision, Stamp, Version, stamp_headers
 
@@ -107,7 +108,7 @@ async def read_standing(
             stream, [(message.key, message.value, message.offset, message.timestamp, *message.headers)]
         )
         values[stream, message.offset] = message.value
-    for version in recent.versions:
+    for version in as_versions(recent.versions()):
         known.setdefault(version.key, []).append(version)
     found = []
     for key, versions in known.items():

@@ -8,11 +8,11 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
+import pyarrow as pa
 from clickhouse_connect import get_client
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.binding import format_str
@@ -34,6 +34,7 @@ SESSION = {
     "do_not_merge_across_partitions_select_final": 1,  # a row and its deletion share their month
     "max_partitions_per_insert_block": 0,  # an export of old reviews spans any number of months
     "async_insert": 0,
+    "optimize_on_insert": 0,  # no insert holds both a row and its deletion, and to look would copy it
     "mutations_sync": 2,
     "optimize_throw_if_noop": 1,
 }
@@ -42,7 +43,10 @@ CACHES = (
     "mark", "index_mark", "primary_index", "statistics", "query_condition", "text_index_tokens",
     "text_index_header", "text_index_postings",
 )  # fmt: skip
-ENGINE = {f"{name}_cache_size": 32 * 2**20 for name in CACHES} | {"columns_cache_size": 0}
+ENGINE = {f"{name}_cache_size": 32 * 2**20 for name in CACHES} | {
+    "columns_cache_size": 0,
+    "os_threads_nice_value_merge_mutate": 10,  # requests go first, where the kernel lets it say so
+}
 CONNECT_TIMEOUT_S = 4
 NEVER = 2**32 - 1
 
@@ -67,7 +71,7 @@ class Archive:
         self._on_close = contextlib.ExitStack()
         self._opening = threading.RLock()
         self._is_open = self._is_closed = False
-        self._state_since_write = cache(self._query_state)
+        self._state: dict[str, str] | None = None  # of a folder, as of the last write to it
         self._checked: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
     @classmethod
@@ -167,49 +171,61 @@ class Archive:
             return client.query(sql, parameters).result_rows
 
     def command(self, sql: str, **parameters: Any) -> None:
-        with self._writing() as client:
-            client.command(sql, parameters)
+        try:
+            with self._writing() as client:
+                client.command(sql, parameters)
+        finally:
+            with self._opening:  # after any `_load_state` that began before
+                self._state = None
 
-    def insert(self, table: str, columns: Sequence[str], values: list[Any]) -> None:
-        """`values` are those of one row after another."""
-        if values:
-            packed = msgspec.msgpack.encode(values)
-            header = {0xDC: 3, 0xDD: 5}.get(packed[0], 1)  # of the array
-            self.insert_raw(table, columns, packed[header:], "MsgPack")
+    def insert(self, table: str, rows: pa.Table) -> None:
+        if len(rows):
+            with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.schema) as stream:
+                stream.write_table(rows)
+            self.insert_raw(table, rows.column_names, sink.getvalue(), "ArrowStream")
 
     def insert_raw(self, table: str, columns: Sequence[str], data: bytes, form: str) -> None:
-        with self._writing() as client:
-            if not self.folder:
-                client.raw_insert(table, columns, data, fmt=form)
-                return
-            # The client would pass the text through a file in /tmp, where a crash would leave it for good.
-            with tempfile.NamedTemporaryFile(dir=self.folder / INCOMING) as file:
-                Path(file.name).write_bytes(data)
-                names, source = ", ".join(columns), format_str(file.name)
-                client.command(f"INSERT INTO {table} ({names}) FROM INFILE {source} FORMAT {form}")
+        try:
+            with self._writing() as client:
+                if not self.folder:
+                    client.raw_insert(table, columns, bytes(data), fmt=form)
+                    return
+                # The client would pass the text through /tmp, where a crash would leave it for good.
+                with tempfile.NamedTemporaryFile(dir=self.folder / INCOMING) as file:
+                    Path(file.name).write_bytes(data)
+                    names, source = ", ".join(columns), format_str(file.name)
+                    client.command(f"INSERT INTO {table} ({names}) FROM INFILE {source} FORMAT {form}")
+        finally:
+            if table == "state" and self.folder:  # here, so that no request has to wait for it
+                with contextlib.suppress(AbsaError):
+                    self._load_state()
 
     def state(self) -> dict[str, str]:
         """Each request of the API needs it. In a folder, only our own writes can change it."""
         is_ours = self.folder and self._is_open and not self.refusal
-        return dict(self._state_since_write()) if is_ours else self._query_state()
+        return dict(self._state or self._load_state()) if is_ours else self._query_state()
 
     def set_state(self, changes: Mapping[str, str | int]) -> None:
         """In one atomic step. A number only ever rises, whichever replica writes last. "" removes a name."""
-        values: list[Any] = []
-        for name, value in changes.items():
-            values += name, str(value), value if isinstance(value, int) else time.time_ns()
-        self.insert("state", ("name", "value", "rank"), values)
+        ranks = [value if isinstance(value, int) else time.time_ns() for value in changes.values()]
+        values = [str(value) for value in changes.values()]
+        self.insert("state", pa.table({"name": list(changes), "value": values, "rank": ranks}))
+
+    def _load_state(self) -> dict[str, str]:
+        with self._opening:  # or an earlier answer could replace a later one
+            loaded = None
+            try:
+                return (loaded := self._query_state())
+            finally:
+                self._state = loaded
 
     def _query_state(self) -> dict[str, str]:
         return {name: value for name, value in self.query("SELECT name, value FROM state FINAL") if value}
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[Client]:
-        try:
-            with self.explained(), self.client() as client, self._checked():
-                yield client
-        finally:  # a new cache, since a query that began before the write may yet fill the old one
-            self._state_since_write = cache(self._query_state)
+        with self.explained(), self.client() as client, self._checked():
+            yield client
 
     def _connect(self) -> Client:
         connect = partial(get_client, settings=dict(SESSION), tz_mode="aware")

@@ -38,7 +38,7 @@ async def migrate(store: Store, writer: Writer) -> int:
                 if record:
                     batch.add(0, [(key.encode(), record, made_up_offset(key, timestamp), timestamp)])
             await asyncio.to_thread(writer.write, batch)
-            moved += len(batch.versions)
+            moved += len(batch)
         if not archive.is_spare:
             try:
                 await store.redis.call("UNLINK", *old)

@@ -12,6 +12,8 @@ DURABLE = f"""fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsyn
 # A month that has had no write for a day is merged into one part, which FINAL reads four times as fast.
 SETTLING = "min_age_to_force_merge_seconds = 86400, min_age_to_force_merge_on_partition_only = 1"
 
+INDEX_MEMORY = 64 * 2**20  # of a merge that builds the word index anew, which would take up to 1 GB
+
 # What a search reads: words.fold(text). It is stored only where lower() would not give it.
 WORDS = "if(folded = '', lower(text), folded)"
 
@@ -76,7 +78,8 @@ TABLES = {
                 tokenizer = splitByNonAlpha, support_phrase_search = 1, dictionary_block_size = 512))
         ENGINE = ReplacingMergeTree(rank, deleted) PARTITION BY toYYYYMM(created_at)
         PRIMARY KEY (entity, created_at) ORDER BY (entity, created_at, version)
-        SETTINGS index_granularity = 2048, {SETTLING}, {DURABLE}""",
+        SETTINGS index_granularity = 2048, {SETTLING}, {DURABLE},
+            text_index_max_memory_usage_before_flush = {INDEX_MEMORY}""",
     "versions": f"""CREATE TABLE IF NOT EXISTS versions ({_declare(VERSION_COLUMNS)})
         ENGINE = ReplacingMergeTree PRIMARY KEY key_hash ORDER BY (key_hash, key, stream, offset, created_at)
         SETTINGS index_granularity = 256, {DURABLE}""",

@@ -6,17 +6,18 @@ those read. So any batch may be written again, late, or by several replicas at o
 
 import threading
 import time
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from worker.records import Record, encode, record_key
+from worker.store.archive.batch import PostBatch, as_versions
 from worker.store.archive.database import Archive
 from worker.store.archive.history import latest, versions_by_key
-from worker.store.archive.rows import PostBatch, Version
-from worker.store.archive.schema import POST_COLUMNS, RIVAL_COLUMNS, VERSION_COLUMNS
+from worker.store.archive.rows import Version
+from worker.store.archive.schema import RIVAL_COLUMNS
 
 
 class KeyFilter:
@@ -52,34 +53,29 @@ class Writer:
         return PostBatch(self.archive.settings.archive.mask, self.archive.text_since())
 
     def write(self, batch: PostBatch) -> None:
-        if batch.versions:
+        if len(batch):
             with self._writing:
                 self._write(batch)
 
     def _write(self, batch: PostBatch) -> None:
-        versions = batch.versions
-        hashes = np.fromiter((version.key_hash for version in versions), np.uint32, len(versions))
+        versions = batch.versions()
+        hashes = versions["key_hash"].to_numpy()
         suspects = self._maybe_seen(hashes)
         # 1. Note where the rows will be, so that there is never a row that a later version cannot find.
-        self.archive.insert("versions", list(VERSION_COLUMNS), list(chain.from_iterable(versions)))
+        self.archive.insert("versions", versions)
         # 2. Only now look, so that of two replicas with rival versions, at least one sees both.
-        losers = self._losers(batch, suspects)
+        indexes = np.flatnonzero(np.isin(hashes, suspects)).tolist()
+        left_out, losers = self._losers(batch, indexes, versions) if indexes else ([], [])
         # 3. Write the winners, and delete the rest. After a crash before this, the batch is read again.
-        values: list[Any] = []
-        for version, rows in zip(versions, batch.rows, strict=True):
-            if not losers or version[1:6] not in losers:
-                values += rows
-        for loser in losers.values():
-            values += loser.deletions()
-        self.archive.insert("posts", list(POST_COLUMNS), values)
+        self.archive.insert("posts", batch.rows(left_out, losers))
 
-    def _maybe_seen(self, hashes: np.ndarray) -> list[int]:
+    def _maybe_seen(self, hashes: np.ndarray) -> np.ndarray:
         distinct, counts = np.unique(hashes, return_counts=True)
         if self.archive.folder:  # on a server, other replicas write too
             self._filter = known = self._filter or self._load_filter()
             distinct = distinct[known.may_hold(distinct) | (counts > 1)]
             known.add(hashes)
-        return list(distinct.tolist())
+        return distinct
 
     def _load_filter(self) -> KeyFilter:
         known = KeyFilter()
@@ -89,25 +85,36 @@ class Writer:
                 known.add(np.frombuffer(client.raw_query(sql, fmt="RowBinary"), "<u4"))
         return known
 
-    def _losers(self, batch: PostBatch, hashes: Sequence[int]) -> dict[tuple[Any, ...], Version]:
-        """By key, stream, offset, timestamp and date. A winner that keeps an earlier date is moved."""
-        contested = {
-            key: each for key, each in versions_by_key(self.archive, hashes).items() if len(each) > 1
+    def _losers(
+        self, batch: PostBatch, suspects: list[int], versions: pa.Table
+    ) -> tuple[list[int], list[Version]]:
+        """Those in the batch, by index, and all. A winner that keeps an earlier date is moved."""
+        suspected = versions.take(suspects)
+        known = versions_by_key(self.archive, suspected["key_hash"].unique().to_pylist())
+        contested = {key: each for key, each in known.items() if len(each) > 1}
+        ours = {
+            index: each
+            for index, each in zip(suspects, as_versions(suspected), strict=True)
+            if each.key in contested
         }
-        indexes = {each[1:4]: index for index, each in enumerate(batch.versions) if each.key in contested}
-        losers: dict[tuple[Any, ...], Version] = {}
-        moved: list[Any] = []
+        indexes = {each[1:4]: index for index, each in ours.items()}  # by key, stream and offset
+        losers: dict[tuple[Any, ...], Version] = {}  # by those, timestamp and date
+        moved: list[int] = []
         for key in {key for key, _, _ in indexes}:
             winner, date = latest(contested[key])
             is_ours = (index := indexes.get(winner[1:4])) is not None
             if index is not None and winner.entities and date != winner.own_date:
-                moved += batch.move(index, date)
+                batch.move(index, date)
+                ours[index] = ours[index]._replace(created_at=date)
+                moved.append(index)
             for each in contested[key]:
                 if each[1:4] != winner[1:4] or (is_ours and each.entities and each.created_at != date):
                     losers[each[1:6]] = each
-        self.archive.insert("versions", list(VERSION_COLUMNS), moved)
-        self.archive.insert("rivals", list(RIVAL_COLUMNS), list(chain.from_iterable(indexes)))
-        return losers
+        if moved:
+            self.archive.insert("versions", batch.versions().take(moved))
+        if ours:
+            self.archive.insert("rivals", versions.select(list(RIVAL_COLUMNS)).take(list(ours)))
+        return [index for index, each in ours.items() if each[1:6] in losers], list(losers.values())
 
 
 def write(archive: Archive, records: Iterable[Record], topic: str = "reviews") -> None:
