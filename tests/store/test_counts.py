@@ -17,9 +17,9 @@ from absa_nn import AbsaError
 from tests.store.opinions import POLARITIES, Record, by_entity, opinion_record, recount, surviving, tally
 from worker.settings import Settings
 from worker.store.batch import CountBatch
-from worker.store.buckets import FIELDS_AT_ONCE
 from worker.store.connection import Unavailable
 from worker.store.generations import Store
+from worker.store.hashes import FIELDS_AT_ONCE
 from worker.store.reader import Reader
 from worker.store.shard import Shard, Stale
 from worker.store.state import EVICTION

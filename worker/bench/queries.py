@@ -65,6 +65,10 @@ async def run(size: Size, stack: Stack) -> dict[str, Any]:
             async with store.redis.client() as client:
                 await client.hset(shard.keys.buckets, mapping=dict.fromkeys(buckets, time.time_ns() // 1000))
 
+        async def drop_snapshots() -> None:
+            await outdate_every_bucket()
+            await store.redis.call("UNLINK", shard.keys.snapshots)
+
         async def traffic() -> None:
             await history.add_posts(POSTS_BETWEEN_REQUESTS, 0)
 
@@ -73,6 +77,7 @@ async def run(size: Size, stack: Stack) -> dict[str, Any]:
             asked = list(queries(history.names))
             warm: defaultdict[str, dict[str, list[Timing]]] = defaultdict(dict)
             cold: defaultdict[str, list[Timing]] = defaultdict(list)
+            bare: defaultdict[str, list[Timing]] = defaultdict(list)
             for preset in PRESETS_S:  # by then the server has done the reading that it starts with
                 await timer.ask("overview", [("range", preset)], 1, traffic)
             for name, span, path, query in tqdm(asked, "Warm", leave=False, disable=None):
@@ -80,7 +85,12 @@ async def run(size: Size, stack: Stack) -> dict[str, Any]:
             # Last, since the server then reads its buckets again in the background.
             for name, _, path, query in tqdm(asked, "Cold", leave=False, disable=None):
                 cold[name] += await timer.ask(path, query, size.cold_requests, outdate_every_bucket)
+            for name, _, path, query in tqdm(asked, "No snapshots", leave=False, disable=None):
+                if path == "overview":
+                    bare[name] += await timer.ask(path, query, size.cold_requests, drop_snapshots)
             results = {name: summarise(cold[name], warm[name]) for name in warm}
+            for name, timings in bare.items():
+                results[name]["no_snapshots_p95_ms"] = p95_ms(timings)
             memory["server_mb"] = round(psutil.Process(server.pid).memory_info().rss / 1e6)
         commands = await store.redis.call("INFO", "commandstats")
     scans = sum(commands.get(f"cmdstat_{name}", {}).get("calls", 0) for name in ("scan", "keys"))
@@ -104,7 +114,10 @@ async def fill(store: Store, writer: Writer, history: History, size: Size) -> di
         examples = [f"posts/{3 * number + each}" for each in (1, 2, 3)]
         alert = {"id": make_id(entity, time.time()), "entity": entity, "examples": examples}
         await AlertStore(store).add(alert, {"": examples}, Remembered(), None, ["kafka"])
+    before = await used()
+    await store.take_snapshots()  # as the server would have, while the history built up
     return {
+        "snapshots_mb": round((await used() - before) / 1e6),
         "counts_bytes_an_entity": round((counted - empty) / size.entities),
         "counts_mb": round((counted - empty) / 1e6),
     }
@@ -159,11 +172,12 @@ class Timer:
         return sum(sum(process.cpu_times()[:2]) for process in self._processes)
 
 
+def p95_ms(timings: list[Timing]) -> float:
+    return round(1000 * float(np.percentile([each.elapsed_s for each in timings], 95)), 1)
+
+
 def summarise(cold: list[Timing], warm: dict[str, list[Timing]]) -> dict[str, Any]:
     """The warm figures are of the range that is slowest."""
-
-    def p95_ms(timings: list[Timing]) -> float:
-        return round(1000 * float(np.percentile([each.elapsed_s for each in timings], 95)), 1)
 
     def cpu_ms(timings: list[Timing]) -> float:
         return round(1000 * float(np.mean([each.cpu_s for each in timings])), 1)
@@ -185,7 +199,9 @@ def show(run: dict[str, Any]) -> Table:
         f"{run['entities']:,} entities, {run['days']} days of {run['posts_a_day']:,} posts. "
         f"Load {run['load']}. "
         f"Keyspace scans: {run['keyspace_scans']}. Counts in Redis: {memory['counts_mb']:,} MB, "
-        f"{memory['counts_bytes_an_entity']:,} bytes an entity. The server: {memory['server_mb']:,} MB."
+        f"{memory['counts_bytes_an_entity']:,} bytes an entity. Snapshots: {memory['snapshots_mb']:,} MB. "
+        f"The server: {memory['server_mb']:,} MB. "
+        f"A cold overview with no snapshots: {run['queries']['Overview']['no_snapshots_p95_ms']:,.0f} ms."
     )
     table = Table("Query, slowest range, ms", box=box.SIMPLE_HEAD, pad_edge=False, caption=caption)
     columns = {

@@ -3,8 +3,8 @@
 -- Redis has no rollback, so every check comes before the first write. With no "#!lua" line, a full Redis
 -- refuses a script's first write or none of them: running out of memory cannot stop this one halfway.
 
-local root, state, window, buckets, cells, sizes, deferred, unsettled, old_records = unpack(KEYS, 1, 9)
-local COUNTS = 9 -- then two hashes a period: mentions, aspects
+local root, state, window, buckets, cells, sizes, deferred, unsettled, old_records, snapshots = unpack(KEYS, 1, 10)
+local COUNTS = 10 -- then two hashes a period: mentions, aspects
 local POSTS_A_SLOT, MOST_SLOTS, EPOCHS = 10, 2 ^ 24, 64
 local FLAGS_AT, UNSETTLED = 8, 32 -- in an entry: see window.py
 local step, tags, allowed_for = cmsgpack.unpack(ARGV[1]), cmsgpack.unpack(ARGV[2]), cmsgpack.unpack(ARGV[6])
@@ -167,6 +167,7 @@ for i, period in ipairs(step.periods) do
     local lifetime, n, sum = period == "total", #changed, sums[step.sums[i] + 1]
     if not lifetime then
         changed[n + 1], changed[n + 2] = period, stamp
+        call("HDEL", snapshots, period)
         if not call("HGET", buckets, period) then call("HDEL", sizes, "mentions:" .. period, "aspects:" .. period) end
     end
     add(KEYS[COUNTS + 2 * i - 1], sum[1], sum[2])

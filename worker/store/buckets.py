@@ -5,22 +5,21 @@ No read scans the keyspace: each shard lists its buckets, with the time that eac
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from worker.store.connection import KEYS_A_CALL, Connection
+from worker.store.connection import KEYS_A_CALL
 from worker.store.generations import Store
+from worker.store.hashes import Hashes
 from worker.store.layout import LIFETIME, Bucket, Keys, Kind, aspect_cell
 from worker.store.state import version_of
 
 Table = NDArray[np.int64]
 BucketRange = Sequence[Bucket | str]  # the buckets to add together, or LIFETIME
-Cells = dict[str, str]  # as Redis holds them
 
-FIELDS_AT_ONCE, FIELDS_A_GROUP, FIELDS_A_SCAN = 50_000, 30_000, 5000
 CELLS_A_CALL = 1000  # unpack() fails short of 8,000 values
 LOOKUPS_A_CALL = 20_000  # a script holds the writers up while it runs
 
@@ -40,15 +39,15 @@ return sums
 
 class StoredHash(NamedTuple):
     row: int  # the index of the range that it is part of
+    period: str
     key: str
     version: str  # differs once any of its counts does
 
 
 @dataclass(frozen=True)
-class Buckets:
+class Buckets(Hashes):
     """The buckets of one generation of each shard. Equal to another unless a rebuild came between."""
 
-    redis: Connection
     shards: list[Keys]
 
     @classmethod
@@ -64,7 +63,7 @@ class Buckets:
                 some = cells[left : left + CELLS_A_CALL]
                 step = min(LOOKUPS_A_CALL // len(some), KEYS_A_CALL)
                 for first in range(0, len(hashes), step):
-                    owners, keys, _ = zip(*hashes[first : first + step], strict=True)
+                    owners, _, keys, _ = zip(*hashes[first : first + step], strict=True)
                     rows, indexes = np.unique(owners, return_inverse=True)
                     reply = await self.redis.run(SUM, keys, *map(orjson.dumps, (some, indexes.tolist())))
                     sums[rows, left : left + len(some)] += np.reshape(reply, (len(rows), len(some)))
@@ -81,7 +80,7 @@ class Buckets:
             latest = version_of(await self.redis.call("HGETALL", shard.state))
             versions = [latest if each == LIFETIME else v for each, v in zip(periods, versions, strict=True)]
         return [
-            StoredHash(row, shard.hash(kind, period), version)
+            StoredHash(row, period, shard.hash(kind, period), version)
             for row, period, version in zip(rows, periods, versions, strict=True)
             if version
         ]
@@ -107,39 +106,3 @@ class Buckets:
                     # No UTF-8 holds the byte FF, so this is every cell that starts with the stem.
                     pipeline.zrangebylex(shard.cells, b"[" + stem, b"(" + stem + b"\xff")
             return list(dict.fromkeys(cell for cells in await pipeline.execute() for cell in cells))
-
-    async def in_groups(self, keys: Sequence[str]) -> list[list[str]]:
-        """For `read`: small hashes together, since a call costs as much as hundreds of fields."""
-        groups: list[list[str]] = []
-        room = 0
-        for key, size in zip(keys, await self._each("HLEN", keys), strict=True):
-            if size >= room:
-                groups.append([])
-                room = FIELDS_A_GROUP
-            groups[-1].append(key)
-            room -= size
-        return groups
-
-    async def read(self, group: Sequence[str], match: str | None = None) -> list[Cells]:
-        if match or len(group) == 1:
-            return [await self.scan(key, match) for key in group]
-        return await self._each("HGETALL", group)
-
-    async def _each(self, command: str, keys: Sequence[str]) -> list[Any]:
-        async with self.redis.client() as client:
-            pipeline = client.pipeline(transaction=False)
-            for key in keys:
-                pipeline.execute_command(command, key)
-            return list(await pipeline.execute())
-
-    async def scan(self, key: str, match: str | None = None) -> Cells:
-        """A large hash a piece at a time, so that it holds no writer up. That costs Redis twice as much."""
-        cells: Cells = {}
-        cursor = None
-        async with self.redis.client() as client:
-            if not match and await client.hlen(key) <= FIELDS_AT_ONCE:
-                cells, cursor = await client.hgetall(key), 0
-            while cursor != 0:
-                cursor, piece = await client.hscan(key, cursor or 0, match, FIELDS_A_SCAN)
-                cells |= piece
-        return cells

@@ -9,17 +9,19 @@ import math
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from absa_nn.results import Polarity
-from worker.store.buckets import BucketRange, Buckets, Cells, StoredHash, Table
-from worker.store.layout import SIGNS, Kind
+from worker.store.buckets import BucketRange, Buckets, StoredHash, Table
+from worker.store.hashes import parse_counts
+from worker.store.layout import LIFETIME, SIGNS, Keys, Kind
+from worker.store.snapshots import BUCKETS_A_READ, Integers, Snapshots
 from worker.store.words import fold_name
 
-WIDTH = len(SIGNS)
+WIDTH, ENDINGS = len(SIGNS), tuple(SIGNS.values())
 BYTES_A_NAME = 500  # with its folded form, and its cells in the index
 BYTES_A_COPY = 600  # besides its arrays
 DENSE_FROM = 1 / 4  # of the cells: from there a plain array takes little more room, and adds far faster
@@ -36,9 +38,10 @@ class CellIndex(dict[str, int]):
         self._alphabetical = np.zeros(0, np.int64)
 
     def __missing__(self, cell: str) -> int:
-        name = cell[:-1]
-        for sign in SIGNS.values():
-            self.setdefault(name + sign, len(self))
+        name, column = cell[:-1], len(self)
+        for ending in ENDINGS:
+            self[name + ending] = column
+            column += 1
         self.names.append(name)
         return self[cell]
 
@@ -78,15 +81,13 @@ class Copy(NamedTuple):
     counts: NDArray[np.signedinteger]
 
     @classmethod
-    def of(cls, cells: Cells, version: str, index: CellIndex) -> Self:
-        columns = index.columns(list(cells))
-        counts = np.fromstring(" ".join(cells.values()), np.int64, sep=" ")
-        narrow = counts.astype(np.int32) if counts.max(initial=0) < 2**31 else counts
-        if len(cells) < len(index) * DENSE_FROM:
+    def of(cls, version: str, columns: NDArray[np.int32], counts: Integers, width: int) -> Self:
+        narrow: Any = counts.astype(np.int32 if counts.max(initial=0) < 2**31 else np.int64)
+        if len(columns) < width * DENSE_FROM:
             return cls(version, columns, narrow)
-        dense = np.zeros(len(index), narrow.dtype)
+        dense = np.zeros(width, narrow.dtype)
         dense[columns] = narrow
-        return cls(version, slice(len(index)), dense)
+        return cls(version, slice(width), dense)
 
     @property
     def size(self) -> int:
@@ -103,6 +104,8 @@ class Copies:
 
     def __init__(self, max_bytes: int, max_copies: float) -> None:
         self.index = CellIndex()
+        # By shard: the digest of its snapshots' list of cells, and the column of each of those.
+        self.listed: dict[int, tuple[str, NDArray[np.int32]]] = {}
         self._max_bytes, self._max_copies = max_bytes, max_copies
         self._held: OrderedDict[str, Copy] = OrderedDict()
         self._bytes = 0
@@ -113,10 +116,10 @@ class Copies:
             return copy
         return None
 
-    def put(self, stored: StoredHash, cells: Cells) -> Copy:
+    def put(self, stored: StoredHash, columns: NDArray[np.int32], counts: Integers) -> Copy:
         if outdated := self._held.pop(stored.key, None):
             self._bytes -= outdated.size
-        copy = self._held[stored.key] = Copy.of(cells, stored.version, self.index)
+        copy = self._held[stored.key] = Copy.of(stored.version, columns, counts, len(self.index))
         self._bytes += copy.size
         while self._bytes > self._max_bytes or len(self._held) > self._max_copies:
             self._bytes -= self._held.popitem(last=False)[1].size
@@ -156,13 +159,28 @@ class BucketCache:
                     lacking.append(stored)
             return lacking
 
+        def keep(uses: list[StoredHash], columns: NDArray[np.int32], counts: Integers) -> None:
+            # The version was read before the counts. If a write came between, the next sum reads them again.
+            copy = copies.put(uses[0], columns, counts)
+            for stored in uses:
+                add(stored, copy)
+
+        async def read_snapshots(shard: Keys, uses: dict[str, list[StoredHash]]) -> None:
+            """Takes those that it finds out of `uses`."""
+            keys = {each.period: key for key, [each, *_] in uses.items() if each.period != LIFETIME}
+            snapshots, names = Snapshots(buckets.redis, shard), list(keys)
+            for first in range(0, len(names), BUCKETS_A_READ):
+                known, _ = copies.listed.get(shard.shard, (None, None))
+                digest, cells, found = await snapshots.read(names[first : first + BUCKETS_A_READ], known)
+                if cells is not None:
+                    copies.listed[shard.shard] = digest, copies.index.columns(cells)
+                for name, (places, counts) in found.items():
+                    keep(uses.pop(keys[name]), copies.listed[shard.shard][1].take(places), counts)
+
         async def read(groups: Iterator[list[str]], uses: Mapping[str, list[StoredHash]]) -> None:
-            # The version was read before the hash. If a write came between, the next sum reads it again.
             for keys in groups:
                 for key, cells in zip(keys, await buckets.read(keys, self._match), strict=True):
-                    copy = copies.put(uses[key][0], cells)
-                    for stored in uses[key]:
-                        add(stored, copy)
+                    keep(uses[key], copies.index.columns(list(cells)), parse_counts(cells))
 
         for shard in buckets.shards:
             if lacking := add_copies(await buckets.hashes(shard, self._kind, ranges)):
@@ -170,6 +188,8 @@ class BucketCache:
                     uses = defaultdict(list)
                     for stored in add_copies(lacking):
                         uses[stored.key].append(stored)
+                    if self._kind == "mentions" and not self._match:
+                        await read_snapshots(shard, uses)
                     groups = iter(await buckets.in_groups(list(uses)))
                     await asyncio.gather(*(read(groups, uses) for _ in range(READERS)))
         return Totals(copies.index, sums.reshape(len(ranges), sums.shape[1] // WIDTH, WIDTH))

@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field
 
 from worker.sections import CollectorSettings
 from worker.settings import Settings
-from worker.store.buckets import FIELDS_A_SCAN
 from worker.store.connection import Connection
+from worker.store.hashes import FIELDS_A_SCAN
 
 MAX_REMEMBERED = 200_000  # posts of one collector: those least recently seen go first
 LATE_S = 300

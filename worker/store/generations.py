@@ -1,6 +1,7 @@
 """Which generation of a shard is live. A rebuild fills another beside it, and then moves one pointer."""
 
 import contextlib
+import math
 import secrets
 import time
 from collections import ChainMap
@@ -9,9 +10,10 @@ from typing import Literal
 
 from absa_nn import AbsaError
 from worker.settings import Settings
-from worker.store.connection import Connection
+from worker.store.connection import Connection, Unavailable
 from worker.store.layout import DAY_S, Keys, oldest_starts, root_key
 from worker.store.shard import Shard, Stale
+from worker.store.snapshots import Snapshots
 from worker.store.state import is_unmended
 from worker.store.window import Post
 from worker.versions import merge
@@ -112,6 +114,9 @@ class Store:
                 await self.sweep(number, time.time())  # what a killed rebuild left
                 await shards[number].upkeep.check_server()
             yield shards
+            for shard in shards:  # or the first view of the new counts would read every bucket's hash
+                with contextlib.suppress(Unavailable):
+                    await Snapshots(self.redis, shard.keys).take(quiet_s=-math.inf)
             if not all([await self.promote(shard) for shard in shards]):
                 raise Stale
         except Stale:
@@ -155,6 +160,10 @@ class Store:
             if field.startswith(RETIRED):
                 await self._shard(number, field.removeprefix(RETIRED)).upkeep.delete()
                 await self.redis.call("HDEL", self._root_key(number), field)
+
+    async def take_snapshots(self) -> None:
+        for keys in await self.live_keys():
+            await Snapshots(self.redis, keys).take()
 
     async def live_shards(self) -> list[Shard]:
         return [shard for number in range(self.settings.shards) if (shard := await self.find(number))]

@@ -89,6 +89,10 @@ class Keys:
         return self.named("sizes")
 
     @property
+    def snapshots(self) -> str:
+        return self.named("snapshots")
+
+    @property
     def deferred(self) -> str:
         return self.named("deferred")
 

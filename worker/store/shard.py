@@ -213,7 +213,7 @@ class Shard:
     async def _step(self, step: dict[str, Any], sums: Sums, change: Change) -> Any:
         keys = self.keys
         fixed = [keys.root, keys.state, keys.window, keys.buckets, keys.cells, keys.sizes, keys.deferred]
-        fixed += [keys.unsettled, keys.old_posts.records]
+        fixed += [keys.unsettled, keys.old_posts.records, keys.snapshots]
         step |= {
             "generation": keys.generation,
             "periods": list(sums),

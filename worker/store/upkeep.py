@@ -9,8 +9,9 @@ from worker.store.state import EVICTED, problems
 BUCKETS_A_CALL = KEYS_A_CALL // 3
 
 DROP_BUCKETS = """
-local buckets, sizes = KEYS[1], KEYS[2]
-redis.call("UNLINK", unpack(KEYS, 3))
+local buckets, sizes, snapshots = KEYS[1], KEYS[2], KEYS[3]
+redis.call("UNLINK", unpack(KEYS, 4))
+redis.call("HDEL", snapshots, unpack(ARGV))
 local dropped = redis.call("HDEL", buckets, unpack(ARGV))
 if dropped > 0 and redis.call("HGET", sizes, "buckets") then
     redis.call("HSET", sizes, "buckets", redis.call("HLEN", buckets))
@@ -94,6 +95,7 @@ class Upkeep:
             keys.window,
             keys.cells,
             keys.sizes,
+            keys.snapshots,
             keys.deferred,
             keys.unsettled,
             keys.state,
@@ -108,7 +110,8 @@ class Upkeep:
         return list(found.values())
 
     async def _drop(self, buckets: list[str]) -> None:
+        keys = self._keys
         for first in range(0, len(buckets), BUCKETS_A_CALL):
             names = buckets[first : first + BUCKETS_A_CALL]
-            hashes = [key for name in names for key in self._keys.counts(name)]
-            await self._redis.run(DROP_BUCKETS, [self._keys.buckets, self._keys.sizes, *hashes], *names)
+            hashes = [key for name in names for key in keys.counts(name)]
+            await self._redis.run(DROP_BUCKETS, [keys.buckets, keys.sizes, keys.snapshots, *hashes], *names)

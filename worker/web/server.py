@@ -137,6 +137,8 @@ def limit_bodies(app: ASGIApp) -> ASGIApp:
 async def keep_warm(queries: Queries) -> None:
     """Read the buckets of the range picker's choices before a viewer has to wait for them."""
     while True:
+        with suppress(AbsaError):  # as from a full Redis, or a reader's rights. The views do without them
+            await queries.reader.store.take_snapshots()
         try:
             for preset in PRESETS_S:
                 await queries.overview(OverviewQuery(range=preset), limit=0)
