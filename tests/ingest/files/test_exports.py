@@ -261,6 +261,26 @@ def test_a_workbook_gives_the_sheets_that_hold_posts(posts, capsys):
     assert posts("a.xlsx", book, sheet="July") == [july]
 
 
+def test_a_workbook_keeps_its_row_numbers_and_one_that_would_not_fit_is_refused(rows, tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "made.xlsx"
+    book.create_sheet("Empty")
+    book.active["C3"] = "Review"
+    for number in range(4, 6004):  # more than one block
+        book.active.cell(number, 3, f"{GOOD} {number}")
+    book.save(path)
+    found = rows("a.xlsx", path.read_bytes())
+    assert [(row.offset, json.loads(row.value)["text"]) for row in found] == [
+        (number, f"{GOOD} {number}") for number in range(4, 6004)
+    ]
+
+    for stray in ("ZZ100000", "XFD1048576"):  # the second is past calamine's own limit
+        book = openpyxl.Workbook()
+        book.active["A1"] = book.active[stray] = GOOD
+        book.save(path)
+        with pytest.raises(AbsaError, match="over 1,024 MiB to unpack"):
+            rows("a.xlsx", path.read_bytes())
+
+
 def test_an_open_document_spreadsheet(posts):
     cells = (
         f'<table:table-cell office:value-type="string"><text:p>{c}</text:p></table:table-cell>'

@@ -172,7 +172,7 @@ class FileReader:
 
     def _grids(self, stream: io.BufferedReader) -> Sequence[Grid]:
         if self._options.file_type == "excel":
-            return workbook_sheets(stream, self.name, self._names, self._options.sheet)
+            return workbook_sheets(stream, self.name, self._names, self._options.sheet, self._exits)
         if self._options.file_type == "parquet":
             return [parquet_sheet(stream, self.name)]
         return [Table(self._text(stream), self._names)]

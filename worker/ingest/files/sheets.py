@@ -1,19 +1,19 @@
 """Workbooks and Parquet files, as tables of strings."""
 
-import warnings
-import zipfile
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from io import BufferedReader
 from itertools import chain, islice
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 from absa_nn import AbsaError
+from worker.ingest.files import workbook
 from worker.ingest.files.columns import ColumnNames
 from worker.ingest.files.header import EVIDENT, MAX_ROWS_ABOVE, NO_HEADER, by_shape, score_of
 from worker.ingest.files.values import as_cell
 
-MAX_SHARED_STRING_BYTES = 1 << 30  # a workbook keeps its texts in one list, which must be read whole
 _PARQUET_BATCH_ROWS = 1000
 
 
@@ -36,20 +36,23 @@ def _explained(name: str, kind: str) -> Iterator[None]:
     except AbsaError:
         raise
     except Exception as error:  # each layer of a damaged file raises its own kind
-        raise AbsaError(f"{name} is damaged, locked with a password or not {kind}: {error}") from None
+        raise _damaged(name, kind, error) from None
 
 
-def workbook_sheets(stream: BufferedReader, name: str, names: ColumnNames, chosen: str | None) -> list[Sheet]:
+def _damaged(name: str, kind: str, error: Exception) -> AbsaError:
+    return AbsaError(f"{name} is damaged, locked with a password or not {kind}: {error}")
+
+
+def workbook_sheets(
+    stream: BufferedReader, name: str, names: ColumnNames, chosen: str | None, on_exit: ExitStack
+) -> list[Sheet]:
     """The one that is `chosen`, or else all that are neither hidden nor empty."""
-    with _explained(name, "a workbook"):
-        sheets = dict(_open_workbook(stream, name, with_hidden=chosen is not None))
+    spool, sheets = _unpacked(stream, name, chosen, on_exit)
     if chosen is not None and chosen not in sheets:
         raise AbsaError(f"{name} has no sheet {chosen!r}; it has {', '.join(map(repr, sheets))}")
     found = []
-    for title, values in sheets.items():
-        if chosen not in (None, title):
-            continue
-        rows = (row for row in enumerate(_cells(values, name), 1) if any(row[1]))
+    for title, blocks in sheets.items():
+        rows = (row for row in enumerate(_cells(spool, blocks, stream), 1) if row[1])
         if first := list(islice(rows, MAX_ROWS_ABOVE)):
             scores = [min(score_of(cells, names), EVIDENT) for _, cells in first]
             index = scores.index(max(scores))
@@ -61,42 +64,29 @@ def workbook_sheets(stream: BufferedReader, name: str, names: ColumnNames, chose
     return found
 
 
-def _open_workbook(
-    stream: BufferedReader, name: str, *, with_hidden: bool
-) -> Iterator[tuple[str, Iterable[Any]]]:
-    if name.lower().endswith((".xls", ".xlsb", ".ods")):
-        from python_calamine import CalamineWorkbook, SheetVisibleEnum
-
-        older = CalamineWorkbook.from_filelike(stream)
-        for each in older.sheets_metadata:
-            if with_hidden or each.visible == SheetVisibleEnum.Visible:
-                yield (
-                    each.name,
-                    older.get_sheet_by_name(each.name, load_merged_cells=False).to_python(
-                        skip_empty_area=False
-                    ),
-                )
-        return
-
-    from openpyxl import load_workbook
-
-    parts = zipfile.ZipFile(stream).infolist()
-    if any(part.file_size > MAX_SHARED_STRING_BYTES for part in parts if "/worksheets/" not in part.filename):
-        raise AbsaError(f"{name} holds over {MAX_SHARED_STRING_BYTES >> 30} GB of text: save it as CSV")
-    warnings.filterwarnings("ignore", module="openpyxl")  # of styles and extensions, which are not read
-    for sheet in load_workbook(stream, read_only=True, data_only=True, keep_links=False).worksheets:
-        if with_hidden or sheet.sheet_state == "visible":
-            sheet.reset_dimensions()  # some writers state "A1", which would cut the sheet short
-            yield sheet.title, sheet.iter_rows(values_only=True)
+def _unpacked(
+    stream: BufferedReader, name: str, chosen: str | None, on_exit: ExitStack
+) -> tuple[IO[bytes], dict[str, list[int]]]:
+    try:
+        spool = on_exit.enter_context(TemporaryFile())  # noqa: SIM115
+        return spool, workbook.unpack(stream, chosen, spool)
+    except workbook.TooLarge:
+        raise AbsaError(
+            f"{name} takes over {workbook.MAX_BYTES >> 20:,} MiB to unpack: save it as CSV, "
+            "or delete any stray cell far beside or below its table"
+        ) from None
+    except (workbook.DiskFull, OSError):
+        raise AbsaError(f"cannot unpack {name} into a temporary file: check TMPDIR") from None
+    except ValueError as error:
+        raise _damaged(name, "a workbook", error) from None
 
 
-def _cells(rows: Iterable[Any], name: str) -> Iterator[list[str]]:
-    with _explained(name, "a workbook"):
-        for row in rows:
-            cells = [value if type(value) is str else as_cell(value) for value in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            yield cells
+def _cells(spool: IO[bytes], blocks: list[int], stream: BufferedReader) -> Iterator[list[str]]:
+    size, spooled = (os.fstat(each.fileno()).st_size for each in (stream, spool))
+    for position in blocks:
+        stream.seek(size * position // spooled)  # which is how the reader tells its progress
+        for row in workbook.read_block(spool, position):
+            yield [value if type(value) is str else as_cell(value) for value in row]
 
 
 def parquet_sheet(stream: BufferedReader, name: str) -> Sheet:
