@@ -6,7 +6,7 @@ import json
 import threading
 import time
 import uuid
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, aclosing, closing
 from urllib.parse import urlsplit
 
 import pytest
@@ -16,9 +16,11 @@ from pydantic import ValidationError
 from tests.agents.site import Site
 from tests.web.page import axe_faults, card
 from tests.web.scene import TOKEN, fetch, run
+from worker.kafka.errors import Unreachable
 from worker.local.stack.launch import isolated_settings, running_dashboard, write_config
 from worker.sections import ServeSettings
 from worker.web.intake import ImportOptions, resume_imports, start_import
+from worker.web.producers import Producers
 from worker.web.uploads import Uploads
 
 EDITOR = "an-editors-token-0123456789"
@@ -115,6 +117,25 @@ def test_a_large_body_or_a_path_for_a_name_is_refused_at_once(door, path, kind, 
     with closing(http.client.HTTPConnection(urlsplit(door.url).netloc, timeout=60)) as connection:
         connection.request("POST", f"/api/v1/{path.format(door.input)}", headers=headers)
         assert connection.getresponse().status == status
+
+
+def test_a_producer_is_kept_until_a_request_fails_or_it_is_old(door, monkeypatch):
+    async def lent(producers, seconds=0):
+        async with producers.lend(door.input) as (producer, _):
+            await asyncio.sleep(seconds)
+            return producer
+
+    async def check():
+        async with aclosing(Producers(door.settings)) as producers:
+            first = await lent(producers)
+            assert await lent(producers) is first
+            with monkeypatch.context() as patch, pytest.raises(Unreachable, match="no answer in time"):
+                patch.setattr("worker.web.producers.SEND_TIMEOUT_S", 0)
+                await lent(producers, 60)
+            monkeypatch.setattr("worker.web.producers.KEPT_S", 0)
+            assert len({first, await lent(producers), await lent(producers)}) == 3
+
+    run(check())
 
 
 def test_an_import_that_a_restart_cuts_short_goes_on_and_no_file_stays(make_config, tmp_path, monkeypatch):

@@ -1,13 +1,13 @@
 """The routes by which posts come in: `POST /posts` for programs, and the page's uploads."""
 
-import asyncio
 import logging
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import cache
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
@@ -16,19 +16,19 @@ from absa_nn import AbsaError
 from training.domains import stored_aspects
 from worker.ingest.feeds.documents import parse
 from worker.ingest.feeds.errors import InvalidMessage, wrong_type
-from worker.ingest.feeds.feed import Feed
-from worker.ingest.feeds.post import MAX_ID_LENGTH, Post
+from worker.ingest.feeds.post import Post
 from worker.ingest.files.options import FileOptions, checked_encoding
 from worker.ingest.files.preview import preview
-from worker.ingest.files.sending import send_posts
+from worker.ingest.files.reader import Row
+from worker.ingest.files.sending import MessageMaker, check_size
 from worker.ingest.files.values import encode_post
-from worker.kafka.errors import on_stray_error
-from worker.kafka.messages import FRAMING_BYTES
+from worker.kafka.messages import FRAMING_BYTES, KeyValue
 from worker.sections import FORMAT_NAMES, InputSettings
 from worker.settings import Settings
 from worker.web import api
 from worker.web.errors import BadQuery
 from worker.web.guard import require_editor
+from worker.web.producers import Producers
 from worker.web.uploads import MAX_STARTS, Upload, Uploads
 
 log = logging.getLogger(__name__)
@@ -37,6 +37,8 @@ MAX_POSTS, MAX_POSTS_BYTES = 10_000, 16 * 2**20
 MAX_FILE_BYTES = 2**30
 FAULTS_LISTED = 100
 OWN_BODY_LIMIT = (f"{api.PREFIX}/posts", f"{api.PREFIX}/uploads")
+
+Faults = dict[int, InvalidMessage]  # by the post's index
 
 EDITOR = [Depends(require_editor)]
 POSTS_BODY = {
@@ -142,24 +144,19 @@ async def add_posts(target: Annotated[Target, Query()], request: Request, upload
         raise BadQuery(f"topic: {source.topic} is not read as plain json posts: choose another")
     body = b"".join([chunk async for chunk in body_of(request, "application/json", MAX_POSTS_BYTES)])
 
-    async def check_and_send() -> Response:
-        asyncio.get_running_loop().set_exception_handler(on_stray_error)
-        posts = parse_posts(body)
-        faults, outcome = faults_of(posts, source, settings), "none was sent"
-        if posts and not faults:  # the topic may have a lower limit than the settings
-            outcome = "the rest were sent"
-            await send_posts(
-                settings, posts, source.topic, lambda number, why: faults.update({number - 1: why})
-            )
-        if not faults:
-            return JSONResponse({"accepted": len(posts)}, 202)
-        listed = [{"index": index, "reason": str(why)} for index, why in faults.items()][:FAULTS_LISTED]
-        first = "the post at index {index}: {reason}".format(**listed[0])
-        return JSONResponse(
-            {"error": f"{first}. Bad posts: {len(faults):,}; {outcome}", "faults": listed}, 422
-        )
-
-    return await uploads.run(lambda: asyncio.run(check_and_send()))
+    messages, faults = await uploads.run(lambda: messages_of(parse_posts(body), source.topic, settings))
+    if messages and not faults:
+        producers: Producers = request.state.producers
+        async with producers.lend(source.topic) as (producer, limit):
+            if not (faults := size_faults(messages, limit)):  # the topic's limit may be under the settings'
+                await producer.publish(source.topic, messages)
+    if not faults:
+        return JSONResponse({"accepted": len(messages)}, 202)
+    listed = [{"index": index, "reason": str(why)} for index, why in faults.items()][:FAULTS_LISTED]
+    first = "the post at index {index}: {reason}".format(**listed[0])
+    return JSONResponse(
+        {"error": f"{first}. Bad posts: {len(faults):,}; none was sent", "faults": listed}, 422
+    )
 
 
 def parse_posts(body: bytes) -> list[Any]:
@@ -174,20 +171,32 @@ def parse_posts(body: bytes) -> list[Any]:
     return posts
 
 
-def faults_of(posts: list[Any], source: InputSettings, settings: Settings) -> dict[int, InvalidMessage]:
-    """By index, what would make a dead letter."""
-    feed, faults = Feed(source, settings.limits), {}
-    domains: Collection[str] = domains_of(settings)
-    limit = settings.kafka.max_message_bytes - FRAMING_BYTES - 4 * MAX_ID_LENGTH
+def messages_of(posts: list[Any], topic: str, settings: Settings) -> tuple[list[KeyValue], Faults]:
+    """One for each good post, and what would make a dead letter of each other."""
+    maker = MessageMaker(settings, FileOptions(None), topic, None)
+    limit, domains = settings.kafka.max_message_bytes - FRAMING_BYTES, cache(lambda: domains_of(settings))
+    messages, faults = [], {}
     for index, post in enumerate(posts):
         try:
             if type(post) is not dict:
                 raise wrong_type("a post", post, "a JSON object")
-            if len(message := encode_post(post)) > limit:
-                raise InvalidMessage(f"it is over the {limit:,} bytes that the topic takes")
-            [item] = feed.read(message)
-            if isinstance(item, Post) and item.domain and domains and item.domain not in domains:
-                raise InvalidMessage(f"unknown domain {item.domain!r}: use {', '.join(domains)}")
+            row = Row(None, encode_post(post), index)
+            [item] = maker.feed.read(row.value)
+            if isinstance(item, Post) and item.domain and domains() and item.domain not in domains():
+                raise InvalidMessage(f"unknown domain {item.domain!r}: use {', '.join(domains())}")
+            [message] = maker.messages(row, [item])
+            check_size(message, limit)
+            messages.append(message)
+        except InvalidMessage as error:
+            faults[index] = error
+    return messages, faults
+
+
+def size_faults(messages: list[KeyValue], limit: int) -> Faults:
+    faults = {}
+    for index, message in enumerate(messages):
+        try:
+            check_size(message, limit)
         except InvalidMessage as error:
             faults[index] = error
     return faults

@@ -41,6 +41,7 @@ from worker.web.exports import MEDIA_TYPES, STREAMS_AT_ONCE
 from worker.web.guard import Guard
 from worker.web.inference import Inference
 from worker.web.parameters import OverviewQuery
+from worker.web.producers import Producers
 from worker.web.queries import Queries
 from worker.web.status import StatusMonitor
 from worker.web.timeline import PRESETS_S
@@ -71,7 +72,11 @@ def make_app(settings: Settings, archive: Archive, file: SettingsFile | None = N
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
         asyncio.get_running_loop().set_exception_handler(on_stray_error)
-        async with archiving(archive), aclosing(Queries(settings, archive)) as queries:
+        async with (
+            archiving(archive),
+            aclosing(Queries(settings, archive)) as queries,
+            aclosing(Producers(settings)) as producers,
+        ):
             uploads, corrector = Uploads(settings, archive.lasting_folder), Corrector(archive)
             with closing(Inference(settings, corrector.overrides)) as inference, closing(uploads):
                 intake.resume_imports(uploads)
@@ -88,6 +93,7 @@ def make_app(settings: Settings, archive: Archive, file: SettingsFile | None = N
                     "corrector": corrector,
                     "inference": inference,
                     "uploads": uploads,
+                    "producers": producers,
                     "query_limit": asyncio.Semaphore(QUERIES_AT_ONCE),
                     "stream_limit": asyncio.Semaphore(STREAMS_AT_ONCE),
                 }

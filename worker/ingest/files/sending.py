@@ -36,7 +36,7 @@ async def send_file(
     settings: Settings, options: FileOptions, topic: str, lang: str | None = None
 ) -> tuple[int, int]:
     """Returns the number of messages sent, and of bad rows."""
-    maker = _MessageMaker(settings, options, topic, lang)
+    maker = MessageMaker(settings, options, topic, lang)
     with FileReader(options, settings.limits, maker.target) as reader:
         sent = await _send(settings, topic, reader.batches(), maker, reader.report, reader.reading)
     for reason, count in reader.reading.skipped.items():
@@ -58,23 +58,32 @@ async def send_posts(
             report(number, error)
     batches = (rows[first : first + BATCH_ROWS] for first in range(0, len(rows), BATCH_ROWS))
     return await _send(
-        settings, topic, batches, _MessageMaker(settings, FileOptions(None), topic, None), report
+        settings, topic, batches, MessageMaker(settings, FileOptions(None), topic, None), report
     )
+
+
+async def prepare_topic(settings: Settings, topic: str) -> int:
+    """Creates it if it is missing. Returns the most bytes in a message."""
+    if topic in (settings.output_topic, settings.dead_letter_topic):
+        raise AbsaError(f"{topic} is where the worker writes: send posts to an input")
+    await ensure_topics(settings, [topic])
+    return await message_limit(settings, [topic]) - FRAMING_BYTES
+
+
+def check_size(message: KeyValue, limit: int) -> None:
+    if len(message[0] or b"") + len(message[1] or b"") > limit:
+        raise InvalidMessage(f"it is over the {limit:,} bytes that the topic takes")
 
 
 async def _send(
     settings: Settings,
     topic: str,
     batches: Iterable[list[Row]],
-    maker: "_MessageMaker",
+    maker: "MessageMaker",
     report: Report,
     reading: Reading | None = None,
 ) -> int:
-    if topic in (settings.output_topic, settings.dead_letter_topic):
-        raise AbsaError(f"{topic} is where the worker writes: send posts to an input")
-    await ensure_topics(settings, [topic])
-    limit = await message_limit(settings, [topic]) - FRAMING_BYTES
-    sent = 0
+    limit, sent = await prepare_topic(settings, topic), 0
     async with open_producer(settings) as producer:
         earlier = reading and EarlierFiles(settings, topic, reading, maker.target, producer)
         following: list[tuple[Row, list[Item]]] = []
@@ -92,11 +101,10 @@ async def _send(
                 await earlier.identify(rows, following)
             for row, items in rows:
                 try:
-                    headers = maker.headers(items[0])
                     messages = maker.messages(row, items)
-                    if any(len(key or b"") + len(value or b"") > limit for key, value in messages):
-                        raise InvalidMessage(f"it is over the {limit:,} bytes that the topic takes")
-                    records += [(key, value, headers) for key, value in messages]
+                    for message in messages:
+                        check_size(message, limit)
+                    records += messages
                     sent += len(messages)
                     if reading and reading.ids_replace_keys and row.key and messages[0][0] != row.key:
                         records.append(_deletion(row.key.decode()))
@@ -111,7 +119,7 @@ def _deletion(post_id: str, updated_at: datetime | None = None) -> _Message:
     return post_id.encode(), encode_post({"id": post_id, "deleted": True, **dated})
 
 
-class _MessageMaker:
+class MessageMaker:
     """Rows are sent unchanged, or as plain posts if the options differ from the topic's input settings."""
 
     def __init__(self, settings: Settings, options: FileOptions, topic: str, lang: str | None) -> None:
@@ -136,7 +144,7 @@ class _MessageMaker:
         self._first_ids: OrderedDict[str, str] = OrderedDict()
         self._deleted_now: set[str] = set()
 
-    def headers(self, item: Item) -> Headers:
+    def _headers(self, item: Item) -> Headers:
         """Marks a row that loses to a version with a later date."""
         if isinstance(item, Skip) or not item.id:  # known by its key, it has no other version than itself
             return []
@@ -144,10 +152,12 @@ class _MessageMaker:
             self._deleted_now.add(item.id)  # it dates from now, so the post's later rows must not go by date
         return [] if item.id in self._deleted_now else _FROM_FILE
 
-    def messages(self, row: Row, items: list[Item]) -> list[_Message]:
+    def messages(self, row: Row, items: list[Item]) -> list[KeyValue]:
+        headers = self._headers(items[0])
         if not self._converts:
-            return [(self._key(items[0], row.key), row.value)]
-        return [record for index, item in enumerate(items) for record in self._converted(item, row, index)]
+            return [(self._key(items[0], row.key), row.value, headers)]
+        converted = (each for index, item in enumerate(items) for each in self._converted(item, row, index))
+        return [(key, value, headers) for key, value in converted]
 
     def _converted(self, item: Item, row: Row, index: int) -> Iterator[_Message]:
         if isinstance(item, Skip):
