@@ -10,6 +10,7 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from worker.spreadsheets import FORMULA
+from worker.web.bundle import bundle
 
 STATIC = Path(__file__).with_name("static")
 # Not the system's table, which on Windows may call a script text/plain.
@@ -25,10 +26,10 @@ def gather() -> tuple[dict[str, str], str]:
     version = blake2b(json.dumps(files).encode(), digest_size=8).hexdigest()
 
     files["styles.css"] = "".join(map(files.__getitem__, STYLE_SHEET.findall(files["index.html"])))
-    links = ['<link rel="stylesheet" href="static/styles.css">']
-    # Or the browser would learn of each module only from the one that imports it.
-    links += [f'<link rel="modulepreload" href="static/{name}">' for name in files if name.endswith(".js")]
-    page = STYLE_SHEET.sub("", files["index.html"]).replace("</title>", "\n  ".join(["</title>", *links]))
+    script = bundle(files, "main.js")
+    files = {name: text for name, text in files.items() if not name.endswith(".js")} | {"main.js": script}
+    link = '<link rel="stylesheet" href="static/styles.css">'
+    page = STYLE_SHEET.sub("", files["index.html"]).replace("</title>", f"</title>\n  {link}")
     files["index.html"] = page.replace('"static/', f'"static/{version}/')
     return files, version
 
