@@ -9,6 +9,7 @@ import click
 
 from absa_nn import AbsaError
 from worker.cli import commands
+from worker.memory import collect_seldom
 
 config_option = click.option(
     "--config",
@@ -66,3 +67,4 @@ class Commands(click.Group):
 @click.version_option(package_name="absa")
 def main() -> None:
     """Real-time brand monitoring: posts in from Kafka, opinions out, aggregates in Redis."""
+    collect_seldom()

@@ -14,10 +14,8 @@ from worker.cli import config_option
 def command(config: Path | None, port: int | None, host: str | None) -> None:
     """Serve the dashboard and the HTTP API, and keep the archive of posts."""
     from worker.cpus import limit_threads
-    from worker.memory import collect_seldom
 
     limit_threads(1)
-    collect_seldom()
 
     from worker.logs import service_log
     from worker.settings import load_settings
