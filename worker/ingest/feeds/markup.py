@@ -22,6 +22,7 @@ _BARE_BRACKET = re.compile(
 # No branch scans past a character that could start the same branch again, which keeps this linear.
 _MARKDOWN = re.compile(
     r"""
+    (?=[>#&!\\\[*_~`]) (?:  # one quick test, since most characters start no branch
       ^>(?!!).*\n*                                          # a quotation
     | ^\#{1,6}[ ]+ | &\#x200B; | >! | !<
     | \\(?P<escaped>[!-/:-@\[-`{-~])
@@ -30,6 +31,7 @@ _MARKDOWN = re.compile(
     | (?<![\w/])_{1,3}(?P<underlined>[^\s_][^_\n]*+)(?<!\s)_{1,3}(?!\w)
     | ~~(?P<struck>[^~\n]++)~~
     | `(?P<code>[^`\n]++)`
+    )
     """,
     re.VERBOSE | re.MULTILINE,
 )
