@@ -109,7 +109,7 @@ class KafkaSettings(Section):
 
 class WorkerSettings(Section):
     batch_size: int = Field(default=2000, ge=1, le=30_000)  # messages of one partition
-    batch_wait_ms: int = Field(default=20, ge=0, le=5000)  # how long a batch that is not full waits for more
+    batch_wait_ms: int = Field(default=40, ge=0, le=5000)  # how long a batch that is not full waits for more
     threads: PositiveInt = 1  # torch's, if the CPU limit allows that many
     session_timeout_s: float = Field(default=6, ge=1, le=300)  # 6 is the least that a stock broker allows
     stuck_after_s: float = Field(default=120, gt=0)  # liveness fails after this long with no progress

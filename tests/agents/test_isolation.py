@@ -11,8 +11,8 @@ from tests.agents.site import post
 from worker.agents.analyse import InputConsumer, KafkaSink
 from worker.analysis.isolation import MAX_FAULTS_IN_A_ROW
 from worker.analysis.pipeline import Pipeline
-from worker.kafka.messages import Message
-from worker.kafka.queue import BatchQueue, Pause
+from worker.kafka.messages import Message, size_of
+from worker.kafka.queue import Batch, BatchQueue, Pause
 from worker.settings import Settings
 
 PARTITION = TopicPartition("reviews", 0)
@@ -32,8 +32,8 @@ def analyse(agent, texts):
     return agent.make_output(PARTITION, messages)
 
 
-def offsets(records):
-    return [json.loads(value)["origin"]["offset"] for _, value, *_ in records]
+def offsets(values):
+    return [json.loads(value)["origin"]["offset"] for value in values]
 
 
 @given(
@@ -43,8 +43,10 @@ def offsets(records):
 )
 def test_each_message_has_one_outcome_in_order_wherever_the_bad_ones_stand(texts):
     output = analyse(new_agent(), texts)
-    assert offsets(output.records) == [offset for offset, text in enumerate(texts) if text == "fine"]
-    assert offsets(output.dead_letters) == [offset for offset, text in enumerate(texts) if text != "fine"]
+    assert offsets(output.records.values) == [offset for offset, text in enumerate(texts) if text == "fine"]
+    assert offsets(value for _, value, *_ in output.dead_letters) == [
+        offset for offset, text in enumerate(texts) if text != "fine"
+    ]
 
 
 def test_a_run_of_posts_that_raise_is_taken_for_a_fault_of_ours():
@@ -94,7 +96,7 @@ def play(partitions, most):
         messages = [
             Message(*partition, offset, 1000, None, VALUES[kind]) for offset, kind in enumerate(kinds)
         ]
-        batches.append(queue.add(partition, messages, len(kinds), most))
+        batches.append(queue.add(Batch(partition, messages, len(kinds), size_of(messages)), most))
 
     async def channel():
         for batch in batches:

@@ -53,7 +53,7 @@ def test_these_are_all_the_private_names_and_each_has_a_test_below():
         "_get_conn",
         "_txn_manager",
         "_fetch_task",
-        "_builder",
+        "_closed",
         "_relative_offset",
         "_message_accumulator",
         "_pending_batches",

@@ -5,8 +5,8 @@ from itertools import count
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worker.kafka.messages import Message, TopicPartition
-from worker.kafka.queue import BatchQueue, Sink
+from worker.kafka.messages import Message, TopicPartition, size_of
+from worker.kafka.queue import Batch, BatchQueue, Sink
 
 PARTITIONS = [TopicPartition("opinions", number) for number in range(2)]
 FETCHES = st.tuples(st.sampled_from(PARTITIONS), st.integers(1, 4))
@@ -21,6 +21,10 @@ class NeverWaits(Sink):
     open = commit = None
 
 
+def batch_of(partition, messages):
+    return Batch(partition, messages, messages[-1].offset + 1, size_of(messages))
+
+
 @given(STEPS)
 def test_whatever_the_order_of_events_a_commit_holds_exactly_the_messages_before_its_offset(steps):
     async def play():
@@ -32,7 +36,7 @@ def test_whatever_the_order_of_events_a_commit_holds_exactly_the_messages_before
             if isinstance(step, tuple) and queue.is_open:
                 partition, size = step
                 messages = [Message(*partition, next(offsets[partition]), 0, None, b"") for _ in range(size)]
-                channel.extend(filter(None, [queue.add(partition, messages, messages[-1].offset + 1, 5)]))
+                channel.extend(filter(None, [queue.add(batch_of(partition, messages), 5)]))
             elif step == "start" and not working and channel and not (batch := channel.popleft()).cancelled:
                 working, batch.started = batch, True
                 batch.result = [message.offset for message in batch.messages]
@@ -59,7 +63,7 @@ def test_a_sink_rests_by_whether_it_is_behind_and_not_after_an_empty_commit():
     sink.commit_interval_s, sink.backlog_interval_s = 1, 2
     queue = BatchQueue(sink, dict.fromkeys(PARTITIONS, 0))
     small, full = (
-        queue.add(partition, [Message(*partition, 0, 0, b"key", bytes(400))] * posts, posts, 1000)
+        queue.add(batch_of(partition, [Message(*partition, 0, 0, b"key", bytes(400))] * posts), 1000)
         for partition, posts in zip(PARTITIONS, (100, 1000), strict=True)
     )
 

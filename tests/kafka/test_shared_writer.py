@@ -9,6 +9,7 @@ from aiokafka import errors
 from tests.agents.site import ids, post, posts
 from tests.kafka.inline import analysing
 from worker.kafka.admin import open_admin
+from worker.kafka.errors import on_stray_error
 from worker.kafka.messages import TopicPartition
 from worker.kafka.progress import Progress, Tally
 from worker.kafka.protocol import NO_MEMBER, Member
@@ -20,6 +21,7 @@ def with_writers(site, play):
     """`play` gets a function that opens a writer for some partitions' numbers."""
 
     async def run():
+        asyncio.get_running_loop().set_exception_handler(on_stray_error)
         async with AsyncExitStack() as on_exit:
             admin = await on_exit.enter_async_context(open_admin(site.settings))
             reader = await on_exit.enter_async_context(open_reader(site.settings))
@@ -79,7 +81,7 @@ def test_partitions_share_transactions_and_one_that_the_broker_refuses_pauses_al
     async def refusing(writer, outputs):
         if any(output.records for output, _ in outputs.values()):
             shares.append(len(outputs))
-        if any(key.endswith(b"/pbad") for output, _ in outputs.values() for key, *_ in output.records):
+        if any(key.endswith(b"/pbad") for output, _ in outputs.values() for key in output.records.keys):
             raise errors.MessageSizeTooLargeError
         await commit(writer, outputs)
 

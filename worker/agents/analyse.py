@@ -33,6 +33,7 @@ from worker.kafka.errors import UNREADABLE
 from worker.kafka.group import Session
 from worker.kafka.messages import FRAMING_BYTES, MESSAGE_OVERHEAD_BYTES, Message, TopicPartition
 from worker.kafka.overrides import Overrides
+from worker.kafka.packing import Columns, lone_headers
 from worker.kafka.progress import Tally
 from worker.kafka.promotions import catch_up
 from worker.kafka.queue import Batch, Pause, PauseReason, Sink
@@ -41,6 +42,7 @@ from worker.kafka.shared_writer import CHECK_EVERY_S, SharedWriter
 from worker.kafka.topics import ensure_topics
 from worker.kafka.transactions import CommitPace, Output
 from worker.settings import Settings
+from worker.versions import STAMP_HEADER, encode_stamp
 
 if TYPE_CHECKING:
     from absa_nn import Analyzer
@@ -139,10 +141,13 @@ class InputConsumer(BatchConsumer[Output]):
             time_work(len(messages), began)
         letters = [DeadLetter.of(messages[index], reason) for index, reason in outcome.refused]
         timestamp = messages[0].timestamp
+        indexes, keys, values = (list(map(itemgetter(at), outcome.records)) for at in range(3))
         return Output(
-            records=[*outcome.as_messages()],
+            records=Columns(
+                keys, values, lone_headers(STAMP_HEADER, list(map(encode_stamp, outcome.stamps)))
+            ),
             dead_letters=[letter.as_message(limit) for letter in letters],
-            tally=Tally(len(set(map(itemgetter(0), outcome.records))), len(letters), outcome.skipped),
+            tally=Tally(len(set(indexes)), len(letters), outcome.skipped),
             sent_at=timestamp / 1000 if timestamp and timestamp > 0 else None,
             has_oversize=any(each.reason.startswith(TOO_LARGE) or 2 * each.size > limit for each in letters),
         )

@@ -48,18 +48,18 @@ class TopicHealth(NamedTuple):
 
 class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
     async def topic(self, name: str) -> Topic:
-        code, _, topic_id, _, partitions, _, _ = await self._metadata(name, with_rights=False)
+        code, _, topic_id, _, count = await self._metadata(name, in_full=False)
         if code == errors.UnknownTopicOrPartitionError.errno:
             raise NoSuchTopic(f"the topic {name!r} does not exist; `absa worker` creates it when it starts")
         if code:
             raise errors.for_code(code)(name)
-        return Topic(name, topic_id.hex(), len(partitions))
+        return Topic(name, topic_id.hex(), count - 1)
 
     async def cluster_id(self) -> str:
         return str((await self.describe_cluster())["cluster_id"])
 
     async def topic_health(self, name: str) -> TopicHealth:
-        code, _, _, _, partitions, bits, _ = await self._metadata(name, with_rights=True)
+        code, _, _, _, partitions, bits, _ = await self._metadata(name, in_full=True)
         if code == errors.TopicAuthorizationFailedError.errno:
             bits = 0
         return TopicHealth(
@@ -69,9 +69,9 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
             replicas=min((len(replicas) for _, _, _, _, replicas, *_ in partitions), default=0),
         )
 
-    async def _metadata(self, name: str, *, with_rights: bool) -> Any:
+    async def _metadata(self, name: str, *, in_full: bool) -> Any:
         try:
-            [topic] = (await self._send(TopicRequest(name, with_rights))).topics
+            [topic] = (await self._send(TopicRequest(name, in_full))).topics
         except NotImplementedError:
             raise AbsaError("the broker is too old: absa needs Kafka 2.8 or later") from None
         return topic

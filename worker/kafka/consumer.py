@@ -102,12 +102,15 @@ class BatchConsumer(ABC, Generic[Result]):
                 self._bytes_freed.clear()
                 await self._bytes_freed.wait()
             batches, messages = await fetcher.fetch()
-            next_poll = time.monotonic() + self.batch_wait_s
+            if messages:
+                # Let the next batch fill. This way round, a message that comes after a lull does not wait.
+                reader.fetch_after(
+                    self.batch_wait_s if messages < min(self.batch_size, self.poll_size) else 0
+                )
             for batch in batches:
                 await put(batch)
                 self.status.beat()
-            # Let the next batch fill. This way round, a message that comes after a lull does not wait.
-            await asyncio.sleep(next_poll - time.monotonic() if messages < self.batch_size else 0)
+            await asyncio.sleep(0)
 
     def waiting_beside(self, first: Batch[Result]) -> list[Batch[Result]]:
         """The next batches of its topic's other partitions, as many as would fit in one with it."""

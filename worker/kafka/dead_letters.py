@@ -200,7 +200,7 @@ async def as_letters(
     while True:
         try:
             async for messages in reader.read({partition: range(start, offsets.stop)}, batch_size):
-                for run in split(messages, len(messages), SKIP_BYTES):
+                for run, _ in split(messages, len(messages), SKIP_BYTES):
                     yield [DeadLetter.of(message, SKIP_REASON) for message in run]
                 start = messages[-1].offset + 1
             return

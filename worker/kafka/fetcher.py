@@ -43,11 +43,12 @@ class Fetcher(Generic[Result]):
         for partition, messages in fetched.items():
             if queue := self._open_queue(partition):
                 position = await self._reader.position(partition)
-                parts = list(split(messages, size, min(queue.sink.batch_bytes, MAX_BATCH_BYTES))) or [[]]
-                for part in parts[:-1]:
-                    batches.append(queue.add(partition, part, part[-1].offset + 1, size))
+                parts = list(split(messages, size, min(queue.sink.batch_bytes, MAX_BATCH_BYTES))) or [([], 0)]
+                for run, run_bytes in parts[:-1]:
+                    batches.append(queue.add(Batch(partition, run, run[-1].offset + 1, run_bytes), size))
                 if position > queue.fetched_to[partition]:
-                    batches.append(queue.add(partition, parts[-1], position, size))
+                    run, run_bytes = parts[-1]
+                    batches.append(queue.add(Batch(partition, run, position, run_bytes), size))
         return list(filter(None, batches)), sum(map(len, fetched.values()))
 
     def _open_queue(self, partition: TopicPartition) -> BatchQueue[Result] | None:

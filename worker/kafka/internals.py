@@ -6,6 +6,7 @@ tests/kafka/test_internals.py fails when one of the names changes, or is no long
 import asyncio
 import contextlib
 import random
+import time
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import chain, dropwhile, islice
@@ -23,7 +24,9 @@ from aiokafka.protocol.metadata import MetadataRequest, MetadataRequest_v1
 from aiokafka.protocol.transaction import TxnOffsetCommitRequest
 
 from worker.kafka.errors import BROKER_AWAY
-from worker.kafka.messages import KeyValue, Message
+from worker.kafka.fetch_protocol import QuickFetch
+from worker.kafka.messages import Message
+from worker.kafka.packing import RecordBatch
 from worker.kafka.protocol import NO_MEMBER, Member, MemberOffsetCommit
 from worker.kafka.unpacking import Unpacker, is_intact, is_plain
 from worker.settings import Settings
@@ -41,6 +44,8 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
             # that was deleted, with the wrong settings.
             topics = request.build(MetadataRequest_v1).topics
             request = MetadataRequest(topics, allow_auto_topic_creation=False)
+        elif isinstance(request, FetchRequest):
+            request = QuickFetch(request)
         return super().send(request, expect_response)
 
 
@@ -49,6 +54,7 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
 
     settings: Settings
     find_broker: Callable[[Settings], Awaitable[str]]
+    fetch_from = 0.0  # on the monotonic clock: a fetch is not sent before
     member = NO_MEMBER  # for whom a producer commits offsets
     doubts_checksums = False  # set for good once our quick check fails. Then aiokafka's finds the batch
 
@@ -76,6 +82,8 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
                 self.force_metadata_update()
         if isinstance(request, TxnOffsetCommitRequest):
             request = MemberOffsetCommit(request, self.member)
+        elif isinstance(request, FetchRequest) and (wait := self.fetch_from - time.monotonic()) > 0:
+            await asyncio.sleep(wait)
         response = await super().send(node_id, request, **options)
         if isinstance(request, FetchRequest):
             await self._unpack(request, response)
@@ -172,15 +180,19 @@ def adopt(owner: Any, settings: Settings, find_broker: Callable[[Settings], Awai
     client.settings, client.find_broker = settings, find_broker
 
 
-def fill(batch: BatchBuilder, messages: Iterable[KeyValue], timestamp: int) -> int:
-    """Add to an empty batch the messages that fit, at least one, and tell how many. `append` is slower."""
-    append, count = batch._builder.append, 0
-    for message in messages:
-        if append(count, timestamp, message[0], message[1], message[2] if len(message) == 3 else []) is None:
-            break
-        count += 1
-    batch._relative_offset = count
-    return count
+class Packed(BatchBuilder):  # type: ignore[misc]
+    """A finished batch, for `send_batch`."""
+
+    def __init__(self, batch: RecordBatch, timestamp: int, producer: AIOKafkaProducer) -> None:
+        self.batch, self.timestamp, self.state = batch, timestamp, (-1, -1, -1)
+        self.is_transactional = bool(producer._txn_manager and producer._txn_manager.transactional_id)
+        self._relative_offset, self._closed = batch.count, True
+
+    def _set_producer_state(self, producer_id: int, epoch: int, sequence: int) -> None:
+        self.state = producer_id, epoch, sequence
+
+    def _build(self) -> bytes:
+        return self.batch.encode(self.timestamp, self.state, self.is_transactional)
 
 
 def add_to_transaction(producer: AIOKafkaProducer, partition: TopicPartition) -> None:

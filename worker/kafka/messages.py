@@ -33,11 +33,11 @@ def size_of(messages: list[Message]) -> int:
     return size + MESSAGE_OVERHEAD_BYTES * len(messages)
 
 
-def split(messages: list[Message], most: int, most_bytes: float) -> Iterator[list[Message]]:
-    """Into runs within both bounds, or of one message."""
+def split(messages: list[Message], most: int, most_bytes: float) -> Iterator[tuple[list[Message], int]]:
+    """Into runs within both bounds, or of one message. Each comes with its size."""
     for start in range(0, len(messages), most):
         run = messages[start : start + most]
-        if len(run) > 1 and size_of(run) > most_bytes:
+        if (size := size_of(run)) > most_bytes and len(run) > 1:
             yield from split(run, (len(run) + 1) // 2, most_bytes)
         else:
-            yield run
+            yield run, size

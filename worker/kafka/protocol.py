@@ -21,6 +21,7 @@ from aiokafka.protocol.types import (
     Int64,
     Schema,
     TaggedFields,
+    UnsignedVarInt32,
 )
 
 Text = CompactString("utf-8")
@@ -39,6 +40,7 @@ class Uuid:
 
 Nodes = CompactArray(Int32)
 BROKERS = CompactArray(("node", Int32), ("host", Text), ("port", Int32), ("rack", Text), TAGS)
+CLUSTER = ("throttle_ms", Int32), ("brokers", BROKERS), ("cluster", Text), ("controller", Int32)
 PARTITIONS = CompactArray(
     ("error", Int16),
     ("partition", Int32),
@@ -63,15 +65,7 @@ TOPICS = CompactArray(
 class MetadataResponse10(Response):  # type: ignore[misc]
     API_KEY = 3
     API_VERSION = 10
-    SCHEMA = Schema(
-        ("throttle_ms", Int32),
-        ("brokers", BROKERS),
-        ("cluster", Text),
-        ("controller", Int32),
-        ("topics", TOPICS),
-        ("operations", Int32),
-        TAGS,
-    )
+    SCHEMA = Schema(*CLUSTER, ("topics", TOPICS), ("operations", Int32), TAGS)
 
 
 class MetadataRequest10(RequestStruct):  # type: ignore[misc]
@@ -88,16 +82,30 @@ class MetadataRequest10(RequestStruct):  # type: ignore[misc]
     )
 
 
+class BriefResponse10(MetadataResponse10):
+    """Read only as far as the topic's count of partitions, plus one: each commit asks, for the id."""
+
+    TOPIC = CompactArray(
+        ("error", Int16), ("name", Text), ("id", Uuid), ("internal", Boolean), ("count", UnsignedVarInt32)
+    )
+    SCHEMA = Schema(*CLUSTER, ("topics", TOPIC))
+
+
+class BriefRequest10(MetadataRequest10):
+    RESPONSE_TYPE = BriefResponse10
+
+
 class TopicRequest(Request[MetadataRequest10]):  # type: ignore[misc]
-    """A topic's metadata, and if wanted our rights to it. It creates no topic."""
+    """A topic's partitions and our rights to it, or else the brief answer. It creates no topic."""
 
     API_KEY = 3
 
-    def __init__(self, name: str, with_rights: bool) -> None:
-        self._name, self._with_rights = name, with_rights
+    def __init__(self, name: str, in_full: bool) -> None:
+        self._name, self._in_full = name, in_full
 
     def build(self, request_struct_class: Any) -> Any:
-        return request_struct_class([(bytes(16), self._name, {})], False, False, self._with_rights, {})
+        kind = request_struct_class if self._in_full else BriefRequest10
+        return kind([(bytes(16), self._name, {})], False, False, self._in_full, {})
 
 
 OFFSETS = CompactArray(

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 from typing import Generic, NamedTuple, TypeVar
 
-from worker.kafka.messages import Message, TopicPartition, size_of
+from worker.kafka.messages import Message, TopicPartition
 
 Result = TypeVar("Result")  # what an agent makes of a batch
 
@@ -99,29 +99,26 @@ class BatchQueue(Generic[Result]):
         self.pause_reason: PauseReason | None = None
         self._changed = asyncio.Event()
 
-    def add(
-        self, partition: TopicPartition, messages: list[Message], next_offset: int, batch_size: int
-    ) -> Batch[Result] | None:
-        """Return a new batch for the agent, or None if the messages fit in one that still waits for it.
+    def add(self, batch: Batch[Result], batch_size: int) -> Batch[Result] | None:
+        """Return it for the agent, or None if its messages fit in one that still waits for the agent.
 
         So a busy agent gets fuller batches, in place of a long queue of small ones.
         """
-        size = size_of(messages)
-        self.fetched_to[partition] = next_offset
+        self.fetched_to[batch.partition] = batch.next_offset
         last = self.batches[-1] if self.batches else None
         if (
             last
-            and last.partition == partition
+            and last.partition == batch.partition
             and not last.started
-            and len(last.messages) + len(messages) <= batch_size
-            and last.size + size <= min(MAX_MERGED_BYTES, self.sink.batch_bytes)
+            and len(last.messages) + len(batch.messages) <= batch_size
+            and last.size + batch.size <= min(MAX_MERGED_BYTES, self.sink.batch_bytes)
         ):
-            last.messages += messages
-            last.next_offset = next_offset
-            last.size += size
+            last.messages += batch.messages
+            last.next_offset = batch.next_offset
+            last.size += batch.size
             return None
-        self.batches.append(Batch(partition, messages, next_offset, size))
-        return self.batches[-1]
+        self.batches.append(batch)
+        return batch
 
     def first_waiting(self) -> Batch[Result] | None:
         return next((batch for batch in self.batches if not batch.started), None)

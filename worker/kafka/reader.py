@@ -30,6 +30,10 @@ class TopicReader(AIOKafkaConsumer):  # type: ignore[misc]
         await stop_fetching(self)
         await super().stop()
 
+    def fetch_after(self, seconds: float) -> None:
+        """aiokafka would fetch again at once, and what came later would wait for the fetch after that."""
+        client_of(self).fetch_from = time.monotonic() + seconds
+
     async def bounds(self, partitions: Iterable[TopicPartition]) -> OffsetRanges:
         """The offsets that each of these partitions holds now."""
         wanted = list(partitions)

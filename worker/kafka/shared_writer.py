@@ -18,7 +18,7 @@ from worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
-COMMIT_INTERVAL_S = 0.03  # a transaction is six requests: with no pause, they would take a whole core
+COMMIT_INTERVAL_S = 0.03  # from start to start: with no pause, their six requests would take a whole core
 GATHER_S = 0.001  # for the sinks that wake at the same moment
 CHECK_EVERY_S = 3  # an idle input's id, and the broker's limit
 SHARED_ID_S = 1  # idle partitions share an answer, since it describes every partition
@@ -129,6 +129,7 @@ class SharedWriter:
 
     async def _commit(self, commits: list[Commit]) -> None:
         partitions = {each.partition for each in commits}
+        self.next_commit_at = time.monotonic() + COMMIT_INTERVAL_S
         is_due = time.monotonic() - self._limit_checked_at > CHECK_EVERY_S
         await self._check(with_limit=is_due or any(each.output.has_oversize for each in commits))
         size = sum(each.size for each in commits)
@@ -144,7 +145,6 @@ class SharedWriter:
                 commits[0].done.set_exception(Pause(f"{cause}; see kafka.max_message_bytes"))
             raise Retry from None
         self._suspects -= partitions
-        self.next_commit_at = time.monotonic() + COMMIT_INTERVAL_S
         self._waiting = [each for each in self._waiting if each.partition not in partitions]
         if not self._waiting:
             self._has_work.clear()

@@ -15,6 +15,7 @@ from worker.kafka.clients import REQUEST_TIMEOUT_MS, close, new_client
 from worker.kafka.errors import Unreachable
 from worker.kafka.internals import add_to_transaction, client_of
 from worker.kafka.messages import KeyValue, TopicPartition
+from worker.kafka.packing import Columns
 from worker.kafka.producer import Producer
 from worker.kafka.progress import Progress, Tally
 from worker.kafka.protocol import NO_MEMBER, Member
@@ -44,14 +45,14 @@ BROKER_REJECTIONS = (
 class Output:
     """All that comes of consecutive messages of one partition."""
 
-    records: list[KeyValue] = field(default_factory=list)
+    records: Columns = field(default_factory=Columns)
     dead_letters: list[KeyValue] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     sent_at: float | None = None  # the first message's Kafka timestamp, in seconds
     has_oversize: bool = False  # a record or a letter did not fit the broker's limit
 
     def extend(self, later: "Output") -> None:
-        self.records += later.records
+        self.records.extend(later.records)
         self.dead_letters += later.dead_letters
         self.tally += later.tally
         self.sent_at = self.sent_at or later.sent_at
@@ -226,7 +227,7 @@ class TransactionalWriter:
         # The first partition's offset always goes along, so that its next owner can see what is left open.
         whole, progress = Output(), {self.partitions[0]: self.progress[self.partitions[0]]}
         for partition, (output, next_offset) in outputs.items():
-            whole.records += output.records
+            whole.records.extend(output.records)
             whole.dead_letters += output.dead_letters
             progress[partition] = Progress(
                 next_offset, self.progress[partition].tally + output.tally, self.topic_id
@@ -250,7 +251,7 @@ class TransactionalWriter:
     async def begin(self) -> None:
         await self.producer.begin_transaction()
 
-    async def send_records(self, records: list[KeyValue]) -> None:
+    async def send_records(self, records: Columns) -> None:
         await self.producer.publish(self.settings.output_topic, records)
 
     async def send_dead_letters(self, letters: list[KeyValue]) -> None:
