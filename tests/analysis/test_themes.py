@@ -10,11 +10,12 @@ from scipy import sparse
 
 from absa_nn.meanings import unit
 from worker.analysis.pipeline import Pipeline
+from worker.analysis.themes.remarks import read_remarks
 from worker.analysis.themes.rises import find_rises
 from worker.analysis.themes.themes import themes_of
 from worker.cli import main
 from worker.ingest.files.reader import Row
-from worker.records import Record
+from worker.records import Entity, Record
 from worker.settings import Settings
 
 TOPICS = {
@@ -118,3 +119,17 @@ def test_the_command_lists_what_rose_and_explains_a_range_with_nothing_before_it
     assert "fee" in table.stdout and "password" not in table.stdout
     refused = CliRunner().invoke(main, ["themes", str(file), "--since", "2025-01-01"])
     assert refused.exit_code == 1 and "the first is of 2026-01-05" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "plain"),
+    [
+        ("ACME air lost it, #acme @acme HTTPS://a.co/acme", ", lost it, , , ,"),
+        ("Acmes and xacme are not Acme's", "Acmes and xacme are not ,'s"),
+        ("ÉCLAIR bags: 用3M胶带", ", bags: 用,胶带"),
+    ],
+)
+def test_names_handles_and_links_are_no_part_of_a_remark(text, plain):
+    entities = [Entity(name, "negative") for name in ("acme", "Acme Air", "éclair", "3m", "")]
+    record = Record(1, "1", None, "en", "general", text, "negative", entities, [], "", None)
+    assert list(read_remarks([(0, "t/1", text, record, "")], {}).plain) == [plain]

@@ -110,12 +110,15 @@ class ArchiveThemes:
 
     def _posts(self, scope: Scope, interval: Interval, wanted: Filter, most: int) -> tuple[Posts, int]:
         """Those of the range, and the latest before it."""
-        one_in = self._remarks.count(scope, interval, wanted) // (most + 1) + 1
-        posts = self._remarks.posts(scope, interval, wanted, one_in)
+        one_in, posts = 1, self._remarks.posts(scope, interval, wanted, 1, most + 1)
+        if len(posts) > most:
+            one_in = self._remarks.count(scope, interval, wanted) // (most + 1) + 1
+            posts = self._remarks.posts(scope, interval, wanted, one_in)
         posts["recent"] = True
         if interval[0] > 1 and len(posts):
             count = int(np.clip(BASELINE_TIMES * len(posts), *BASELINE_POSTS))
-            posts = np.r_[posts, self._remarks.posts(scope, (1, interval[0]), wanted, one_in, count)]
+            earlier = self._remarks.posts(scope, (1, interval[0]), wanted, one_in, count, latest=True)
+            posts = np.r_[posts, earlier]
         return posts, one_in
 
 

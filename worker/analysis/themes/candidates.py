@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from absa_nn.meanings import bundled, unit
-from absa_nn.ragged import Floats, Vectors, where
-from worker.analysis.themes.groups import cells, evenly, nearest, rows_of
+from absa_nn.ragged import Floats, Indices, Vectors, where
+from worker.analysis.themes.groups import blocks, cells, evenly, nearest, rows_of
 
 CENTRES = 1500
 SIZES = (6, 8, 11, 14, 18, 24, 36, 60, 100)  # of the neighbourhoods, in remarks
@@ -49,10 +49,27 @@ def _sharing_a_word(vectors: Vectors, tokens: sparse.csr_array) -> Candidates:
     meanings, weights = bundled().table[used], bundled().weights[used]
     telling = where((uses >= 3) & (weights >= (weights @ uses) / max(uses.sum(), 1)))
     telling = telling[np.argsort(-uses[telling], kind="stable")[:WORDS]]
-    likeness = unit(meanings[telling]) @ unit(meanings).T
-    kin = [sparse.csr_array(likeness > each) @ by_token for each in KINSHIPS]
+    directions = unit(meanings)
+    pairs, likeness = _alike(directions[telling], directions, min(KINSHIPS))
+    kin = []
+    for kinship in KINSHIPS:
+        akin = pairs[likeness > kinship]
+        links = np.ones(len(akin), np.bool_), np.divmod(akin, len(used))
+        kin.append(sparse.csr_array(links, (len(telling), len(used))) @ by_token)
     members = sparse.vstack([by_token, *kin], "csr")
     sizes = np.diff(members.indptr)
-    members, sizes = members[is_kept := (least <= sizes) & (sizes <= most)].astype(np.float32), sizes[is_kept]
+    members, sizes = members[is_kept := (least <= sizes) & (sizes <= most)], sizes[is_kept]
+    members.data = members.data.astype(np.float32)  # the array's own `astype` would sort each row
     alike = (np.square(members @ vectors).sum(1) - sizes) / (sizes * (sizes - 1))  # the mean, of each pair
     return members, FOR_A_WORD + FOR_LIKENESS * alike
+
+
+def _alike(some: Vectors, others: Vectors, least: float) -> tuple[Indices, Vectors]:
+    """The pairs that are more alike than that, each as its flat index, and their likeness."""
+    found = []
+    for block in blocks(len(some), len(others)):
+        likeness = (some[block] @ others.T).ravel()
+        pairs = where(likeness > least)
+        found.append((pairs + block.start * len(others), likeness[pairs]))
+    pairs, likeness = map(np.concatenate, zip(*found, strict=True))
+    return pairs, likeness

@@ -18,6 +18,7 @@ STEPS = 8  # of moving each remark towards its neighbours
 LEAST_LIKENESS = 0.42  # between a remark and its group's centre
 MERGED_WITHIN = 0.3  # the mean distance between two groups' remarks
 SAME_WITHIN = 0.15  # the distance between their centres, with the background left in
+BLOCK_CELLS = 500_000
 _PRIOR_REMARKS = 100  # with fewer, what they share is as likely chance as background
 
 
@@ -40,6 +41,12 @@ def evenly(count: int, most: int) -> Indices:
     return np.linspace(0, count, min(count, most), endpoint=False, dtype=np.int64)
 
 
+def blocks(rows: int, width: int) -> list[slice]:
+    """Of a table's rows, at least one, each small enough for the CPU's cache."""
+    step = max(BLOCK_CELLS // max(width, 1), 1)
+    return [slice(first, first + step) for first in range(0, max(rows, 1), step)]
+
+
 def rows_of(columns: Indices, width: int) -> sparse.csr_array:
     """(G, K) to (G, width), with a 1 in each of those columns."""
     ones, edges = np.ones(columns.size, np.float32), np.arange(0, columns.size + 1, columns.shape[1])
@@ -49,8 +56,8 @@ def rows_of(columns: Indices, width: int) -> sparse.csr_array:
 def nearest(centres: Vectors, vectors: Vectors, count: int) -> tuple[Indices, Vectors]:
     """(G, K): for each centre, the rows of the nearest vectors, the closest first, and their likeness."""
     found, count = [], min(count, len(vectors))
-    for some in np.array_split(centres, 1 + len(centres) * len(vectors) // 500_000):  # bounds memory
-        distances = -some @ vectors.T
+    for block in blocks(len(centres), len(vectors)):
+        distances = -centres[block] @ vectors.T
         rows = distances.argmin(1)[:, None] if count == 1 else distances.argpartition(count - 1, 1)[:, :count]
         rows = np.take_along_axis(rows, np.take_along_axis(distances, rows, 1).argsort(1), 1)
         found.append((rows, -np.take_along_axis(distances, rows, 1)))
@@ -91,7 +98,8 @@ def group(vectors: Vectors) -> Indices:
         return np.full(len(vectors), NO_GROUP)
     sample = evenly(len(vectors), SAMPLE)
     smoothed = _smoothed(vectors[sample])
-    distances = (1 - squareform(smoothed @ smoothed.T, checks=False)).clip(0)
+    likeness = squareform(smoothed @ smoothed.T, checks=False)
+    distances = np.subtract(1, likeness, out=likeness).clip(0, out=likeness)
     own = fcluster(linkage(distances, "average"), MERGED_WITHIN, "distance") - 1  # (S)
     sums = _sums(vectors[sample], own)
     labels, likeness = (each[:, 0] for each in nearest(vectors, unit(sums), 1))

@@ -33,13 +33,21 @@ class RemarkReader:
         sql = f"SELECT count() {self.rows(selection)}"
         return int(self._reader.array(sql, selection, np.dtype("<u8"))[0])
 
-    def posts(self, scope: Scope, interval: Interval, wanted: Filter, one_in: int, latest: int = 0) -> Posts:
+    def posts(
+        self,
+        scope: Scope,
+        interval: Interval,
+        wanted: Filter,
+        one_in: int,
+        most: int = 0,
+        latest: bool = False,
+    ) -> Posts:
         selection = self._reader.select(scope, [interval], wanted)
         rating = f"toFloat64OrNull(substringIndex({selection.tags('rating', 'arrayFirst')}, ':', -1))"
         sql = f"""SELECT {NUMBER}, copy, toInt64(created_at), toInt8({selection.polarity}),
                 ifNull({rating}, nan), false
             {self.rows(selection, f"intHash64(copy) % {one_in} = 0")}
-            {f"ORDER BY created_at DESC, version DESC LIMIT {latest}" if latest else ""}"""
+            {"ORDER BY created_at DESC, version DESC" if latest else ""} {f"LIMIT {most}" if most else ""}"""
         return self._reader.array(sql, selection, POST).copy()
 
     def rows(self, selection: Selection, *conditions: str) -> str:
@@ -56,7 +64,11 @@ class RemarkReader:
             if len(known) + len(cached) + sum(map(len, numbers[1:] + parts[1:])) > CACHED:
                 known, cached = numbers[0], parts[0]
             new = [part[where(~_among(part.posts, known))] for part in parts[1:]]  # unless another read them
-            self._cached = np.unique(np.concatenate([known, *numbers])), Remarks.joined([cached, *new])
+            added = [each[~_among(each, known)] for each in numbers]
+            self._cached = (
+                np.sort(np.concatenate([known, *added]), kind="stable"),
+                Remarks.joined([cached, *new]),
+            )
         return remarks
 
     def blocks(self, scope: Scope, posts: Posts) -> Iterator[tuple[Numbers, Remarks]]:
@@ -93,5 +105,7 @@ class RemarkReader:
 
 
 def _among(numbers: Numbers, ordered: Numbers) -> NDArray[np.bool_]:
-    found: NDArray[np.bool_] = ordered.searchsorted(numbers) < ordered.searchsorted(numbers, "right")
+    if not len(ordered):
+        return np.zeros(len(numbers), np.bool_)
+    found: NDArray[np.bool_] = ordered.take(ordered.searchsorted(numbers), mode="clip") == numbers
     return found

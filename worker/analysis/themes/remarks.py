@@ -59,11 +59,6 @@ class Remarks:
     def __getitem__(self, rows: Indices) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
-    @property
-    def directions(self) -> Vectors:
-        """(N, M) the vectors at a length of 1."""
-        return np.divide(self.vectors, UNIT, dtype=np.float32)
-
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         *arrays, tokens = zip(*(vars(part).values() for part in parts), strict=True)
@@ -77,8 +72,8 @@ def read_remarks(posts: Iterable[tuple[int, str, str, Record, str]], watched: Wa
     found = []
     for number, key, text, record, entity in posts:
         hide = hider(tuple([each.name for each in record.entities]))
-        own = islice(_said(text, record, entity), MOST_REMARKS)
-        found += [(number, key, said, hide(said), *rest) for said, *rest in own]
+        for said, sign, is_vague, is_aside in islice(_said(text, record, entity), MOST_REMARKS):
+            found.append((number, key, said, hide(said), sign, is_vague, is_aside))
     kinds = np.uint64, object, object, object, np.int8, np.bool_, np.bool_
     columns = list(zip(*found, strict=True)) or [()] * len(kinds)
     tokens = bundled().tokens(columns[3])
@@ -93,10 +88,17 @@ def _said(text: str, record: Record, entity: str) -> Iterator[tuple[str, int, bo
     """Each remark, its sign, whether it is vague, and whether it is an aside."""
     if record.unread or "promotion" in record.intents:
         return
-    own = [each for each in record.opinions if not entity or each.entity in (entity, None)]
-    points = [each for each in own if general_aspect(each.aspect) != OVERALL]
-    sign = SIGNS[next((each.polarity for each in record.entities if each.name == entity), record.polarity)]
-    if len(text) <= ONE_POINT and len({each.aspect for each in points}) <= 1:
+    own, points, sign = [], [], SIGNS[record.polarity]
+    for opinion in record.opinions:
+        if not entity or opinion.entity in (entity, None):
+            own.append(opinion)
+            if general_aspect(opinion.aspect) != OVERALL:
+                points.append(opinion)
+    for named in record.entities:
+        if named.name == entity:
+            sign = SIGNS[named.polarity]
+            break
+    if len(text) <= ONE_POINT and (len(points) <= 1 or len({each.aspect for each in points}) == 1):
         yield text, SIGNS[points[0].polarity] if points else sign, bool(own) and not points, False
         return
     clauses = {each.evidence: each.polarity for each in points}
@@ -107,9 +109,12 @@ def _said(text: str, record: Record, entity: str) -> Iterator[tuple[str, int, bo
     edges = sorted([*clauses, *(each.evidence for each in record.opinions if each.evidence not in verdicts)])
     at = 0
     for start, end in (*edges, (len(text), 0)):
-        for found in _SENTENCE.finditer(text, at, start):
-            is_vague = any(first < found.end() and found.start() < last for first, last in verdicts)
-            if len(found[0]) >= SHORTEST_ASIDE or not points:
+        for found in _SENTENCE.finditer(text, at, start) if at < start else ():
+            begin, stop = found.span()
+            if stop - begin >= SHORTEST_ASIDE or not points:
+                is_vague = False
+                for first, last in verdicts:
+                    is_vague |= first < stop and begin < last
                 yield found[0], sign, is_vague, bool(points)
         at = max(at, end)
 
@@ -128,5 +133,11 @@ def _aliases(names: Iterable[str], watched: Watched) -> Iterator[str]:
 @lru_cache(4096)
 def _hider(names: tuple[str, ...]) -> Callable[[str], str]:
     """Takes links, handles and the names out of a text, and leaves a comma so that no phrase runs on."""
-    named = (rf"#?(?<![a-z]){re.escape(name)}(?![a-z])" for name in sorted(names, key=len, reverse=True))
-    return partial(re.compile("|".join([r"https?://\S+", r"@\w+", *named]), re.IGNORECASE).sub, ",")
+    # With a plain first character in each branch, `re` skips to where one might match: four times as fast.
+    branches = [r"h(?i:ttps?://\S+)", r"H(?i:ttps?://\S+)", r"@\w+"]
+    for name in sorted(filter(None, names), key=len, reverse=True):
+        first, rest = name[0], f"{re.escape(name[1:])}(?![a-z])"
+        branches.append(f"#(?i:{re.escape(first)}{rest})")
+        cases = {first, first.lower()[0], first.upper()[0]}
+        branches += [f"{re.escape(each)}(?i:(?<![a-z].){rest})" for each in sorted(cases)]
+    return partial(re.compile("|".join(branches)).sub, ",")

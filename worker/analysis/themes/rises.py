@@ -66,7 +66,9 @@ def _beyond_chance(has_post: sparse.csr_array, odds: Floats, is_recent: Flags, t
     # The log of the likelihood ratio, for each size that occurs and each count of recent posts.
     distinct, which = np.unique(sizes, return_inverse=True)
     size, recent = distinct[:, None], np.arange(distinct.max(initial=0) + 1).clip(max=distinct[:, None])
-    ratios = xlogy(recent, recent / size / share) + xlogy(size - recent, (1 - recent / size) / (1 - share))
+    terms = xlogy(every := np.arange(recent.shape[1]), every)
+    ratios = terms[recent] + terms[size - recent] - terms[size]
+    ratios -= recent * np.log(share) + (size - recent) * np.log1p(-share)
     ratios = np.where(has_risen(recent, size, share), ratios, -np.inf).astype(np.float32)
 
     def scores(deals: Flags) -> Floats:
@@ -76,9 +78,11 @@ def _beyond_chance(has_post: sparse.csr_array, odds: Floats, is_recent: Flags, t
         return found
 
     found, rng = scores(is_recent[:, None])[:, 0] - np.log(tests), np.random.default_rng(0)
-    by_chance = np.zeros(0)
+    by_chance, before = np.zeros(0), int((~is_recent).sum())
     for _ in range(ROUNDS):
-        deals = rng.permuted(np.tile(is_recent, (DEALS, 1)), axis=1).T
+        deals = np.ones((len(is_recent), DEALS), np.bool_)
+        for deal in deals.T:  # five times as fast as a shuffle
+            deal[rng.choice(len(deal), before, replace=False, shuffle=False)] = False
         by_chance = np.r_[by_chance, scores(deals).max(0, initial=0)]
         if (by_chance >= found.max(initial=0)).sum() >= min(HOPELESS, len(by_chance) / 4):
             return np.zeros(len(found))

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from absa_nn.meanings import bundled, unit
 from absa_nn.ragged import Indices, Vectors, where
 from absa_nn.results import Polarity
-from worker.analysis.themes.groups import NO_GROUP, Background, group, merged
-from worker.analysis.themes.naming import TELLING, name_of, quotes_of
-from worker.analysis.themes.remarks import SIGNS, Remarks, Watched, read_remarks
+from worker.analysis.themes.groups import NO_GROUP, Background, blocks, evenly, group, merged
+from worker.analysis.themes.naming import READ, TELLING, name_of, quotes_of
+from worker.analysis.themes.remarks import SIGNS, UNIT, Remarks, Watched, read_remarks
 from worker.analysis.themes.rises import LEAST_POSTS, find_rises
 from worker.analysis.themes.rules import Fitter, Matcher
 from worker.records import Record
@@ -27,6 +27,7 @@ SMALLEST = 3  # posts
 OWN_WORD = 0.3  # the least share of a word's uses that a theme has, if that word is all its name says
 RISE_OF_A_RULE = 1.5  # times its earlier share
 NO_THEME = 0.62  # the mean of a group's `pointless`
+BACKGROUND_REMARKS = 30_000  # at most
 
 # `number` is what a post's remarks know it by. `copy` is the same for its copies. No rating is NaN.
 POST = np.dtype(
@@ -85,13 +86,16 @@ class Themes:
         # Of a family's posts, the first that has remarks stands for it.
         keys = self._remarks.keys
         self._searched = where(keys == keys[families.searchsorted(families)])  # (S)
-        self._directions = self._remarks.directions
-        self._background = Background(self._directions[self._searched])
+        sample = self._searched[evenly(len(self._searched), BACKGROUND_REMARKS)]
+        self._background = Background(self._directions(sample))
+        self._vectors = np.empty(self._remarks.vectors.shape, np.float32)  # (N, M) less the background
+        for block in blocks(len(keys), self._vectors.shape[1]):
+            self._vectors[block] = self._background.remove(self._directions(block))
 
     def largest(self, limit: int | None = None) -> list[Theme]:
         rows = self._searched[self._is_recent[self._families[self._searched]]]
         rows = rows[~self._remarks.is_aside[rows]]
-        labels = merged(group(self._vectors(rows)), self._directions[rows])
+        labels = merged(group(self._vectors[rows]), self._directions(rows))
         groups = [
             rows[labels == label] for label in where(np.bincount(labels[labels != NO_GROUP]) >= SMALLEST)
         ]
@@ -103,7 +107,7 @@ class Themes:
         """The strongest first. `tests` is how many such searches share the false alarms."""
         rows = self._searched
         rises = find_rises(
-            self._vectors(rows), self._remarks.tokens[rows], self._families[rows], self._is_recent, tests
+            self._vectors[rows], self._remarks.tokens[rows], self._families[rows], self._is_recent, tests
         )
         themes = self._described([rows[own] for own, _ in rises], rows, True, None)
         for at, theme in themes.items():
@@ -111,8 +115,9 @@ class Themes:
         # A rule may take in more earlier posts than its group had.
         return [each for each in themes.values() if each.share > RISE_OF_A_RULE * (each.share_before or 0)]
 
-    def _vectors(self, rows: Indices) -> Vectors:
-        return self._background.remove(self._directions[rows])
+    def _directions(self, rows: Indices | slice) -> Vectors:
+        """The remarks' own vectors, at a length of 1."""
+        return np.divide(self._remarks.vectors[rows], UNIT, dtype=np.float32)
 
     @cached_property
     def _matcher(self) -> Matcher:
@@ -131,9 +136,10 @@ class Themes:
                 continue
             rule = None
             if self._as_rules and len(rows) >= smallest:
-                fitter = fitter or Fitter(self._directions[among], self._remarks.tokens[among], self._sign)
+                fitter = fitter or Fitter(self._directions(among), self._remarks.tokens[among], self._sign)
                 rows = self._matcher.rows(rule := fitter.fit(among.searchsorted(rows)))
-            families = np.unique(self._families[rows])
+            families = self._families[rows]  # in order
+            families = families[np.diff(families, prepend=-1) > 0]
             if self._is_recent[families].sum() >= smallest:
                 taken = {theme.name.lower() for theme in themes.values()}
                 theme = self._theme(rows, rule.id if rule else "", self._firsts[families], taken)
@@ -153,14 +159,14 @@ class Themes:
 
     def _theme(self, rows: Indices, rule: str, in_both: Posts, taken: set[str]) -> Theme:
         rows = rows[self._is_recent[self._families[rows]]]
-        vectors = self._vectors(rows)
+        vectors = self._vectors[rows]
         centre = unit(vectors.sum(0))
-        order = np.argsort(-vectors @ centre, kind="stable")
+        order = np.argsort(vectors @ -centre, kind="stable")
         order = order[np.sort(np.unique(self._families[rows[order]], return_index=True)[1])]  # one a post
         rows, remarks = rows[order], self._remarks
         own, before = self._firsts[self._families[rows]], len(in_both) - len(rows)
-        name = name_of(remarks.plain[rows], centre, self._embedded, taken)
-        quoted = rows[quotes_of(remarks.texts[rows], vectors[order], centre)]
+        name = name_of(remarks.plain[rows[:READ]], centre, self._embedded, taken)
+        quoted = rows[quotes_of(remarks.texts[rows[:READ]], vectors[order[:READ]], centre)]
         stars = self._effect(own, "rating")
         return Theme(
             name, rule, len(rows), before, round(100 * len(rows) / self.posts, 2),

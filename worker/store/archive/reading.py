@@ -63,8 +63,10 @@ class ArchiveReader:
     def array(self, sql: str, selection: Selection, row: np.dtype[Any]) -> NDArray[Any]:
         """It blocks. The columns must be the fields of `row`, in type and order."""
         parameters = self._parameters(selection, LIMITS["max_execution_time"])
+        # Given apart, the embedded client would set and restore each limit by a query of its own.
+        limited = f"{sql} SETTINGS {', '.join(f'{name} = {value}' for name, value in LIMITS.items())}"
         with self._explained(), self.archive.client() as client:
-            return np.frombuffer(client.raw_query(sql, parameters, LIMITS, fmt="RowBinary"), row)
+            return np.frombuffer(client.raw_query(limited, parameters, fmt="RowBinary"), row)
 
     def stream(self, sql: str, selection: Selection, rows_a_block: int) -> Generator[Rows, None, None]:
         """It blocks, and has no limit of time, since the reader sets the pace."""
