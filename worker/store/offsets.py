@@ -20,7 +20,7 @@ from worker.store.state import HALF_APPLIED, PROBLEM, problems
 
 log = logging.getLogger(__name__)
 
-BATCH_SIZE = 20_000  # posts and cells. It bounds our memory, and how long a script holds Redis
+BATCH_SIZE = 30_000  # posts and cells. It bounds our memory, and how long a script holds Redis
 UNCOMPACTED_S = 3600  # compaction waits for a segment to close, so newer records are all there
 APPLY_TIME = metrics.STAGE_TIME.labels("redis")
 BEYOND_TOPIC = "beyond_topic"  # in the state: the counts hold posts that Kafka has lost

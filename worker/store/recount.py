@@ -59,7 +59,7 @@ class History:
                 batch.posts[key] = post
             else:
                 batch.past_window.append(post)
-            batch.size += 1 + len(post.labels)
+            batch.size += 1 + post.labels.count(b"]")  # about its cells
             if batch.size >= BATCH_SIZE:
                 yield batch
                 batch = CountBatch(self._settings, time.time())
