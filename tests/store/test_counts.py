@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from absa_nn import AbsaError
 from tests.store.opinions import POLARITIES, Record, by_entity, opinion_record, recount, surviving, tally
+from worker.records import DATE_ONLY_S
 from worker.settings import Settings
 from worker.store.batch import CountBatch
 from worker.store.connection import Unavailable
@@ -117,6 +118,16 @@ async def test_totals_and_buckets_equal_a_recount_in_any_order_of_partitions(any
                 assert await counts.reader.series(entity, resolution, 0, 1e11) == expected
 
 
+def test_a_post_takes_no_date_from_its_neighbour():
+    midnight = NOW // DAY * DAY - 3 * DAY
+    timed, undated = opinion_record([], at=midnight), opinion_record([], at=None)
+    by_day = timed.removesuffix(b"}") + b', "date_only": true}'
+    batch, values = CountBatch(Settings().store, NOW), [timed, timed, by_day, timed, undated, by_day, undated]
+    batch.add(0, [Record(b"%d" % n, value, NOW * 1000) for n, value in enumerate(values)])
+    dates = {timed: midnight, by_day: midnight + DATE_ONLY_S, undated: 0}
+    assert [post.date for post in batch.posts.values()] == [dates[value] for value in values]
+
+
 @on_a_loop
 async def test_replayed_or_skipping_batch_changes_nothing(any_redis):
     async with counts_at(any_redis) as counts:
@@ -158,6 +169,17 @@ async def test_window_holds_at_least_its_count_and_little_more(redis_url):
         assert await counts.totals() == recount((n, PRAISE) for n in range(3000))
         held = await counts.shard.window([str(n) for n in range(3000)])
         assert all(str(n) in held for n in range(3000 - 640, 3000)) and len(held) < 1.3 * 640
+
+
+@on_a_loop
+async def test_entries_of_any_length_are_found_as_the_window_grows(redis_url):
+    posts = [opinion_record([("e" * (200 + n), "neutral")]) for n in range(40)] + [PRAISE] * 160
+    async with counts_at(redis_url, live_entities=1) as counts:
+        await counts.apply([(b"first", PRAISE)])
+        for first in range(0, 3000, 200):  # past 256 slots, which a tag's second byte tells apart
+            await counts.apply([(b"%d" % n, post) for n, post in enumerate(posts, first)])
+        await counts.apply([(b"%d" % n, None) for n in range(3000)])
+        assert await counts.totals() == recount([(b"first", PRAISE)])
 
 
 @on_a_loop

@@ -82,10 +82,10 @@ class ComplaintIndex:
 
     async def add(self, batch: CountBatch, can_alert: Callable[[str], bool]) -> None:
         """Before the batch is counted, so that a crash leaves places twice, and none out."""
-        faulted, pack, oldest = self._faulted, PACKED.pack, time.time() - PAST_HOURS * 3600
+        faulted, pack, oldest = self._faulted, PACKED.pack, int(time.time()) - PAST_HOURS * 3600
         found: defaultdict[str, list[bytes]] = defaultdict(list)
         for post in chain(batch.posts.values(), *batch.later.values()):
-            if post.date > oldest and b'"negative"' in post.labels:
+            if post.date > oldest and post.labels.find(b'"negative"') >= 0:  # quicker than `in`
                 for entity in faulted[post.labels]:
                     found[entity].append(pack(post.date, post.partition, post.offset))
         bounds = map(str, (PLACES_A_PAGE * PACKED.size, MOST_PAGES, FEWEST_PAGES, ROOMY_FIELDS))

@@ -10,11 +10,16 @@ local FLAGS_AT, UNSETTLED = 8, 32 -- in an entry: see window.py
 local step, tags, allowed_for = cmsgpack.unpack(ARGV[1]), cmsgpack.unpack(ARGV[2]), cmsgpack.unpack(ARGV[6])
 local call = redis.call
 
+local function memoised(compute)
+    return setmetatable({}, { __index = function(known, number)
+        known[number] = compute(number)
+        return known[number]
+    end })
+end
+
 -- Redis prints a number argument slowly, and the same few come again and again.
-local printed = setmetatable({}, { __index = function(known, number)
-    known[number] = string.format("%.0f", number)
-    return known[number]
-end })
+local printed = memoised(function(number) return string.format("%.0f", number) end)
+local lengths = memoised(function(length) return length < 255 and pack("B", length) or pack("<BI4", 255, length) end)
 
 local function in_chunks(command, key, items)
     for first = 1, #items, CHUNK do call(command, key, unpack(items, first, math.min(first + CHUNK - 1, #items))) end
@@ -53,10 +58,9 @@ if step.digest and (digest or "") ~= step.digest then return "names" end
 local slots, new_posts = {}, #tags - #step.seen
 count, held, age = tonumber(count) or 1, (tonumber(held) or 0) + new_posts, tonumber(age) or 0
 local function grow(posts)
-    while count * POSTS_A_SLOT < posts and count < MOST_SLOTS do
-        split(window, count, slots)
-        count = count + 1
-    end
+    local wanted = math.max(count, math.min(math.ceil(posts / POSTS_A_SLOT), MOST_SLOTS))
+    split(window, count, wanted, slots)
+    count = wanted
 end
 grow(new_posts) -- the rest can wait until the batch is sure to apply
 local fields = load_slots(window, tags, count, slots)
@@ -106,7 +110,7 @@ if #tags > 0 or step.names then
         local _, after = bounds(slot, at)
         slots[field] = sub(slot, 1, at - 1) .. sub(slot, after)
     end
-    local expires, dropped, mark, char = age > EPOCHS, 0, string.char(epoch), string.char
+    local expires, dropped, mark = age > EPOCHS, 0, string.char(epoch)
     local some_wait = expires and call("HLEN", unsettled) > 0
     for i = 1, #tags do
         local field, entry = fields[i], entries[i]
@@ -124,7 +128,7 @@ if #tags > 0 or step.names then
             end
             if at > 1 then slot = sub(slot, at) .. renewed end
         end
-        slots[field] = slot .. mark .. tags[i] .. (#entry < 255 and char(#entry) or pack("<BI4", 255, #entry)) .. entry
+        slots[field] = slot .. mark .. tags[i] .. lengths[#entry] .. entry
     end
     grow(held - dropped)
     local pairs_, n = { "slots", count, "posts", held - dropped, "clock", age }, 6
@@ -135,6 +139,8 @@ if #tags > 0 or step.names then
     note_size(window, left, call("HLEN", window))
 end
 
+local pairs_ = {} -- shared, since to grow a table is slow
+
 -- A command for each cell would cost half as much again.
 local function add(hash, names, amounts, index)
     if #names == 0 then return end
@@ -142,7 +148,7 @@ local function add(hash, names, amounts, index)
     if index and size > 0 and #call("ZRANGE", index, "0", "0") == 0 then is_evicted = true end
     for first = 1, #names, CHUNK do
         local totals = call("HMGET", hash, unpack(names, first, math.min(first + CHUNK - 1, #names)))
-        local pairs_, n = {}, 0
+        local n = 0
         for i = 1, #totals do
             local cell, before = names[first + i - 1], totals[i]
             local total = (before or 0) + amounts[first + i - 1]
@@ -157,7 +163,7 @@ local function add(hash, names, amounts, index)
                 if index then call("ZREM", index, cell) end
             end
         end
-        if n > 0 then call("HSET", hash, unpack(pairs_)) end
+        if n > 0 then call("HSET", hash, unpack(pairs_, 1, n)) end
     end
     note_size(hash, left, size)
 end

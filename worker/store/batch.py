@@ -54,10 +54,11 @@ class CountBatch:
         self.unreadable = 0
         self.size = 0  # posts and cells: what applying the batch costs
         self._oldest = oldest_starts(settings, now)
-        self._latest = now + CLOCK_SKEW_S
+        self._latest = int(now) + CLOCK_SKEW_S
 
     def add(self, partition: int, records: Sequence[Message]) -> None:
         posts, latest, items = self.posts, self._latest, len(records)
+        created_at, second = None, 0  # live posts share theirs with their neighbours
         for record in records:
             value, timestamp = record.value, record.timestamp
             try:
@@ -70,7 +71,10 @@ class CountBatch:
                 continue
             labels, date = b"", 0
             if counted is not None:
-                labels, date = labels_of(counted), counted_second(counted, timestamp)
+                if counted.created_at != created_at and not counted.date_only:
+                    created_at, second = counted.created_at, counted_second(counted, timestamp)
+                date = counted_second(counted, timestamp) if counted.date_only else second
+                labels = labels_of(counted)
                 items += len(counted.entities) + len(counted.opinions)
             stamp = read_stamp(record.headers, timestamp)
             post = Post(stamp, partition, record.offset, date, labels, date <= latest)

@@ -8,9 +8,8 @@ local CHUNK = 1000 -- unpack() fails short of 8,000 values
 local byte, find, sub, pack, unpack_ = string.byte, string.find, string.sub, struct.pack, struct.unpack
 
 local function power_of_two_within(number)
-    local power = 1
-    while 2 * power <= number do power = 2 * power end
-    return power
+    local _, exponent = math.frexp(number)
+    return 2 ^ (exponent - 1)
 end
 
 -- Where the entry of the record at `at` starts, and where the next record does.
@@ -52,19 +51,27 @@ local function look_up(tags, fields, slots)
     return seen
 end
 
--- Adds the slot numbered `count`, with its share of an older slot's records.
-local function split(window, count, slots)
-    local half = power_of_two_within(count)
-    local field = pack("<I3", count - half)
-    local slot, at, stay, move = slots[field] or redis.call("HGET", window, field) or "", 1, {}, {}
-    local whole, size = 2 * half, #slot
-    while at <= size do
-        local hash, length = unpack_("<xI4xxxxB", slot, at)
-        local after = length < 255 and at + 10 + length or select(2, bounds(slot, at))
-        local share = hash % whole == count and move or stay
-        share[#share + 1], at = sub(slot, at, after - 1), after
+-- Adds slots until there are `wanted`. Each takes those records of an older one whose tags have the next bit.
+local function split(window, count, wanted, slots)
+    local runs, concat = { [0] = {}, {} }, table.concat
+    for number = count, wanted - 1 do
+        local half = power_of_two_within(number)
+        local field, bit_at, mask = pack("<I3", number - half), 1, half
+        while mask > 255 do bit_at, mask = bit_at + 1, mask / 256 end
+        local slot = slots[field] or redis.call("HGET", window, field) or ""
+        -- Neighbours that go the same way are cut out as one run. Runs take turns: the even ones stay.
+        local at, from, size, run = 1, 1, #slot, 0
+        while true do
+            if at > size or (byte(slot, at + bit_at) % (2 * mask) >= mask) ~= (run % 2 == 1) then
+                runs[run % 2][(run - run % 2) / 2 + 1], from, run = sub(slot, from, at - 1), at, run + 1
+                if at > size then break end
+            end
+            local length = byte(slot, at + 9)
+            at = length < 255 and at + 10 + length or select(2, bounds(slot, at))
+        end
+        slots[field] = concat(runs[0], "", 1, (run + run % 2) / 2)
+        slots[pack("<I3", number)] = concat(runs[1], "", 1, (run - run % 2) / 2)
     end
-    slots[field], slots[pack("<I3", count)] = table.concat(stay), table.concat(move)
 end
 
 -- From the first time that a post leaves the window, the archive has to look for its later versions.
