@@ -6,7 +6,7 @@ no romanised Hindi, which is counted in XLM-T's training tweets.
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from string import ascii_lowercase
 
@@ -16,9 +16,10 @@ import wordfreq
 from numpy.typing import NDArray
 
 from absa_nn.text.characters import Kind, kind_of
-from absa_nn.text.language_table import TABLE, UNNAMED, ending_key, hashed, letter_key, spelling
+from absa_nn.text.language_table import TABLE, UNNAMED, ending_keys, hashed, letter_keys, spelling
 from absa_nn.text.normalise import fold
 from absa_nn.text.segment import segment
+from absa_nn.text.strings import Strings
 
 # Those that share a script. The others are known by their letters.
 WORDFREQ = (
@@ -52,13 +53,17 @@ def frequencies(corpora: Path) -> Iterator[tuple[str, Frequencies]]:
     yield "hi-Latn", {word: share for word, share in hindi.items() if share > 30 * english.get(word, 0)}
 
 
-def by_key(lists: Sequence[Frequencies], key: Callable[[str], str]) -> list[Frequencies]:
+def keyed(keys: Callable[[Strings], Strings], words: Iterable[str]) -> list[str]:
+    return keys(Strings.of(list(words))).tolist()
+
+
+def by_key(lists: Sequence[Frequencies], keys: Callable[[Strings], Strings]) -> list[Frequencies]:
     """The same for the words' letters or endings. Only the rarer words count: unknown ones are like them."""
     sums: list[defaultdict[str, float]] = [defaultdict(float) for _ in lists]
     for own, found in zip(sums, lists, strict=True):
-        for word, frequency in found.items():
+        for key, frequency in zip(keyed(keys, found), found.values(), strict=True):
             if frequency >= COMMON / 2:  # where the shortest lists end
-                own[key(word)] += min(frequency, COMMON)
+                own[key] += min(frequency, COMMON)
     return list(sums)
 
 
@@ -79,12 +84,13 @@ def rows_for(keys: list[str], lists: Sequence[Frequencies], most: int, unknown: 
 def main(corpora: Path) -> None:
     by_language: dict[str, Frequencies] = dict(frequencies(corpora)) | {"zh": {}, "ja": {}}
     languages, of_words = list(by_language), list(by_language.values())
-    of_letters, of_endings = by_key(of_words, letter_key), by_key(of_words, ending_key)
+    of_letters, of_endings = by_key(of_words, letter_keys), by_key(of_words, ending_keys)
     letters = common(of_letters, COMMON_LETTER)
-    endings = [key for key in common(of_endings, COMMON_ENDING) if key != ending_key("")]
-    words = [word for word in common(of_words, COMMON) if letter_key(word) in letters]
+    endings = [key for key in common(of_endings, COMMON_ENDING) if [key] != keyed(ending_keys, [""])]
+    words = common(of_words, COMMON)
+    words = [word for word, key in zip(words, keyed(letter_keys, words), strict=True) if key in letters]
     letters = [key for key in letters if not key.isascii()]
-    plain = [letter_key(letter) for letter in ascii_lowercase]
+    plain = keyed(letter_keys, ascii_lowercase)
     ideographs = [chr(code) for code in range(0x3000, 0xA000) if kind_of(chr(code)) == Kind.IDEOGRAPH]
 
     def row(others: int, unknown: bool = False, **own: int) -> list[int]:
@@ -101,7 +107,8 @@ def main(corpora: Path) -> None:
     distinct, numbers = np.unique(rows, axis=0, return_inverse=True)
     assert len(distinct) < 2**16 - 2, "absa_nn.text.traits keeps a row in 16 bits"
     first_rows = [[0] * len(han), row(MOST_FOR_A_WORD, True, **{UNNAMED: 0})]  # NO_WORD, FOREIGN_WORD
-    keys, kept = np.unique(hashed([*words, *endings, *letters, *plain, *ideographs]), return_index=True)
+    hashes = hashed(Strings.of([*words, *endings, *letters, *plain, *ideographs]))
+    keys, kept = np.unique(hashes, return_index=True)
     np.savez_compressed(
         TABLE, languages=languages, key_steps=np.diff(keys, prepend=np.uint32(0)),
         rows=(numbers[kept] + len(first_rows)).astype(np.uint32),

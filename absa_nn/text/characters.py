@@ -2,30 +2,33 @@
 
 import sys
 import unicodedata
+from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
+from absa_nn.compiled import compiled
+
+Codes = NDArray[np.uint32]
 Kinds = NDArray[np.uint8]
 
 
 class Kind(IntEnum):
-    UNSEEN = 0
-    SPACE = 1
-    NEWLINE = 2
-    LETTER = 3  # lower case or caseless; digits and the underscore too
-    CAPITAL = 4
-    IDEOGRAPH = 5  # scripts written without spaces: each character is a word
-    TAG = 6  # @ and #
-    OPENER = 7  # opening brackets and quotes, and the Spanish inverted marks
-    SYMBOL = 8
-    APOSTROPHE = 9
-    STOP = 10
-    EMOJI = 11
-    FLAG = 12  # regional indicators, which come in pairs
-    JOINER = 13  # the zero-width joiner: an emoji after it belongs to the one before
-    MARK = 14  # belongs to the character before it: accents, skin tones, invisible formatting
+    SPACE = 0
+    NEWLINE = 1
+    LETTER = 2  # lower case or caseless; digits and the underscore too
+    CAPITAL = 3
+    IDEOGRAPH = 4  # scripts written without spaces: each character is a word
+    TAG = 5  # @ and #
+    OPENER = 6  # opening brackets and quotes, and the Spanish inverted marks
+    SYMBOL = 7
+    APOSTROPHE = 8
+    STOP = 9
+    EMOJI = 10
+    FLAG = 11  # regional indicators, which come in pairs
+    JOINER = 12  # the zero-width joiner: an emoji after it belongs to the one before
+    MARK = 13  # belongs to the character before it: accents, skin tones, invisible formatting
 
 
 _NAMED = {
@@ -61,21 +64,42 @@ def kind_of(character: str) -> Kind:
     return Kind.OPENER if category in ("Ps", "Pi") else Kind.SYMBOL
 
 
-_KINDS: Kinds = np.zeros(sys.maxunicode + 1, np.uint8)  # filled on demand: all of it would take a second
-_KINDS[:128] = [kind_of(chr(code)) for code in range(128)]
+def codes_of(text: str) -> Codes:
+    """Writable, since Numba would compile each loop again for a read-only array."""
+    return np.frombuffer(bytearray(text, "utf-32-le", "surrogatepass"), np.uint32)
 
 
-def codes_of(text: str) -> NDArray[np.uint32]:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+def for_codes(function: Callable[[str], int]) -> Callable[[Codes], NDArray[np.uint8]]:
+    """A function from a character to a small number, as one of code points."""
+    table = np.zeros(sys.maxunicode + 1, np.uint8)  # one more. All of it would take a second to fill.
+
+    def look_up(codes: Codes) -> NDArray[np.uint8]:
+        values, is_known = _less_one(table, codes)
+        if is_known:
+            return values
+        for code in set(codes[table.take(codes) == 0].tolist()):
+            table[code] = function(chr(code)) + 1
+        return _less_one(table, codes)[0]
+
+    return look_up
 
 
-def kinds_of(codes: NDArray[np.uint32]) -> Kinds:
-    kinds = _KINDS.take(codes)
-    if not kinds.all():
-        for code in set(codes[kinds == Kind.UNSEEN.value].tolist()):
-            _KINDS[code] = kind_of(chr(code))
-        kinds = _KINDS.take(codes)
-    return kinds
+def holds_for(test: Callable[[str], bool]) -> Callable[[Codes], NDArray[np.bool_]]:
+    look_up = for_codes(test)
+    return lambda codes: look_up(codes).view(np.bool_)
+
+
+@compiled
+def _less_one(table: NDArray[np.uint8], codes: Codes) -> tuple[NDArray[np.uint8], bool]:
+    values, is_known = np.empty(len(codes), np.uint8), True
+    for at in range(len(codes)):
+        values[at] = table[codes[at]] - 1
+        is_known &= table[codes[at]] != 0
+    return values, is_known
+
+
+kinds_of = for_codes(kind_of)
+are_alphanumeric = holds_for(str.isalnum)
 
 
 def any_of(*kinds: Kind) -> NDArray[np.bool_]:

@@ -5,23 +5,24 @@ Shapes: L languages, R distinct rows.
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from absa_nn.compiled import compiled
 from absa_nn.ragged import Indices, where
-from absa_nn.text.normalise import LONGEST_WORD
+from absa_nn.text.characters import Codes, holds_for
+from absa_nn.text.strings import Flags, Strings
 
 TABLE = Path(__file__).with_name("languages.npz")  # from `python -m training.language_table`
 UNNAMED = "und"  # any language that the table lacks
 # The table's first rows. The second is for a letter that none of its languages has.
 NO_WORD, FOREIGN_WORD = range(2)
 _BUCKET_BITS = 16
+_ENDING, _SHORTEST_WITH_ENDING = 4, 7  # letters
+_CRC_POLYNOMIAL = 0xEDB88320
 
 Hashes = NDArray[np.uint32]
 
@@ -30,6 +31,8 @@ _ELONGATED = re.compile(r"(.)\1\1+")
 _APOSTROPHE = re.compile("['’`´ʼ]")
 # Symbols, a handle or placeholder, a code, a lone letter as in an emoticon, or laughter.
 _NO_WORD = re.compile(r"\W.*|[a-z]*[\d_][a-z\d_]*|_*.?(?:_+.?)?|[hjk]?([aeiou]?[hjks][aeiou]?)\1+.?")
+_are_letters = holds_for(str.isalpha)
+_are_apostrophes = holds_for("'`".__contains__)
 
 
 def spelling(word: str) -> str:
@@ -39,18 +42,67 @@ def spelling(word: str) -> str:
     return _APOSTROPHE.sub("'", _IGNORED.sub("", unicodedata.normalize("NFKC", word.casefold()).lower()))
 
 
-def ending_key(word: str) -> str:
-    """What stands for a long, plain word that the table lacks."""
-    return "-" + word[-4:] if len(word) > 6 and word.isascii() else "-"
+def ending_keys(words: Strings) -> Strings:
+    """What stands for a long, plain word that the table lacks: "-" and its ending."""
+    is_long = (words.lengths >= _SHORTEST_WITH_ENDING) & ~words.having(words.codes > 127)
+    return _after("-", Strings.between(words.codes, words.ends - _ENDING * is_long, words.ends))
 
 
-def letter_key(word: str) -> str:
-    """What stands for any other: its last letter in Unicode's order, as the most telling."""
-    return " " + max(filter(str.isalpha, word), default="")
+def letter_keys(words: Strings) -> Strings:
+    """What stands for any other: a space and its last letter in Unicode's order, as the most telling."""
+    return _after(" ", Strings(*_highest(*words, _are_letters(words.codes))))
 
 
-def hashed(keys: Iterable[str]) -> Hashes:
-    return np.fromiter(map(crc32, map(str.encode, keys)), np.uint32)
+def _after(sign: str, keys: Strings) -> Strings:
+    return Strings(*_prefixed(*keys, ord(sign)))
+
+
+@compiled
+def _prefixed(codes: Codes, edges: Indices, code: int) -> tuple[Codes, Indices]:
+    longer, ends = np.empty(len(codes) + len(edges) - 1, np.uint32), np.zeros(len(edges), np.int64)
+    for row in range(len(edges) - 1):
+        longer[ends[row]], ends[row + 1] = code, edges[row + 1] + row + 1
+        for at in range(edges[row], edges[row + 1]):
+            longer[at + row + 1] = codes[at]
+    return longer, ends
+
+
+@compiled
+def _highest(codes: Codes, edges: Indices, counts: Flags) -> tuple[Codes, Indices]:
+    """For each string, one of its highest code point that counts, or else an empty one."""
+    highest, ends = np.zeros(len(edges), np.uint32), np.zeros(len(edges), np.int64)
+    for row in range(len(edges) - 1):
+        for at in range(edges[row], edges[row + 1]):
+            highest[ends[row]] = max(highest[ends[row]], codes[at] * counts[at])
+        ends[row + 1] = ends[row] + (highest[ends[row]] > 0)
+    return highest[: ends[-1]], ends
+
+
+def hashed(keys: Strings) -> Hashes:
+    """What `zlib.crc32` gives for the UTF-8 of each."""
+    return _crc32(*keys, _crc_steps())
+
+
+@cache
+def _crc_steps() -> Hashes:
+    steps = np.arange(256, dtype=np.uint32)
+    for _ in range(8):
+        steps = steps >> 1 ^ (steps & 1) * np.uint32(_CRC_POLYNOMIAL)
+    return steps
+
+
+@compiled
+def _crc32(codes: Codes, edges: Indices, steps: Hashes) -> Hashes:
+    hashes = np.empty(len(edges) - 1, np.uint32)
+    for row in range(len(hashes)):
+        crc = 0xFFFF_FFFF
+        for code in codes[edges[row] : edges[row + 1]]:
+            more = int(code >= 0x80) + int(code >= 0x800) + int(code >= 0x10000)  # bytes after the first
+            byte = code >> 6 * more | (0xFF80 >> more if more else 0)
+            for left in range(more - 1, -2, -1):
+                crc, byte = crc >> 8 ^ steps[(crc ^ byte) & 0xFF], code >> 6 * max(left, 0) & 0x3F | 0x80
+        hashes[row] = ~crc
+    return hashes
 
 
 class LanguageTable:
@@ -64,16 +116,18 @@ class LanguageTable:
             # (R, L + 2): the penalties, then 1 for a word, and 1 for an unknown one
             self.columns = stored["columns"].astype(np.float32)
 
-    def rows_of(self, words: list[str]) -> Indices:
-        spelled = [spelling(word[:LONGEST_WORD].lstrip("#")) for word in words]
+    def rows_of(self, words: Strings) -> Indices:
+        is_tag = words.codes.take(words.starts) == ord("#")
+        spelled = Strings.between(words.codes, words.starts + is_tag, words.ends).lowered(spelling)
         rows = self._look_up(spelled)
-        rows[[at for at in where(rows == FOREIGN_WORD).tolist() if _NO_WORD.fullmatch(spelled[at])]] = NO_WORD
-        for simplified in (_stem, ending_key, letter_key):
-            if missing := where(rows == FOREIGN_WORD).tolist():
-                rows[missing] = self._look_up([simplified(spelled[at]) for at in missing])
+        missing = where(rows == FOREIGN_WORD)
+        rows[missing[list(map(bool, map(_NO_WORD.fullmatch, spelled.take(missing).tolist())))]] = NO_WORD
+        for simplified in (_stems, ending_keys, letter_keys):
+            if len(missing := where(rows == FOREIGN_WORD)):
+                rows[missing] = self._look_up(simplified(spelled.take(missing)))
         return rows
 
-    def _look_up(self, keys: list[str]) -> Indices:
+    def _look_up(self, keys: Strings) -> Indices:
         return _rows_of_hashes(self._keys, self._rows, self._firsts, hashed(keys))
 
 
@@ -89,9 +143,11 @@ def _rows_of_hashes(keys: Hashes, rows: NDArray[np.uint16], firsts: Indices, has
     return found
 
 
-def _stem(word: str) -> str:
-    shortened = _ELONGATED.sub(r"\1", word) if _ELONGATED.search(word) else word  # `sub` is slow to start
-    return max(shortened.replace("`", "'").split("'"), key=len)
+def _stems(words: Strings) -> Strings:
+    def stem(word: str) -> str:
+        return max(_ELONGATED.sub(r"\1", word).replace("`", "'").split("'"), key=len)
+
+    return words.rewritten(words.having(words.tripled() | _are_apostrophes(words.codes)), stem)
 
 
 language_table = cache(LanguageTable)

@@ -1,19 +1,19 @@
 """Known words and pieces of words, and the likeliest way to spell a run of letters in them.
 
 Spelling gives just what the `tokenizers` library does, whose tree of the same pieces would add 55 MB to every
-worker. Strings lie end to end, as code points, and are known by their hashes.
+worker. Strings are known by their hashes.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from absa_nn.compiled import compiled
-from absa_nn.ragged import Floats, Indices, bounds
-from absa_nn.text.characters import codes_of
+from absa_nn.ragged import Floats, Indices
+from absa_nn.text.characters import Codes, codes_of
+from absa_nn.text.strings import Flags, Strings
 
 WORD_START = "▁"
 PADDING, UNKNOWN = 0, 1
@@ -26,20 +26,17 @@ _MISSING = -1
 _ROW_MASK = 2**22 - 1  # a slot has a row in its low bits, and the rest of a hash above
 _EMPTY_HASH, _START_CODE = 0x2545F4914F6CDD1D, ord(WORD_START)
 
-Codes = NDArray[np.uint32]
 
+class StringSet:
+    def __init__(self, strings: Sequence[str]) -> None:
+        self._slots = _indexed(Strings.of(strings))
 
-class Strings(NamedTuple):
-    codes: Codes
-    edges: Indices  # (N + 1)
+    def has(self, words: Strings) -> Flags:
+        return _are_known(self._slots, *words, False)
 
-    @classmethod
-    def of(cls, strings: Sequence[str]) -> Self:
-        return cls(codes_of("".join(strings)), bounds(map(len, strings)))
-
-    def tolist(self) -> list[str]:
-        text, edges = self.codes.tobytes().decode("utf-32-le", "surrogatepass"), self.edges.tolist()
-        return list(map(text.__getitem__, map(slice, edges, edges[1:])))
+    def begins(self, words: Strings) -> Flags:
+        """Whether each starts with one of the set."""
+        return _are_known(self._slots, *words, True)
 
 
 class Lexicon:
@@ -47,7 +44,7 @@ class Lexicon:
         """Each with its log-probability. A word, or the beginning of one, starts with WORD_START."""
         self.pieces = Strings.of([piece for piece, _ in pieces])
         self.scores = np.array([score for _, score in pieces], np.float64)
-        self._slots = _index(*self.pieces, np.zeros(4 << len(pieces).bit_length() >> 1, np.int64))
+        self._slots = _indexed(self.pieces)
 
     @classmethod
     def of_words(cls, scores: dict[str, float]) -> Self:
@@ -57,7 +54,7 @@ class Lexicon:
         row = _row_of(self._slots, codes_of(WORD_START + word))
         return otherwise if row == _MISSING else float(self.scores[row])
 
-    def split(self, words: Strings, is_run: NDArray[np.bool_]) -> Strings:
+    def split(self, words: Strings, is_run: Flags) -> Strings:
         """Cut each run into the likeliest known words, if any spell it."""
         return Strings(words.codes, _split(self._slots, self.scores, *words, is_run))
 
@@ -68,6 +65,10 @@ class Lexicon:
     @cached_property
     def _unknown_score(self) -> float:
         return float(self.scores.min()) - _UNKNOWN_PENALTY
+
+
+def _indexed(strings: Strings) -> Indices:
+    return _index(*strings, np.zeros(2 << len(strings.edges).bit_length(), np.int64))
 
 
 @compiled
@@ -104,6 +105,18 @@ def _row_of(slots: Indices, codes: Codes) -> int:
 
 
 @compiled
+def _are_known(slots: Indices, codes: Codes, edges: Indices, by_beginning: bool) -> Flags:
+    known = np.zeros(len(edges) - 1, np.bool_)
+    for word in range(len(known)):
+        hashed = _EMPTY_HASH
+        for at in range(edges[word], edges[word + 1]):
+            hashed = _extended(hashed, codes[at])
+            if by_beginning or at == edges[word + 1] - 1:
+                known[word] |= _row(slots, hashed) != _MISSING
+    return known
+
+
+@compiled
 def _index(codes: Codes, edges: Indices, slots: Indices) -> Indices:
     for row in range(len(edges) - 1):
         hashed = _hash(codes[edges[row] : edges[row + 1]], _EMPTY_HASH)
@@ -113,7 +126,7 @@ def _index(codes: Codes, edges: Indices, slots: Indices) -> Indices:
 
 @compiled
 def _split(
-    slots: Indices, scores: Floats, codes: Codes, edges: Indices, is_run: NDArray[np.bool_]
+    slots: Indices, scores: Floats, codes: Codes, edges: Indices, is_run: Flags
 ) -> Indices:
     word_start = _extended(_EMPTY_HASH, _START_CODE)
     # For the letters of a run up to each place: their best score, and where their last word then starts.

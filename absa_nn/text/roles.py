@@ -1,12 +1,16 @@
 """The part that a word plays in cutting a text into sentences and clauses."""
 
 from enum import IntEnum
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from absa_nn.text.characters import Kind, kind_of
-from absa_nn.text.normalise import ENTITY, LONGEST_WORD, fold
+from absa_nn.ragged import where
+from absa_nn.text.characters import Kind, are_alphanumeric, kind_of
+from absa_nn.text.lexicon import StringSet
+from absa_nn.text.normalise import ENTITY, fold
+from absa_nn.text.strings import Strings
 
 Roles = NDArray[np.uint8]
 
@@ -50,13 +54,25 @@ _MOVES = tuple(
         "gewechselt mud переш перех ухож geç pindah انتقل سأنتقل 换 改 转 換"
     )
 )
+_listed = cache(partial(StringSet, [*_ROLES, *map(fold, _ABBREVIATED)]))
+_moves = cache(partial(StringSet, _MOVES))
 
 
-def role_of(word: str) -> Role:
+def roles_of(words: Strings) -> Roles:
+    """Nearly all are plain words, which need no closer look."""
+    folded, initials = words.lowered(fold), words.codes.take(words.starts)
+    is_plain = (are_alphanumeric(initials) | (initials == ord("#"))) & (words.lengths > 1)
+    others = where(~is_plain | _listed().has(folded) | _moves().begins(folded))
+    roles = np.full(len(initials), Role.WORD.value, np.uint8)
+    roles[others] = list(map(_role_of, words.take(others).tolist()))
+    return roles
+
+
+def _role_of(word: str) -> Role:
     if (len(word) == 1 and word.isupper() and word != "I") or word.lower() in _ABBREVIATED:
         return Role.ABBREVIATION
     if word[0].isalnum() or (word[0] == "#" and len(word) > 1):
-        if (plain := fold(word[:LONGEST_WORD])).startswith(_MOVES):
+        if (plain := fold(word)).startswith(_MOVES):
             return Role.MOVE
         return _ROLES.get(plain) or (Role.CHARACTER if len(word) == 1 and word >= "\u3000" else Role.WORD)
     if word == ENTITY:

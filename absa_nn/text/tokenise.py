@@ -8,9 +8,10 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from absa_nn.ragged import Indices, bounds, covered, where
+from absa_nn.ragged import Indices, bounds, where
 from absa_nn.text.lexicon import UNKNOWN, WORD_START, Lexicon
 from absa_nn.text.normalise import PLACEHOLDERS, normalise
+from absa_nn.text.strings import Strings, gathered
 from absa_nn.text.words import Words
 
 RESERVED = ("<pad>", "<unk>", *(WORD_START + placeholder for placeholder in PLACEHOLDERS))
@@ -62,9 +63,9 @@ class Tokenizer:
         return msgspec.json.encode(_NO_OTHER_STAGES | {"model": model})
 
     def encode(self, words: Words) -> Tokens:
-        return self._cache.tokens(words.hashes, lambda new: self.spell(words[new]))
+        return self._cache.tokens(words.hashes, lambda new: self.spell(words.strings(new)))
 
-    def spell(self, words: Sequence[str]) -> Tokens:
+    def spell(self, words: Strings) -> Tokens:
         """Without the cache."""
         plain, edges = normalise(words, self.lexicon)
         ids, starts = self.lexicon.spell(plain)
@@ -82,7 +83,7 @@ class _WordCache:
 
     def _clear(self) -> None:
         self._slots = np.full((CACHED_WORDS, 2), 0)  # a hash, and its range of the pool as two int32
-        self._pool, self._used = np.full(CACHED_TOKENS, 0, np.int32), 0
+        self._pool, self._used = np.zeros(CACHED_TOKENS, np.uint32), 0
 
     def tokens(self, hashes: Indices, spell: Callable[[Indices], Tokens]) -> Tokens:
         """`spell` gives the ids of the words at some indices."""
@@ -90,8 +91,9 @@ class _WordCache:
         if len(missing := where(held[:, 0] != hashes)):
             new, first, which = np.unique(hashes[missing], return_index=True, return_inverse=True)
             held[missing, 1] = self._add(new, spell(missing[first]))[which]
-        first, end = held.view(np.int32).T[2:]
-        tokens = Tokens(self._pool.take(covered(first, end)).astype(np.int64), bounds(end - first))
+        ranges = held[:, 1]
+        ids, word_starts = gathered(self._pool, ranges & 0xFFFF_FFFF, ranges >> 32)
+        tokens = Tokens(ids.astype(np.int64), word_starts)
         if self._used > CACHED_TOKENS:
             self._clear()  # the common words are back within a few batches
         return tokens
@@ -102,7 +104,7 @@ class _WordCache:
             self._pool = np.resize(self._pool, edges[-1])  # for this batch only
         self._pool[self._used : edges[-1]] = spelled.ids
         self._used = int(edges[-1])
-        ranges = edges.astype(np.int32).repeat(2)[1:-1].view(np.int64)
+        ranges = edges[:-1] | edges[1:] << 32
         slots = hashes & (CACHED_WORDS - 1)
         self._slots[slots, 0] = hashes
         won = self._slots[slots, 0] == hashes

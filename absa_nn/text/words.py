@@ -1,6 +1,7 @@
 """A batch's words, as spans of its text: making a string of each would cost more than the network does."""
 
 import secrets
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,15 +10,19 @@ from typing import overload
 import numpy as np
 from numpy.typing import NDArray
 
-from absa_nn.ragged import Indices, where
-from absa_nn.text.normalise import ENTITY, LONGEST_WORD, URL, USER
+from absa_nn.compiled import compiled
+from absa_nn.ragged import Indices, picked, where
+from absa_nn.text.characters import Codes
+from absa_nn.text.normalise import ENTITY, LONGEST_WORD, URL
+from absa_nn.text.strings import Strings
 from absa_nn.text.traits import Traits, traits_of
 
 REPLACEMENTS = ("", URL, ENTITY)
 
 # Secret, so that nobody can write two words with one hash. By chance, it is one pair in 10^19.
 _KEYS = np.frombuffer(secrets.token_bytes(8 * LONGEST_WORD), np.int64)
-_REPLACEMENT_HASHES = np.frombuffer(secrets.token_bytes(8 * len(REPLACEMENTS)), np.int64)
+_PLACEHOLDER_HASHES = np.frombuffer(secrets.token_bytes(8 * len(REPLACEMENTS)), np.int64)  # a handle's first
+_OVERLONG = 0
 
 
 @dataclass(eq=False)
@@ -25,7 +30,7 @@ class Words(Sequence[str]):
     """W words as written, but for URLs and entities, which are placeholders."""
 
     text: str  # begins with a blank
-    codes: NDArray[np.uint32]  # its code points
+    codes: Codes  # its code points
     starts: Indices  # (W)
     ends: Indices  # (W)
     replacements: NDArray[np.uint8]  # (W) in REPLACEMENTS
@@ -51,28 +56,43 @@ class Words(Sequence[str]):
             REPLACEMENTS[replacement] if replacement else text[start:end] for start, end, replacement in spans
         ]
 
+    def strings(self, at: Indices, longest: int = sys.maxsize) -> Strings:
+        starts, replacements = self.starts[at], self.replacements[at].astype(np.int64)
+        written = Strings.between(self.codes, starts, starts + np.minimum(self.ends[at] - starts, longest))
+        replaced = where(replacements > 0)
+        return written.replaced(replaced, picked(REPLACEMENTS, replacements[replaced]))
+
     @cached_property
     def hashes(self) -> Indices:
-        """(W) equal for equal words: the sum of each character times a key for its position in the word."""
-        lengths = self.ends - self.starts
-        last = self.ends - 1
-        # Each character's position in its word, as a running sum that falls back to 0 at every start.
-        positions = np.ones(len(self.codes), np.int64)
-        positions[0] = 0
-        positions[self.starts] += np.concatenate([[0], self.starts[:-1]]) - self.starts
-        terms = _KEYS.take(positions.cumsum(out=positions), mode="clip")
-        terms *= self.codes
-        sums = terms.cumsum(out=terms)
-        hashes: Indices = sums.take(last) - sums.take(last - lengths)
-        if len(overlong := where(lengths > LONGEST_WORD)):
+        """(W) equal for equal words."""
+        hashes = _hashes(self.codes, self.starts, self.ends, self.replacements, _KEYS, _PLACEHOLDER_HASHES)
+        if len(overlong := where(hashes == _OVERLONG)):
             hashes[overlong] = list(map(hash, self[overlong]))
-        replaced = where(self.replacements > 0)
-        hashes[replaced] = _REPLACEMENT_HASHES.take(self.replacements[replaced])
-        # All handles read alike, and most are met only once.
-        tagged = where((self.codes.take(self.starts) == ord("@")) & (self.replacements == 0))
-        hashes[tagged[(lengths[tagged] > 1) & (lengths[tagged] <= LONGEST_WORD)]] = hash(USER)
         return hashes
 
     @cached_property
     def traits(self) -> Traits:
-        return traits_of(self.hashes, self.__getitem__)
+        return traits_of(self.hashes, lambda new: self.strings(new, LONGEST_WORD))
+
+
+@compiled
+def _hashes(
+    codes: Codes, starts: Indices, ends: Indices, replacements: NDArray[np.uint8], keys: Indices,
+    placeholders: Indices,
+) -> Indices:  # fmt: skip
+    """The sum of each character times a key for its position in the word."""
+    hashes = np.empty(len(starts), np.int64)
+    for word in range(len(starts)):
+        start, length = starts[word], ends[word] - starts[word]
+        if replacements[word]:
+            hashes[word] = placeholders[replacements[word]]
+        elif length > len(keys):
+            hashes[word] = _OVERLONG
+        elif codes[start] == ord("@") and length > 1:  # all handles read alike, and most are met only once
+            hashes[word] = placeholders[0]
+        else:
+            total, at = np.uint64(0), 0  # only unsigned products may overflow
+            while at < length:
+                total, at = total + np.uint64(keys[at]) * codes[start + at], at + 1
+            hashes[word] = total
+    return hashes

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 from absa_nn.models.folder import BUNDLED, TOKENIZER
 from absa_nn.text import tokenise
-from absa_nn.text.lexicon import WORD_START, Strings
+from absa_nn.text.lexicon import WORD_START
 from absa_nn.text.normalise import plain_words
 from absa_nn.text.segment import segment
+from absa_nn.text.strings import Strings
 from absa_nn.text.tokenise import Tokenizer
 
 
@@ -90,7 +91,7 @@ LOOKALIKES = [
 @given(parts=st.lists(st.sampled_from(LOOKALIKES) | st.text(max_size=8)))
 def test_a_cached_word_has_the_tokens_of_its_own_spelling(tokenizer, parts):
     words = segment([" ".join(parts)]).words
-    assert spelled(tokenizer, words) == [tokenizer.spell([word]).ids.tolist() for word in words]
+    assert spelled(tokenizer, words) == [tokenizer.spell(Strings.of([word])).ids.tolist() for word in words]
 
 
 def test_the_cache_is_bounded_and_changes_nothing(tokenizer, monkeypatch):
