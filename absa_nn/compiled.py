@@ -5,9 +5,6 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from absa_nn.compiled_cache import Precompiled, use_precompiled
 
@@ -36,18 +33,3 @@ def _compile(function: Function, fastmath: bool) -> Function:
         with suppress(RuntimeError):  # no folder can be written to, so each start compiles
             dispatcher.enable_caching()
     return cast(Function, dispatcher)
-
-
-def _prefetch(_: object, address: types.Integer) -> tuple[object, Callable[..., object]]:
-    def emit(context: Any, builder: ir.IRBuilder, _: object, arguments: list[ir.Value]) -> object:
-        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), number(0), number(3), number(1)])
-        return context.get_dummy_value()
-
-    return types.void(types.intp), emit
-
-
-# In a compiled loop, starts to fetch the memory at an address, and does not wait.
-prefetch = cast(Callable[[int], None], intrinsic(_prefetch))

@@ -5,6 +5,7 @@ Serving on a CPU runs the heavy ones as compiled loops. Training and a GPU use t
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -13,22 +14,22 @@ from torch import Tensor
 from torch.nn import functional
 
 from absa_nn.models.cnn import loops
+from absa_nn.simd import LANES
 
 _ROWS_AT_ONCE = 16_384
-_LANES = 16  # of a vector register
 _GRID = 256.0  # whole multiples of its inverse add up exactly
 
 
 class ByteRows(NamedTuple):
     """A table that only a CPU reads: a byte a number, and a scale a row."""
 
-    values: Tensor  # (R, W rounded up to whole registers)
+    values: Tensor  # (R, W rounded up to whole vectors)
     scales: Tensor  # (R)
 
     @classmethod
     def empty(cls, rows: int, width: int) -> "ByteRows":
         # numpy asks Linux for huge pages, which are quicker to fill and to read.
-        values = np.zeros((rows, -(-width // _LANES) * _LANES), np.int8)
+        values = np.zeros((rows, _whole_vectors(width)), np.int8)
         return cls(torch.from_numpy(values), torch.empty(rows))
 
     def __setitem__(self, at: slice, rows: Tensor) -> None:
@@ -36,20 +37,50 @@ class ByteRows(NamedTuple):
         self.values[at, : rows.shape[1]] = (rows / scales[:, None]).round_()
 
 
+class Windows(NamedTuple):
+    """A token's window has the rows `rows[slot + tap] + tap` of a table."""
+
+    rows: Tensor  # the first of each token, with padding between sentences
+    slots: Tensor  # (T)
+    taps: int
+
+
+def _whole_vectors(width: int) -> int:
+    return -(-width // LANES) * LANES
+
+
 def _is_compiled(values: Tensor) -> bool:
     return values.is_cpu and torch.is_inference_mode_enabled()
 
 
-def window_sums(table: Tensor | ByteRows, windows: Tensor, widths: list[int]) -> tuple[Tensor, ...]:
-    """For each of (T, window) rows of a table, their sum, cut into columns of these widths."""
+def _are_halves(values: Tensor) -> bool:
+    """Whether the loops for halves take these rows."""
+    return values.dtype is torch.float16 and _is_compiled(values) and not values.shape[1] % LANES
+
+
+def _bits(halves: Tensor) -> loops.Halves:
+    return np.ascontiguousarray(halves.numpy()).view(np.int16)
+
+
+def _halves(bits: loops.Halves) -> Tensor:
+    return torch.from_numpy(bits.view(np.float16))
+
+
+def window_sums(table: Tensor | ByteRows, windows: Windows, widths: list[int]) -> tuple[Tensor, ...]:
+    """The sum of each token's rows of a table, cut into columns of these widths."""
+    rows, slots, taps = windows
     if isinstance(table, Tensor):
-        starts = torch.arange(len(windows), device=table.device) * windows.shape[1]
-        return bags(table, windows.view(-1), starts).split_with_sizes(widths, 1)
-    # All but the first are narrow, and are far quicker to read a column at a time.
-    wide = table.scales.new_empty(len(windows), widths[0])
-    narrow = table.scales.new_empty(sum(widths[1:]), len(windows))
-    loops.split_window_sums(*(each.numpy() for each in (*table, windows, wide, narrow)))
-    return wide, *narrow.T.split_with_sizes(widths[1:], 1)
+        every = torch.stack([rows[tap:].index_select(0, slots).add_(tap) for tap in range(taps)], 1)
+        starts = torch.arange(len(slots), device=table.device) * taps
+        return bags(table, every.view(-1), starts).split_with_sizes(widths, 1)
+    count = len(slots)
+    starts = list(accumulate((count * width + LANES for width in widths), initial=0))
+    sums = np.empty(starts[-1], np.float32)
+    loops.split_window_sums(*(each.numpy() for each in (*table, rows, slots)), np.array(widths), sums)
+    return tuple(
+        torch.from_numpy(sums[start : start + count * width].reshape(count, width))
+        for start, width in zip(starts, widths, strict=False)
+    )
 
 
 def gated(features: Tensor, context: Tensor, gains: Tensor) -> Tensor:
@@ -59,11 +90,14 @@ def gated(features: Tensor, context: Tensor, gains: Tensor) -> Tensor:
     return torch.flatten(features.unflatten(1, gains.shape) * gates, 1)
 
 
-def gated_window_sums(table: ByteRows, windows: Tensor, context: Tensor, gains: Tensor) -> Tensor:
-    """`window_sums`, ReLU and `gated` in one pass, since a batch's features fit no cache."""
-    halves = table.scales.new_empty(len(windows), len(gains), dtype=torch.int16)
-    loops.gated_window_sums(*(each.numpy() for each in (*table, windows, context, gains, halves)))
-    return halves.view(torch.float16)
+def gated_window_sums(
+    table: ByteRows, windows: Windows, context: Tensor, gains: Tensor, groups: Tensor, count: int
+) -> tuple[Tensor, Tensor]:
+    """`window_sums`, ReLU, `gated` and `max_by` in one pass, since a batch's features fit no cache."""
+    features, maxima = np.empty((len(context), len(gains)), np.int16), np.zeros((count, len(gains)), np.int16)
+    inputs = (each.numpy() for each in (*table, *windows[:2], context, gains, groups))
+    loops.gated_window_sums(*inputs, features, maxima)
+    return _halves(features), _halves(maxima)
 
 
 def shares_around(values: Tensor, reaches: Sequence[tuple[Tensor, int]], exact: bool) -> Tensor:
@@ -73,12 +107,14 @@ def shares_around(values: Tensor, reaches: Sequence[tuple[Tensor, int]], exact: 
     `exact` rounds the values, so that no sum depends on the rest of the batch.
     """
     count, width = values.shape
-    if exact and _is_compiled(values):
-        bounds, limits = zip(*reaches, strict=True)
-        shares = values.new_empty(count, 2 * len(reaches) * width)
-        columns = values.T.contiguous().numpy()
-        loops.shares_around(columns, _GRID, torch.cat(bounds).numpy(), np.array(limits), shares.numpy())
-        return shares
+    if exact and _is_compiled(values) and width <= LANES:
+        bounds = np.full((len(reaches), max(len(starts) for starts, _ in reaches)), count)
+        for own, (starts, _) in zip(bounds, reaches, strict=True):
+            own[: len(starts)] = starts.numpy()
+        shares = np.empty(count * 2 * len(reaches) * width + LANES, np.float32)
+        limits = np.array([most for _, most in reaches])
+        loops.shares_around(values.contiguous().numpy(), _GRID, bounds, limits, shares)
+        return torch.from_numpy(shares[:-LANES].reshape(count, 2 * len(reaches) * width))
     steps = (values * _GRID).int() if exact else values  # should a total overflow, differences stay right
     totals = functional.pad(steps, (0, 0, 1, 0)).cumsum(0, dtype=steps.dtype)  # (T + 1, C)
     tokens = torch.arange(count, device=values.device)
@@ -101,6 +137,15 @@ def bags(
     return torch.embedding_bag(table, rows, starts, False, int(mean), False, weights)[0]
 
 
+def weighted_bags(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
+    """(Q, HW): `bags` for each row of (H, N) weights, side by side."""
+    if not (len(weights) == 2 and _are_halves(table)):
+        return torch.cat([bags(table, rows, starts, own) for own in weights], 1)
+    sums = np.empty((len(starts), 2 * table.shape[1]), np.int16)
+    loops.weighted_sums(_bits(table), rows.numpy(), starts.numpy(), weights.float().numpy(), sums)
+    return _halves(sums)
+
+
 def product_by_rows(inputs: Tensor, weight: Tensor) -> Tensor:
     """`functional.linear` of (R, I) and (O, I), in float32, with the same bits for a row in any batch.
 
@@ -109,13 +154,12 @@ def product_by_rows(inputs: Tensor, weight: Tensor) -> Tensor:
     """
     count, width = inputs.shape
     if _is_compiled(inputs):
-        outputs = weight.new_empty(count, len(weight))
-        rows, others = inputs.contiguous(), (weight.detach().numpy(), outputs.numpy())
-        if inputs.dtype is torch.float16:
-            loops.product_of_halves(rows.view(torch.int16).numpy(), *others)
+        outputs = np.empty((count + loops.PRODUCT_ROWS, _whole_vectors(len(weight))), np.float32)
+        if _are_halves(inputs):
+            loops.product_of_halves(_bits(inputs), weight.detach().numpy(), outputs)
         else:
-            loops.product_by_rows(rows.numpy(), *others)
-        return outputs
+            loops.product_by_rows(inputs.float().contiguous().numpy(), weight.detach().numpy(), outputs)
+        return torch.from_numpy(outputs[:count, : len(weight)])
     columns, starts = _every_column(width, inputs.device)
     if count > starts.numel():
         return torch.cat([product_by_rows(part, weight) for part in inputs.split(starts.numel())])
@@ -136,10 +180,11 @@ def softmax_rows(logits: Tensor) -> Tensor:
 
 def max_by(groups: Tensor, values: Tensor, count: int) -> Tensor:
     """(count, F): the maximum of each group's rows, which are never negative."""
+    if _are_halves(values):
+        bits = np.zeros((count, values.shape[1]), np.int16)
+        loops.max_by(groups.numpy(), _bits(values), bits)
+        return _halves(bits)
     maxima = values.new_zeros(count, values.shape[1])
-    if values.dtype is torch.float16 and _is_compiled(values):  # whose bits sort as their values do
-        loops.max_by(groups.numpy(), *(each.view(torch.int16).numpy() for each in (values, maxima)))
-        return maxima
     return maxima.scatter_reduce_(0, groups[:, None].expand_as(values), values, "amax")
 
 
@@ -163,16 +208,18 @@ class Runs(NamedTuple):
         return Runs._make(map(torch.cat, zip(self, shifted, strict=True)))
 
     def sum(self, values: Tensor) -> Tensor:
-        """From (N) to (Q)."""
-        return values.new_zeros(self.starts.shape).scatter_add_(0, self.owners, values)
+        """From (..., N) to (..., Q)."""
+        sums = values.new_zeros(*values.shape[:-1], len(self.starts))
+        return sums.scatter_add_(-1, self.owners.expand_as(values), values)
 
     def broadcast(self, values: Tensor) -> Tensor:
         """From (Q) to (N)."""
         return values.index_select(0, self.owners)
 
     def softmax(self, scores: Tensor) -> Tensor:
+        """Along (..., N)."""
         weights = scores.clamp(-40, 40).exp()
-        return weights / self.broadcast(self.sum(weights))
+        return weights / self.sum(weights).gather(-1, self.owners.expand_as(weights))
 
     def argmax(self, weights: Tensor) -> Tensor:
         """(Q) the last token of the highest weight, which is never negative."""

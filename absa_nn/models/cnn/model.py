@@ -18,6 +18,7 @@ from absa_nn.models.folder import Stored
 from absa_nn.models.gold import GoldInputs
 from absa_nn.ragged import Indices
 from absa_nn.results import GENERAL
+from absa_nn.simd import LANES
 
 FOLDED_AT_ONCE = 512  # tokens: their float32 rows stay in the CPU's cache
 PIPELINED_DEVICES = {"cuda"}  # those that compute while the CPU goes on
@@ -96,10 +97,10 @@ class Cnn(Model):
 @torch.no_grad()
 def _serving_table(folder: CnnFolder, device: torch.device) -> Table:
     """In bytes on a CPU, and else in halves. Folded piece by piece, so that it never exists in float32."""
-    window = folder.network.sizes.window
-    fold = cast(Callable[[Tensor], tuple[Tensor, Tensor]], folder.network.fold)
+    sizes, window = folder.network.sizes, folder.network.sizes.window
+    fold = cast(Callable[[Tensor], tuple[Tensor, ...]], folder.network.fold)
     shapes = [(len(folder.embeddings) * window, rows.shape[1]) for rows in fold(folder.embeddings[:1])]
-    if device.type == "cpu" and window == TAPS:
+    if device.type == "cpu" and window == TAPS and not 4 * sizes.cues % LANES:  # what the loops take
         table = Table._make(ByteRows.empty(*shape) for shape in shapes)
     else:
         table = Table._make(torch.empty(shape, dtype=torch.float16, device=device) for shape in shapes)

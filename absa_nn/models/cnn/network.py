@@ -11,6 +11,7 @@ N tokens in all, Z spans, V vocabulary, E embedding, F features, K keys, C cues,
 """
 
 import copy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -21,6 +22,7 @@ from torch.nn import functional
 from absa_nn.models.cnn.kernels import (
     ByteRows,
     Runs,
+    Windows,
     bags,
     gated,
     gated_window_sums,
@@ -28,6 +30,7 @@ from absa_nn.models.cnn.kernels import (
     product_by_rows,
     shares_around,
     softmax_rows,
+    weighted_bags,
     window_sums,
 )
 from absa_nn.results import INTENTS, NEUTRAL
@@ -70,7 +73,8 @@ class Table(NamedTuple):
     """The folded convolution."""
 
     features: Tensor | ByteRows  # (V * window, F)
-    signals: Tensor | ByteRows  # (V * window, sum of Sizes.signals)
+    keys: Tensor | ByteRows  # (V * window, K)
+    signals: Tensor | ByteRows  # (V * window, sum of the other Sizes.signals)
 
 
 class Packed(NamedTuple):
@@ -117,7 +121,7 @@ class ModelOutput(NamedTuple, Generic[Array]):
 class Encoded(NamedTuple):
     sentence_starts: Tensor  # (S + 1)
     features: Tensor  # (T, F)
-    keys: Tensor  # (T, K) what an aspect's query looks for
+    keys: Callable[[Tensor], Tensor]  # (N, K) for the few tokens that need them: what an aspect looks for
     salience: Tensor  # (T, HEADS) how much a token says, whatever it is about
     position: Tensor  # (T) along a learned axis, on which a comma or a "but" is a long step
     sentences: Tensor  # (S, 2F) each sentence's features, and the mean of its post's
@@ -175,14 +179,19 @@ class Network(nn.Module):
         ids, starts, posts, post_count = tokens
         precise, sentence_count = self._precise, posts.numel()
         token_sentences = torch.repeat_interleave(starts.diff(), output_size=ids.numel())  # (T)
-        windows = self._windows(ids, token_sentences, sentence_count)  # (T, window)
-        keys, salience, step, cues, tags = window_sums(table.signals, windows, self.sizes.signals)
+        windows = self._windows(ids, token_sentences, sentence_count)
+        salience, step, cues, tags = window_sums(table.signals, windows, self.sizes.signals[1:])
         post_starts = torch.searchsorted(posts, torch.arange(post_count + 1, device=ids.device))  # (P + 1)
-        features = self._features(table.features, windows, cues, starts, starts.index_select(0, post_starts))
+        reaches = (starts, NEAR), (starts.index_select(0, post_starts), FAR)
+        features, pooled = self._features(table.features, windows, cues, reaches, token_sentences)
         step = functional.softplus(step[:, 0].to(precise))  # (T)
         position = (step if self.training else (step * STEP_GRID).round() / STEP_GRID).cumsum(0)
 
-        pooled = self._dropout(max_by(token_sentences, features, sentence_count))  # (S, F)
+        def keys(tokens: Tensor) -> Tensor:
+            own = windows._replace(slots=windows.slots.index_select(0, tokens))
+            return window_sums(table.keys, own, [self.sizes.keys])[0]
+
+        pooled = self._dropout(pooled)  # (S, F)
         mean = bags(pooled, torch.arange(sentence_count, device=ids.device), post_starts[:-1], mean=True)
         sentences = torch.cat([pooled, mean.index_select(0, posts)], 1)  # (S, 2F)
         whole = torch.cat([max_by(posts, pooled, post_count), mean], 1)  # (P, 2F)
@@ -268,7 +277,7 @@ class Network(nn.Module):
         first, end = (encoded.sentence_starts.index_select(0, at) for at in (sentences, sentences + 1))
         runs = Runs.between(first, end)
         query = runs.broadcast(self.aspect_query.index_select(0, aspects))  # (N, K)
-        match = (query * encoded.keys.index_select(0, runs.tokens)).sum(1, dtype=self._precise)  # (N)
+        match = (query * encoded.keys(runs.tokens)).sum(1, dtype=self._precise)  # (N)
         attention = runs.softmax(match)
         position = encoded.position.index_select(0, runs.tokens)
         position = position - runs.broadcast(encoded.position.index_select(0, first))  # within the sentence
@@ -293,10 +302,9 @@ class Network(nn.Module):
         runs, features = queries.runs, encoded.features
         places = torch.stack([queries.match, queries.before.relu(), queries.after.relu()])  # (3, N)
         shares = torch.cat([self.focus_share[:, None], -self.decay.exp()], 1).to(places.dtype)  # (HEADS, 3)
-        scores = zip((shares @ places).unbind(), encoded.salience.unbind(1), strict=True)  # (N), (T)
-        weights = [runs.softmax(near + salience.index_select(0, runs.tokens)) for near, salience in scores]
-        heads = [bags(features, runs.tokens, runs.starts, head) for head in weights]  # each (Q, F)
-        hidden = self._linear(self.from_attention, self._dropout(torch.cat(heads, 1)))  # (Q, H)
+        weights = runs.softmax(shares @ places + encoded.salience.index_select(0, runs.tokens).T)  # (HEADS, N)
+        heads = weighted_bags(features, runs.tokens, runs.starts, weights)  # (Q, HEADS * F)
+        hidden = self._linear(self.from_attention, self._dropout(heads))  # (Q, H)
         hidden += self._linear(self.from_sentence, queries.context)
         hidden += self.query_bias.index_select(0, queries.kinds)
         layers = [self.polarity, self.third_party] if self.sizes.brand else [self.polarity]
@@ -315,7 +323,8 @@ class Network(nn.Module):
             products = functional.linear(embeddings, weight, bias)  # (V, window * channels)
             return products.view(len(embeddings) * len(filters), -1).float()
 
-        return Table(rows(slice(width)), rows(slice(width, None)))
+        keys_end = width + self.sizes.keys
+        return Table(rows(slice(width)), rows(slice(width, keys_end)), rows(slice(keys_end, None)))
 
     def for_serving(self) -> "Network":
         return copy.deepcopy(self).eval().requires_grad_(False)
@@ -339,28 +348,27 @@ class Network(nn.Module):
         return self._linear(layers[2], self._linear(layers[0], inputs).relu()).to(self._precise)
 
     def _features(
-        self, table: Tensor | ByteRows, windows: Tensor, cues: Tensor, sentences: Tensor, posts: Tensor
-    ) -> Tensor:
-        """(T, F), scaled by the cues around: "good" can count less after a far "not".
-
-        `sentences` and `posts` are bounds, in tokens.
-        """
+        self, table: Tensor | ByteRows, windows: Windows, cues: Tensor, reaches: Sequence[tuple[Tensor, int]],
+        token_sentences: Tensor,
+    ) -> tuple[Tensor, Tensor]:  # fmt: skip
+        """(T, F), scaled by the cues around: "good" can count less after a far "not". And (S, F) maxima."""
+        sentences = len(reaches[0][0]) - 1
         if self.sizes.cues:
-            reaches = (sentences, NEAR), (posts, FAR)
             context = shares_around(cues.float().relu(), reaches, exact=not self.training)  # (T, 4C)
             gains = GATE_SCALE * self.gate
             if isinstance(table, ByteRows):
-                return gated_window_sums(table, windows, context, gains)
+                return gated_window_sums(table, windows, context, gains, token_sentences, sentences)
         features: Tensor = self.rescale(*window_sums(table, windows, [self.sizes.features])).relu()
-        return gated(features, context, gains) if self.sizes.cues else features
+        features = gated(features, context, gains) if self.sizes.cues else features
+        return features, max_by(token_sentences, features, sentences)
 
-    def _windows(self, ids: Tensor, token_sentences: Tensor, sentences: int) -> Tensor:
-        """Each token's rows of the table. Padding between sentences keeps a window within its own."""
+    def _windows(self, ids: Tensor, token_sentences: Tensor, sentences: int) -> Windows:
+        """Padding between sentences keeps a window within its own."""
         window = self.sizes.window
         reach = window // 2
         slots = torch.arange(ids.numel(), device=ids.device).add_(token_sentences, alpha=reach)  # (T)
         padded = ids.new_zeros(ids.numel() + reach * (sentences + 1)).scatter_(0, slots + reach, ids * window)
-        return torch.stack([padded[at:].index_select(0, slots).add_(at) for at in range(window)], 1)
+        return Windows(padded, slots, window)
 
 
 def _two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
