@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from absa_nn.compiled import compiled
+from absa_nn.ragged import where
 
 Codes = NDArray[np.uint32]
 Kinds = NDArray[np.uint8]
@@ -42,6 +43,7 @@ _NAMED = {
     "\u200d": Kind.JOINER,
     "\ufeff": Kind.SPACE,
 }
+_UNSEEN = 255
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA", "IDEOGRAPHIC")
 
 
@@ -71,15 +73,16 @@ def codes_of(text: str) -> Codes:
 
 def for_codes(function: Callable[[str], int]) -> Callable[[Codes], NDArray[np.uint8]]:
     """A function from a character to a small number, as one of code points."""
-    table = np.zeros(sys.maxunicode + 1, np.uint8)  # one more. All of it would take a second to fill.
+    table = np.full(sys.maxunicode + 1, _UNSEEN, np.uint8)  # all of it would take a second to fill
 
     def look_up(codes: Codes) -> NDArray[np.uint8]:
-        values, is_known = _less_one(table, codes)
-        if is_known:
-            return values
-        for code in set(codes[table.take(codes) == 0].tolist()):
-            table[code] = function(chr(code)) + 1
-        return _less_one(table, codes)[0]
+        values, is_known = _looked_up(table, codes)
+        if not is_known:
+            unseen = where(values == _UNSEEN)
+            for code in set(codes[unseen].tolist()):
+                table[code] = function(chr(code))
+            values[unseen] = table[codes[unseen]]
+        return values
 
     return look_up
 
@@ -90,11 +93,11 @@ def holds_for(test: Callable[[str], bool]) -> Callable[[Codes], NDArray[np.bool_
 
 
 @compiled
-def _less_one(table: NDArray[np.uint8], codes: Codes) -> tuple[NDArray[np.uint8], bool]:
+def _looked_up(table: NDArray[np.uint8], codes: Codes) -> tuple[NDArray[np.uint8], bool]:
     values, is_known = np.empty(len(codes), np.uint8), True
     for at in range(len(codes)):
-        values[at] = table[codes[at]] - 1
-        is_known &= table[codes[at]] != 0
+        values[at] = value = table[codes[at]]
+        is_known &= value != _UNSEEN
     return values, is_known
 
 

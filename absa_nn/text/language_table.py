@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from absa_nn.compiled import compiled
 from absa_nn.ragged import Indices, where
+from absa_nn.simd import LANES
 from absa_nn.text.characters import Codes, holds_for
 from absa_nn.text.strings import Flags, Strings
 
@@ -113,8 +114,9 @@ class LanguageTable:
             self._firsts = self._keys.searchsorted(
                 np.arange(2**_BUCKET_BITS, dtype=np.uint32) << 32 - _BUCKET_BITS
             )
-            # (R, L + 2): the penalties, then 1 for a word, and 1 for an unknown one
-            self.columns = stored["columns"].astype(np.float32)
+            # (R, whole vectors): L penalties, then 1 for a word, and 1 for an unknown one
+            columns = stored["columns"].astype(np.int8)
+            self.columns = np.pad(columns, [(0, 0), (0, -columns.shape[1] % LANES)])
 
     def rows_of(self, words: Strings) -> Indices:
         is_tag = words.codes.take(words.starts) == ord("#")

@@ -1,5 +1,6 @@
-"""The part that a word plays in cutting a text into sentences and clauses."""
+"""The part that a word plays in cutting a text into sentences, clauses and scopes."""
 
+from collections import Counter
 from enum import IntEnum
 from functools import cache, partial
 
@@ -13,6 +14,9 @@ from absa_nn.text.normalise import ENTITY, fold
 from absa_nn.text.strings import Strings
 
 Roles = NDArray[np.uint8]
+# What a word does between two mentions: JOINS them or not, plus twice how surely it ends a clause, up to 3.
+Links = NDArray[np.uint8]
+JOINS = 1
 
 
 class Role(IntEnum):
@@ -54,18 +58,30 @@ _MOVES = tuple(
         "gewechselt mud переш перех ухож geç pindah انتقل سأنتقل 换 改 转 換"
     )
 )
-_listed = cache(partial(StringSet, [*_ROLES, *map(fold, _ABBREVIATED)]))
+_JOINING = ", 、 & / + and or nor y e o ni et ou en of und ve и или و 和 与 跟 及".split()
+# Where a clause ends, the surest signs last.
+_BREAKS = (
+    "and y et en und ve и а",
+    ", ، : - -- – — (",
+    "; but whereas while although though however yet unlike pero mientras aunque sino "
+    "mais tandis maar terwijl aber ama fakat ancak но зато однако لكن ولكن بينما 但 而 却",
+)
+_LINKS = Counter(dict.fromkeys(_JOINING, JOINS)) + Counter(
+    {word: 2 * sureness for sureness, signs in enumerate(_BREAKS, 1) for word in signs.split()}
+)
+_listed = cache(partial(StringSet, [*_ROLES, *_LINKS, *map(fold, _ABBREVIATED)]))
 _moves = cache(partial(StringSet, _MOVES))
 
 
-def roles_of(words: Strings) -> Roles:
+def roles_of(words: Strings) -> tuple[Roles, Links]:
     """Nearly all are plain words, which need no closer look."""
     folded, initials = words.lowered(fold), words.codes.take(words.starts)
     is_plain = (are_alphanumeric(initials) | (initials == ord("#"))) & (words.lengths > 1)
-    others = where(~is_plain | _listed().has(folded) | _moves().begins(folded))
-    roles = np.full(len(initials), Role.WORD.value, np.uint8)
-    roles[others] = list(map(_role_of, words.take(others).tolist()))
-    return roles
+    rows = where(~is_plain | _listed().has(folded) | _moves().begins(folded))
+    roles, links = np.full(len(initials), Role.WORD.value, np.uint8), np.zeros(len(initials), np.uint8)
+    others = words.take(rows).tolist()
+    roles[rows], links[rows] = list(map(_role_of, others)), [_LINKS[fold(word)] for word in others]
+    return roles, links
 
 
 def _role_of(word: str) -> Role:

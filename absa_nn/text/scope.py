@@ -4,47 +4,63 @@ A sentence that names one entity is wholly about it. One that names several is c
 punctuation or a conjunction. Entities with no other word between them share one scope.
 """
 
-from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from absa_nn.columns import Places
+from absa_nn.compiled import compiled
 from absa_nn.ragged import Floats, Indices, bounds, covered, numbered, rows_of, where
 from absa_nn.results import NEUTRAL, POLARITIES
 from absa_nn.text.clauses import Clauses
 from absa_nn.text.entities import Entities
-from absa_nn.text.normalise import fold
 from absa_nn.text.rivals import NOBODY, RivalPost, find_rivals
+from absa_nn.text.roles import JOINS, Links
 from absa_nn.text.segment import Segments
+from absa_nn.text.strings import Flags
 
 _SURELY = np.eye(len(POLARITIES))
 _MOST_JOINING = 2  # words, as in "A, and B"
-_JOINING = frozenset(", ， 、 & / + and or nor y e o ni et ou en of und ve и или و 和 与 跟 及".split())
-# Where a clause ends, the surest signs first.
-_BREAKS = (
-    frozenset(
-        "; ； but whereas while although though however yet unlike pero mientras aunque sino "
-        "mais tandis maar terwijl aber ama fakat ancak но зато однако لكن ولكن بينما 但 而 却".split()
-    ),
-    frozenset(", ， ، : ： - -- – — (".split()),
-    frozenset("and y et en und ve и а".split()),
-)
 
 
-def are_joined(between: Sequence[str]) -> bool:
-    """Given the folded words between two mentions: whether they are as in "A B", "A, B" and "A, and B"."""
-    return len(between) <= _MOST_JOINING and _JOINING.issuperset(between)
+@compiled
+def are_joined(between: Links) -> bool:
+    """Given the words between two mentions: whether they are as in "A B", "A, B" and "A, and B"."""
+    joining = 0
+    for link in between[:_MOST_JOINING]:
+        joining += link & JOINS
+    return joining == len(between)
 
 
-def clause_length(between: Sequence[str]) -> int:
-    """How many of the folded words between two mentions are in the first one's clause; 0 with no break."""
-    for signs in _BREAKS:
-        if not signs.isdisjoint(between):
-            return max(count for count, word in enumerate(between, 1) if word in signs)
-    return 0
+@compiled
+def clause_length(between: Links) -> int:
+    """How many of the words between two mentions are in the first one's clause; 0 with no break."""
+    length, surest = 0, 1
+    for at, link in enumerate(between):
+        if link // 2 >= surest:
+            length, surest = at + 1, link // 2
+    return length
+
+
+@compiled
+def _between_mentions(
+    words: Indices, texts: Indices, entities: Indices, links: Links, begins_sentence: Flags
+) -> tuple[Flags, Flags, Indices]:
+    """Which of (M) mentions begin a group, which name another than the one before, and the cuts between."""
+    begins_group, is_turn = np.ones(len(words), np.bool_), np.zeros(len(words), np.bool_)
+    cuts, count = np.empty(len(words), np.int64), 0
+    for mention in range(1, len(words)):
+        if texts[mention] == texts[mention - 1]:
+            first, end = words[mention - 1] + 1, words[mention]
+            begins_group[mention] = not are_joined(links[first:end])
+            is_turn[mention] = entities[mention] != entities[mention - 1]
+            may_cut = begins_group[mention] & is_turn[mention]
+            for word in range(first, end + 1):
+                may_cut &= not begins_sentence[word]
+            length = clause_length(links[first:end])
+            if may_cut and length:
+                cuts[count], count = first + length, count + 1
+    return begins_group, is_turn, cuts[:count]
 
 
 class Scopes:
@@ -52,41 +68,25 @@ class Scopes:
 
     def __init__(self, segments: Segments, mentions: Places, entities: Entities | None = None) -> None:
         """Rivals are told from a post's subject only if `entities` are given."""
-        self._segments = segments
-        self.clause_words: Indices = segments.sentence_words  # (C + 1)
-        self._cut_between(segments, mentions)
+        self._segments, self._words, self._texts = segments, segments.mention_words, mentions.texts
+        named = entities.of_mentions if entities else numbered(mentions.names)
+        # (M) not joined to the one before
+        self._begins_group, is_turn, cuts = _between_mentions(
+            self._words, self._texts, named, segments.words.traits.links, segments.begins_sentence
+        )
+        self.turns = where(is_turn)
+        begins = np.append(segments.begins_sentence, True)
+        begins[cuts] = True
         self._rivals: dict[int, RivalPost] = {}  # by text
         if entities and mentions.names:
-            self._rivals, cuts = find_rivals(self.clauses, entities, mentions.texts)
-            if cuts:
-                self.clause_words = np.union1d(self.clause_words, np.array(cuts))
+            self._rivals, around_rivals = find_rivals(self.clauses, entities, mentions.texts)
+            begins[around_rivals] = True
+        self.clause_words = where(begins)  # (C + 1)
 
     @cached_property
     def clauses(self) -> Clauses:
         """The finer clauses of grammar, whoever they name."""
         return Clauses(self._segments)
-
-    def _cut_between(self, segments: Segments, mentions: Places) -> None:
-        self._words, self._texts = words, texts = segments.mention_words, mentions.texts
-        self._begins_group = np.ones(len(words), np.bool_)  # (M) not joined to the one before
-        self.turns = later = where(texts[1:] == texts[:-1]) + 1  # the mentions of another than the one before
-        if not len(later):
-            return
-        names, sentences = numbered(mentions.names), rows_of(segments.sentence_words, words)
-        is_turn = names[later] != names[later - 1]
-        self.turns = later[is_turn]
-
-        may_cut = is_turn & (sentences[later] == sentences[later - 1])
-        checked = where(may_cut | (words[later] - words[later - 1] <= _MOST_JOINING + 1))
-        later, may_cut = later[checked], may_cut[checked]
-        first, end = words[later - 1] + 1, words[later]
-        folded = list(map(fold, segments.words[covered(first, end)]))
-        gaps = [folded[start:stop] for start, stop in pairwise(bounds(end - first).tolist())]
-        joined = np.fromiter(map(are_joined, gaps), np.bool_, len(gaps))
-        self._begins_group[later[joined]] = False
-        lengths = np.fromiter(map(clause_length, gaps), np.int64, len(gaps))
-        cuts = (first + lengths)[may_cut & ~joined & (lengths > 0)]
-        self.clause_words = np.sort(np.concatenate([self.clause_words, cuts]), kind="stable")
 
     def owners(
         self, entities: Entities, entity_polarity: Indices, texts: Indices, clauses: Indices, labels: Indices,
@@ -186,7 +186,7 @@ class Scopes:
 
     def _group_of(
         self, group_bounds: Indices, polarities: Indices, texts: Indices, clauses: Indices, labels: Indices
-    ) -> tuple[Indices, NDArray[np.bool_]]:
+    ) -> tuple[Indices, Flags]:
         """Each opinion's group, and whether its own clause names it. `polarities` are the members'."""
         starts, count = self._words[self._begins_group], len(group_bounds) - 1
         first, end = (starts.searchsorted(self.clause_words[at]) for at in (clauses, clauses + 1))

@@ -27,7 +27,7 @@ class Strings(NamedTuple):
 
     @classmethod
     def between(cls, codes: Codes, starts: Indices, ends: Indices) -> "Strings":
-        return cls(*gathered(codes, starts, ends))
+        return cls(*_gathered(codes, starts, ends))
 
     @property
     def starts(self) -> Indices:
@@ -81,7 +81,7 @@ class Strings(NamedTuple):
 
 
 @compiled
-def gathered(values: Codes, starts: Indices, ends: Indices) -> tuple[Codes, Indices]:
+def _gathered(values: Codes, starts: Indices, ends: Indices) -> tuple[Codes, Indices]:
     """(N) ranges of the values end to end, and their (N + 1) bounds."""
     edges = np.zeros(len(starts) + 1, np.int64)
     for row in range(len(starts)):

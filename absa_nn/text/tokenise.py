@@ -7,16 +7,20 @@ from typing import Self
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from absa_nn.compiled import compiled
 from absa_nn.ragged import Indices, bounds, where
+from absa_nn.simd import prefetch
 from absa_nn.text.lexicon import UNKNOWN, WORD_START, Lexicon
 from absa_nn.text.normalise import PLACEHOLDERS, normalise
-from absa_nn.text.strings import Strings, gathered
+from absa_nn.text.strings import Flags, Strings
 from absa_nn.text.words import Words
 
 RESERVED = ("<pad>", "<unk>", *(WORD_START + placeholder for placeholder in PLACEHOLDERS))
 CACHED_WORDS = 2**19  # a power of two; 16 bytes each
 CACHED_TOKENS = 2**20
+_AHEAD = 24  # words: the time that a rare one's slot takes to come from memory
 
 _NO_OTHER_STAGES: dict[str, object] = {
     "version": "1.0", "truncation": None, "padding": None, "added_tokens": [], "normalizer": None,
@@ -82,18 +86,16 @@ class _WordCache:
         self._clear()
 
     def _clear(self) -> None:
-        self._slots = np.full((CACHED_WORDS, 2), 0)  # a hash, and its range of the pool as two int32
+        self._slots = np.zeros((CACHED_WORDS, 2), np.int64)  # a hash, and its range of the pool as two int32
         self._pool, self._used = np.zeros(CACHED_TOKENS, np.uint32), 0
 
     def tokens(self, hashes: Indices, spell: Callable[[Indices], Tokens]) -> Tokens:
         """`spell` gives the ids of the words at some indices."""
-        held = self._slots.take(hashes & (CACHED_WORDS - 1), 0)  # (W, 2)
-        if len(missing := where(held[:, 0] != hashes)):
+        ranges, is_missing = _held(self._slots, hashes)
+        if len(missing := where(is_missing)):
             new, first, which = np.unique(hashes[missing], return_index=True, return_inverse=True)
-            held[missing, 1] = self._add(new, spell(missing[first]))[which]
-        ranges = held[:, 1]
-        ids, word_starts = gathered(self._pool, ranges & 0xFFFF_FFFF, ranges >> 32)
-        tokens = Tokens(ids.astype(np.int64), word_starts)
+            ranges[missing] = self._add(new, spell(missing[first]))[which]
+        tokens = Tokens(*_pooled(self._pool, ranges))
         if self._used > CACHED_TOKENS:
             self._clear()  # the common words are back within a few batches
         return tokens
@@ -110,3 +112,26 @@ class _WordCache:
         won = self._slots[slots, 0] == hashes
         self._slots[slots[won], 1] = ranges[won]
         return ranges
+
+
+@compiled
+def _held(slots: Indices, hashes: Indices) -> tuple[Indices, Flags]:
+    ranges, is_missing = np.empty(len(hashes), np.int64), np.empty(len(hashes), np.bool_)
+    for word, hashed in enumerate(hashes):
+        prefetch(slots, 2 * (hashes[min(word + _AHEAD, len(hashes) - 1)] & (len(slots) - 1)), 1)
+        slot = hashed & (len(slots) - 1)
+        ranges[word], is_missing[word] = slots[slot, 1], slots[slot, 0] != hashed
+    return ranges, is_missing
+
+
+@compiled
+def _pooled(pool: NDArray[np.uint32], ranges: Indices) -> tuple[Indices, Indices]:
+    starts = np.zeros(len(ranges) + 1, np.int64)
+    for word, own in enumerate(ranges):
+        starts[word + 1] = starts[word] + (own >> 32) - (own & 0xFFFF_FFFF)
+    ids = np.empty(starts[-1], np.int64)
+    for word, own in enumerate(ranges):
+        source, target = own & 0xFFFF_FFFF, starts[word]
+        while source < own >> 32:
+            ids[target], source, target = pool[source], source + 1, target + 1
+    return ids, starts

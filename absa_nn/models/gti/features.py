@@ -35,7 +35,7 @@ def scopes_of(segments: Segments, text: tuple[int, int], targets: Sequence[tuple
     scopes: list[Scope] = []
     for (first, end), target in sorted((words, at) for at, words in enumerate(targets)):
         # Rule 3: targets with no word between them share one scope, and so one polarity.
-        if scopes and are_joined(_folded(segments, scopes[-1].end, first)):
+        if scopes and are_joined(segments.words.traits.links[scopes[-1].end : first]):
             scopes[-1].end = max(end, scopes[-1].end)
             scopes[-1].targets.append(target)
         else:
@@ -54,12 +54,8 @@ def _cut(segments: Segments, after_left: int, right: int) -> int | None:
     sentences = np.flatnonzero(segments.begins_sentence[after_left : right + 1]) + after_left
     if len(sentences):
         return int(sentences[-1])
-    length = clause_length(_folded(segments, after_left, right))
+    length = clause_length(segments.words.traits.links[after_left:right])
     return after_left + length if length else None
-
-
-def _folded(segments: Segments, first: int, end: int) -> list[str]:
-    return list(map(fold, segments.words[first:end]))
 
 
 def topic(aspect: str, entity: str) -> str:
