@@ -13,6 +13,7 @@ from absa_nn.errors import AbsaError, first_line
 from absa_nn.models.folder import Domain
 from absa_nn.models.gold import GoldInputs, GoldOutputs
 from absa_nn.models.languages import Languages
+from absa_nn.results import Mention
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +44,9 @@ class Model(ABC):
 
     def check(self) -> None:
         """Run each of its networks on a plain post."""
-        self.predict(
-            Posts.of(["Goooood food, rude staff. #neveragain"], None, None, None), next(iter(self.domains))
-        )
+        text, mentions = "Goooood food at Acme, rude staff at Zenith. #neveragain", ("Acme", "Zenith")
+        named = [Mention(name, text.index(name), text.index(name) + len(name)) for name in mentions]
+        self.predict(Posts.of([text], None, [named], None), next(iter(self.domains)))
 
     def check_domain(self, domain: str) -> None:
         if domain not in self.domains:

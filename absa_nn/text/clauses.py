@@ -25,7 +25,12 @@ class Clauses:
         self.segments = segments
         self.roles = roles = segments.words.traits.roles  # (W)
         begins = _at_pauses(
-            segments.words.codes, segments.starts, segments.ends, segments.kinds, roles, segments.begins_sentence
+            segments.words.codes,
+            segments.starts,
+            segments.ends,
+            segments.kinds,
+            roles,
+            segments.begins_sentence,
         )
         # (W + 1) the size of all the words before, (C + 1) each clause's first word, and (W) each word's clause
         self._sizes, self.words, self.of_words = _at_conjunctions(roles, begins)
@@ -39,7 +44,9 @@ class Clauses:
     ) -> tuple[Indices, Indices]:
         """Widen (Q) ranges of words to whole clauses, within the words from `floor` to before `ceiling`."""
         own = self.words, self.of_words, self._sizes
-        floor, ceiling = _with_neighbour(*own, self.segments.words.codes, self.segments.starts, floor, ceiling)
+        floor, ceiling = _with_neighbour(
+            *own, self.segments.words.codes, self.segments.starts, floor, ceiling
+        )
         return _around(*own, self.roles, first, last, floor, ceiling)
 
 
@@ -57,7 +64,9 @@ def _at_pauses(
             is_tight = before > ord(" ") and after > ord(" ") and ends[word] - starts[word] == 1
             has_paused |= not (is_tight and mark < 128 and (mark == ord("-") or after <= ord("9")))
         elif role == Role.CHARACTER and word and roles[word - 1] == role:
-            begins[word] |= starts[word] > ends[word - 1]  # Chinese and Japanese often have a space for a comma
+            begins[word] |= (
+                starts[word] > ends[word - 1]
+            )  # Chinese and Japanese often have a space for a comma
     return begins
 
 
@@ -122,7 +131,9 @@ def _around(
                     end = min(edges[of_words[end] + 1], ceiling)
                 elif start > floor and (crosses or roles[start] != Role.CONTRAST):
                     start = max(edges[of_words[start - 1]], floor)
-        if sizes[end] > sizes[start]:  # only words and emoji have a size, so this drops the rest from both ends
+        if (
+            sizes[end] > sizes[start]
+        ):  # only words and emoji have a size, so this drops the rest from both ends
             while sizes[start + 1] == sizes[start]:
                 start += 1
             while sizes[end - 1] == sizes[end]:

@@ -97,7 +97,9 @@ def _sums(
         for at in range(0, width, LANES):
             total = splat(0)
             for word in range(first, end):
-                total = multiply_add(splat(weights[word]), from_bytes(load(columns, rows[word] * width + at)), total)
+                total = multiply_add(
+                    splat(weights[word]), from_bytes(load(columns, rows[word] * width + at)), total
+                )
             store(sums, text * width + at, total)
         text_words[text + 1] = end
     return sums, is_counted, text_words

@@ -125,9 +125,7 @@ def _index(codes: Codes, edges: Indices, slots: Indices) -> Indices:
 
 
 @compiled
-def _split(
-    slots: Indices, scores: Floats, codes: Codes, edges: Indices, is_run: Flags
-) -> Indices:
+def _split(slots: Indices, scores: Floats, codes: Codes, edges: Indices, is_run: Flags) -> Indices:
     word_start = _extended(_EMPTY_HASH, _START_CODE)
     # For the letters of a run up to each place: their best score, and where their last word then starts.
     best, starts = np.empty(len(codes) + 1), np.empty(len(codes) + 1, np.int64)

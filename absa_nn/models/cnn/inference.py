@@ -299,14 +299,14 @@ def _distinct(opinions: Opinions, aspects: Indices, certainty: Floats, by_target
     keys = (opinions.clauses * (aspects.max(initial=0) + 1) + aspects) * len(POLARITIES)
     keys += opinions.probabilities.argmax(1)
     has_target = opinions.target_first != NO_TARGET
-    order = np.lexsort([-certainty.round(6), ~has_target, keys])
-    return np.sort(order[(np.diff(keys[order], prepend=-1) != 0) | (has_target[order] & by_target)])
+    return where(_is_likeliest(keys, certainty + 2 * has_target) | (has_target & by_target))
 
 
 def _is_likeliest(groups: Indices, chance: Floats) -> Flags:
+    """Of its group. The first wins ties."""
     order = np.lexsort([-chance.round(6), groups])
-    is_likeliest = np.empty(len(groups), np.bool_)
-    is_likeliest[order] = np.diff(groups[order], prepend=-1) != 0
+    is_likeliest, ordered = np.ones(len(groups), np.bool_), groups[order]
+    is_likeliest[order[1:]] = ordered[1:] != ordered[:-1]
     return is_likeliest
 
 
@@ -317,6 +317,5 @@ def _deduplicate(opinions: Opinions, keywords_from: int) -> Indices:
     """
     keys = opinions.clauses * len(opinions.clauses) + numbered(opinions.aspects.tolist())
     keys = np.where(np.isin(keys, keys[keywords_from:]), keys, keys.max() + 1 + np.arange(len(keys)))
-    order = np.lexsort([-opinions.probabilities[:, NEUTRAL].round(6), keys])
-    chosen: Indices = np.sort(order[np.diff(keys[order], append=-1) != 0], kind="stable")
+    chosen = where(_is_likeliest(keys[::-1], -opinions.probabilities[::-1, NEUTRAL])[::-1])
     return chosen.take(opinions.clauses[chosen].argsort(kind="stable"))
