@@ -29,9 +29,9 @@ class Vector(Protocol):
 
 
 class _VectorType(types.Type):
-    def __init__(self, element: types.Number) -> None:
+    def __init__(self, element: types.Type) -> None:
         self.element = element
-        super().__init__(f"Vector({element})")
+        super().__init__(f"Vector({element})")  # type: ignore[no-untyped-call]
 
 
 @register_model(_VectorType)
@@ -75,7 +75,7 @@ def _prefetch(_: object, array: types.Array, cell: object, cells: object) -> Typ
         start = builder.bitcast(_pointer(context, builder, array, *place), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [start.type, number, number, number])
         function = builder.module.declare_intrinsic("llvm.prefetch", [start.type], kind)
-        size = builder.mul(cells, cells.type(array.dtype.bitwidth // 8))
+        size = builder.mul(cells, cells.type(context.get_abi_sizeof(context.get_data_type(array.dtype))))
         with cgutils.for_range_slice(builder, size.type(0), size, size.type(_CACHE_LINE)) as (byte, _):
             builder.call(function, [builder.gep(start, [byte]), number(0), number(3), number(1)])
         return context.get_dummy_value()
@@ -132,7 +132,7 @@ def _to_halves(_: object, vector: object) -> Typed:
 
 
 def _define(sign: Callable[..., object], emit: Callable[..., ir.Value]) -> None:
-    apply = intrinsic(lambda _, one, other: _operation(_FLOATS(_FLOATS, _FLOATS), emit))
+    apply: Any = intrinsic(lambda _, one, other: _operation(_FLOATS(_FLOATS, _FLOATS), emit))
     overload(sign)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _FLOATS else None)
 
 

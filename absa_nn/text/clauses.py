@@ -24,15 +24,9 @@ class Clauses:
     def __init__(self, segments: Segments) -> None:
         self.segments = segments
         self.roles = roles = segments.words.traits.roles  # (W)
-        begins = _at_pauses(
-            segments.words.codes,
-            segments.starts,
-            segments.ends,
-            segments.kinds,
-            roles,
-            segments.begins_sentence,
-        )
-        # (W + 1) the size of all the words before, (C + 1) each clause's first word, and (W) each word's clause
+        codes, starts, ends = segments.words.codes, segments.starts, segments.ends
+        begins = _at_pauses(codes, starts, ends, segments.kinds, roles, segments.begins_sentence)
+        # (W + 1) the size of all the words before, (C + 1) each clause's first word, (W) each word's clause
         self._sizes, self.words, self.of_words = _at_conjunctions(roles, begins)
 
     def size(self, first: Indices, end: Indices) -> Indices:
@@ -64,9 +58,8 @@ def _at_pauses(
             is_tight = before > ord(" ") and after > ord(" ") and ends[word] - starts[word] == 1
             has_paused |= not (is_tight and mark < 128 and (mark == ord("-") or after <= ord("9")))
         elif role == Role.CHARACTER and word and roles[word - 1] == role:
-            begins[word] |= (
-                starts[word] > ends[word - 1]
-            )  # Chinese and Japanese often have a space for a comma
+            # Chinese and Japanese writers often put a space for a comma.
+            begins[word] |= starts[word] > ends[word - 1]
     return begins
 
 
@@ -131,9 +124,8 @@ def _around(
                     end = min(edges[of_words[end] + 1], ceiling)
                 elif start > floor and (crosses or roles[start] != Role.CONTRAST):
                     start = max(edges[of_words[start - 1]], floor)
-        if (
-            sizes[end] > sizes[start]
-        ):  # only words and emoji have a size, so this drops the rest from both ends
+        # Only words and emoji have a size, so this drops the rest from both ends.
+        if sizes[end] > sizes[start]:
             while sizes[start + 1] == sizes[start]:
                 start += 1
             while sizes[end - 1] == sizes[end]:

@@ -74,8 +74,8 @@ def detect(segments: Segments, read: Collection[str] | None) -> Detected:
 
 @compiled
 def _sums(
-    columns: NDArray[np.int8], rows: NDArray[np.uint16], kinds: Kinds, begins_sentence: Flags, starts: Indices,
-    ends: Indices, text_starts: Indices,
+    columns: NDArray[np.int8], rows: NDArray[np.uint16], kinds: Kinds, begins_sentence: Flags,
+    starts: Indices, ends: Indices, text_starts: Indices,
 ) -> tuple[Vectors, Flags, Indices]:  # fmt: skip
     """Each text's sum of rows, which words count in it, and (N + 1) each text's first word.
 
@@ -97,9 +97,8 @@ def _sums(
         for at in range(0, width, LANES):
             total = splat(0)
             for word in range(first, end):
-                total = multiply_add(
-                    splat(weights[word]), from_bytes(load(columns, rows[word] * width + at)), total
-                )
+                penalties = from_bytes(load(columns, rows[word] * width + at))
+                total = multiply_add(splat(weights[word]), penalties, total)
             store(sums, text * width + at, total)
         text_words[text + 1] = end
     return sums, is_counted, text_words

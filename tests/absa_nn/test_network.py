@@ -135,7 +135,8 @@ def test_the_compiled_loops_encode_as_torch_does(folder, lengths):
     posts = torch.arange(len(lengths)) // 2 * 2  # every other post is empty
     tokens = Packed(ids, torch.tensor([0, *lengths]).cumsum(0), posts, len(lengths) + 1)
     table, _ = model.table_for(tokens)
-    widths, rows = (folder.network.sizes.features, sum(folder.network.sizes.signals)), slice(15_000)
+    sizes, rows = folder.network.sizes, slice(15_000)
+    widths = sizes.features, sizes.keys, sum(sizes.signals[1:])
     unpacked = Table._make(
         each.values[rows, :width] * each.scales[rows, None] for each, width in zip(table, widths, strict=True)
     )
@@ -143,4 +144,7 @@ def test_the_compiled_loops_encode_as_torch_does(folder, lengths):
         plain = model.network.encode(unpacked, tokens)
     with torch.inference_mode():
         served = model.encode(tokens)
-    torch.testing.assert_close(list(served), list(plain), atol=2e-2, rtol=1e-2, check_dtype=False)
+        served, plain = (
+            list(each._replace(keys=each.keys(torch.arange(len(ids))))) for each in (served, plain)
+        )
+    torch.testing.assert_close(served, plain, atol=2e-2, rtol=1e-2, check_dtype=False)

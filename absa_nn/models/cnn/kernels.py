@@ -74,12 +74,13 @@ def window_sums(table: Tensor | ByteRows, windows: Windows, widths: list[int]) -
         starts = torch.arange(len(slots), device=table.device) * taps
         return bags(table, every.view(-1), starts).split_with_sizes(widths, 1)
     count = len(slots)
-    starts = list(accumulate((count * width + LANES for width in widths), initial=0))
-    sums = np.empty(starts[-1], np.float32)
-    loops.split_window_sums(*(each.numpy() for each in (*table, rows, slots)), np.array(widths), sums)
+    firsts = list(accumulate((count * width + LANES for width in widths), initial=0))
+    sums = np.empty(firsts[-1], np.float32)
+    values, scales = table.values.numpy(), table.scales.numpy()
+    loops.split_window_sums(values, scales, rows.numpy(), slots.numpy(), np.array(widths), sums)
     return tuple(
         torch.from_numpy(sums[start : start + count * width].reshape(count, width))
-        for start, width in zip(starts, widths, strict=False)
+        for start, width in zip(firsts, widths, strict=False)
     )
 
 
@@ -95,8 +96,8 @@ def gated_window_sums(
 ) -> tuple[Tensor, Tensor]:
     """`window_sums`, ReLU, `gated` and `max_by` in one pass, since a batch's features fit no cache."""
     features, maxima = np.empty((len(context), len(gains)), np.int16), np.zeros((count, len(gains)), np.int16)
-    inputs = (each.numpy() for each in (*table, *windows[:2], context, gains, groups))
-    loops.gated_window_sums(*inputs, features, maxima)
+    inputs = [each.numpy() for each in (*table, *windows[:2], context, gains, groups)]
+    loops.gated_window_sums(*[*inputs, features, maxima])
     return _halves(features), _halves(maxima)
 
 

@@ -302,9 +302,8 @@ class Network(nn.Module):
         runs, features = queries.runs, encoded.features
         places = torch.stack([queries.match, queries.before.relu(), queries.after.relu()])  # (3, N)
         shares = torch.cat([self.focus_share[:, None], -self.decay.exp()], 1).to(places.dtype)  # (HEADS, 3)
-        weights = runs.softmax(
-            shares @ places + encoded.salience.index_select(0, runs.tokens).T
-        )  # (HEADS, N)
+        salience = encoded.salience.index_select(0, runs.tokens).T
+        weights = runs.softmax(shares @ places + salience)  # (HEADS, N)
         heads = weighted_bags(features, runs.tokens, runs.starts, weights)  # (Q, HEADS * F)
         hidden = self._linear(self.from_attention, self._dropout(heads))  # (Q, H)
         hidden += self._linear(self.from_sentence, queries.context)
