@@ -92,6 +92,7 @@ class Record(Struct, gc=False, omit_defaults=True):
         """The model saw them like any entity, so what is said of them is dropped, not handed to another."""
         self.account_of = tuple(names)
         self.entities = [entity for entity in self.entities if entity.name not in names]
+        self.found_in_text &= bool(self.entities)
         self.opinions = [opinion for opinion in self.opinions if opinion.entity not in names]
 
 

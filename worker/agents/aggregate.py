@@ -152,7 +152,7 @@ class RedisSink(Sink[CountBatch]):
     """Commits the partitions of one shard."""
 
     # The more posts are summed at once, the less Redis has to do.
-    commit_interval_s, backlog_interval_s = 0.04, 0.15
+    commit_interval_s, backlog_interval_s = 0.025, 0.15
     idle_commit_s = 1  # an empty commit notices that Redis has lost data
 
     def __init__(

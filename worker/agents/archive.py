@@ -64,7 +64,7 @@ class ArchiveConsumer(BatchConsumer[PostBatch]):
                     ]
                     batch.result = self.writer.new_batch()
                     batch.result.add(self.streams[batch.partition], messages)
-                await asyncio.sleep(0)  # let requests in
+                await asyncio.sleep(0.002)  # a request takes some 40 turns of the loop, not one
 
     async def tidy(self) -> None:
         """The timer. None of this needs Kafka."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from itertools import compress
+from itertools import chain, compress, repeat
 from typing import TYPE_CHECKING
 
 from absa_nn.results import GENERAL
@@ -112,8 +112,8 @@ class Pipeline:
     ) -> Outcome:
         """Each partition's messages in turn, as one batch: a call of the model costs as much as 200 posts."""
         outcome, topic = Outcome(), source.topic
-        messages = [message for part in parts.values() for message in part]
-        partitions = [partition for partition, part in parts.items() for _ in part]
+        messages = list(chain.from_iterable(parts.values()))
+        partitions = list(chain.from_iterable(repeat(number, len(part)) for number, part in parts.items()))
         # The lists below are parallel, with a row for each post or deletion. A row with no domain
         # skips the model and becomes a tombstone, unless it is in `dropped`.
         with outcome.timing("read"):
@@ -121,6 +121,8 @@ class Pipeline:
             texts = [item.text if type(item) is Post else "" for item in items]
             domains = [(item.domain or source.domain) if type(item) is Post else None for item in items]
             keys = [record_key(topic, item.id) for item in items]
+            if indexes != list(range(len(messages))):  # from here on, by row
+                messages, partitions = [messages[at] for at in indexes], [partitions[at] for at in indexes]
             corrected = self._corrections.labels_by_row(keys, texts) if self._corrections else {}
         with outcome.timing("watchlist"):
             matches = EntityMatches(self._watchlist, items, texts, source.entity)
@@ -132,6 +134,11 @@ class Pipeline:
                 domains[row] = None
         with outcome.timing("records"):
             values: list[bytes | None] = [None] * len(items)
+            origins = [
+                None if number is None else Origin(topic, number, message.offset)
+                for number, message in zip(partitions, messages, strict=True)
+            ]
+            lack_entity = matches.lack_own_entity()
 
         for domain in filter(None, dict.fromkeys(domains)):
             with outcome.timing("model"):
@@ -140,19 +147,14 @@ class Pipeline:
                 found = self._analyzer.tabulate(chosen_texts, domain, *matches.select(chosen))
             with outcome.timing("records"):
                 posts = [item for item in compress(items, chosen) if type(item) is Post]
-                origins = (
-                    None
-                    if (number := partitions[index]) is None
-                    else Origin(topic, number, messages[index].offset)
-                    for index in compress(indexes, chosen)
+                columns = compress(origins, chosen), compress(lack_entity, chosen)
+                records, without_opinion = (
+                    make_records(posts, *columns, found, domain, self._analyzer.name),
+                    0,
                 )
-                records = make_records(posts, origins, found, domain, self._analyzer.name)
-                without_opinion = 0
                 for row, record in zip(compress(range(len(items)), chosen), records, strict=True):
                     if row in matches.owners:
                         record.leave_out(matches.owners[row])
-                    if record.entities and not matches.has_own_entity(row):
-                        record.found_in_text = True
                     values[row] = encode(correct(record, corrected[row]) if row in corrected else record)
                     without_opinion += not record.opinions
                 outcome.analysed += len(posts)
@@ -161,9 +163,9 @@ class Pipeline:
         with outcome.timing("records"):
             outcome.records = list(zip(indexes, keys, values, strict=True))
             outcome.stamps = [
-                make_stamp(item, messages[index], partition, value is None)
-                for item, index, value in zip(items, indexes, values, strict=True)
-                if (partition := partitions[index]) is not None
+                make_stamp(item, message, partition, value is None)
+                for item, message, partition, value in zip(items, messages, partitions, values, strict=True)
+                if partition is not None
             ]
             if dropped:
                 outcome.keep([row not in dropped for row in range(len(items))])
@@ -185,17 +187,19 @@ class Pipeline:
         for row in matches.rows_over_limit(self._limits.max_entities_per_post):
             domains[row] = ""
         analysed: list[Record | None] = [None] * len(records)
+        lack_entity = matches.lack_own_entity()
         for name in filter(None, dict.fromkeys(domains)):
             chosen = [each == name for each in domains]
             found = self._analyzer.tabulate(list(compress(texts, chosen)), name, *matches.select(chosen))
             origins = (record.origin for record in compress(records, chosen))
-            made = make_records(list(compress(posts, chosen)), origins, found, name, self._analyzer.name)
+            columns = list(compress(posts, chosen)), origins, compress(lack_entity, chosen)
+            made = make_records(*columns, found, name, self._analyzer.name)
             for row, record in zip(compress(range(len(records)), chosen), made, strict=True):
                 old = records[row]
                 if owners := matches.owners.get(row) or accounts[row]:
                     record.leave_out(owners)
                 record.found_in_text = bool(record.entities) and (
-                    posts[row].entity in (None, *owners) or not matches.has_own_entity(row)
+                    posts[row].entity in (None, *owners) or lack_entity[row]
                 )
                 record.first_published, record.author_hash = old.first_published, old.author_hash
                 analysed[row] = record

@@ -121,10 +121,12 @@ class EntityMatches:
             return any(name not in owners for name in (subject, *named))
         return bool(subject or named)
 
-    def has_own_entity(self, row: int) -> bool:
-        """Whether it is known to be about one, other than its author's own, whatever its text names."""
-        subject = self._subjects[row]
-        return subject is not None and subject not in self.owners.get(row, ())
+    def lack_own_entity(self) -> list[bool]:
+        """By row, whether no field says that it is about an entity other than its author's own."""
+        lacking = [subject is None for subject in self._subjects]
+        for row, owners in self.owners.items():
+            lacking[row] |= self._subjects[row] in owners
+        return lacking
 
     def _mentioned_in(self, row: int) -> list[str]:
         return self._mentions.names[self._bounds[row] : self._bounds[row + 1]]
