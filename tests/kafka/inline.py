@@ -32,7 +32,8 @@ def analysing(settings):
 
     async def batches():
         while True:
-            yield await channel.get()
+            for batch in await channel.get():
+                yield batch
 
     async def run():
         working = asyncio.create_task(agent.analyse(batches()))

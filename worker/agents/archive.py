@@ -64,7 +64,8 @@ class ArchiveConsumer(BatchConsumer[PostBatch]):
                     ]
                     batch.result = self.writer.new_batch()
                     batch.result.add(self.streams[batch.partition], messages)
-                await asyncio.sleep(0.002)  # a request takes some 40 turns of the loop, not one
+                # A request takes some 40 turns of the loop, and not each should wait for a batch.
+                await asyncio.sleep(0.002 if 4 * len(messages) > self.batch_size else 0)
 
     async def tidy(self) -> None:
         """The timer. None of this needs Kafka."""

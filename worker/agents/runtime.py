@@ -15,7 +15,7 @@ import faust.app
 from worker.kafka.consumer import HANDOVER_S, BatchConsumer
 from worker.kafka.queue import Batch, Result
 
-CHANNEL_BATCHES = 64
+CHANNEL_POLLS = 64
 STOP_S = HANDOVER_S + 1
 
 logging.getLogger("mode.timers").setLevel(logging.ERROR)  # it warns of each tick that outlasts its interval
@@ -42,8 +42,13 @@ class BatchApp(faust.App):
         agent: Callable[[AsyncIterable[Batch[Result]]], Awaitable[None]],
     ) -> None:
         """Add an agent, on a channel of the consumer's batches."""
-        channel: Any = self.channel(maxsize=CHANNEL_BATCHES)
-        self.agent(channel, name=agent.__name__)(agent)
+
+        async def by_batch(polls: AsyncIterable[list[Batch[Result]]]) -> None:
+            """Faust's work on an event outweighs a small batch's, so each holds all the batches of a poll."""
+            await agent(batch async for batches in polls for batch in batches)
+
+        channel: Any = self.channel(maxsize=CHANNEL_POLLS)
+        self.agent(channel, name=agent.__name__)(by_batch)
         self._consumers.append(partial(consumer.run, channel.put, self._stop))
 
     def every(self, seconds: float, tick: Callable[[], Awaitable[None]]) -> None:

@@ -33,6 +33,8 @@ RETRY_PAUSED_S = 5
 WATCH_S = 3
 REPORT_TIMEOUT_S = 0.5
 
+Put = Callable[[list[Batch[Result]]], Awaitable[None]]  # hands one poll's batches to the agent
+
 
 class BatchConsumer(ABC, Generic[Result]):
     group: str | None  # with none, it reads every partition
@@ -74,7 +76,7 @@ class BatchConsumer(ABC, Generic[Result]):
 
     # The loop.
 
-    async def run(self, put: Callable[[Batch[Result]], Awaitable[None]], stop: asyncio.Event) -> None:
+    async def run(self, put: Put[Result], stop: asyncio.Event) -> None:
         """Stay in the group until `stop`, through outages. What cannot pass by itself is raised."""
         backoff = Backoff(REJOIN_S)
         while not stop.is_set():
@@ -93,7 +95,7 @@ class BatchConsumer(ABC, Generic[Result]):
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(stop.wait(), delay)
 
-    async def _poll(self, reader: TopicReader, put: Callable[[Batch[Result]], Awaitable[None]]) -> None:
+    async def _poll(self, reader: TopicReader, put: Put[Result]) -> None:
         """1. Hand new batches to the agent, unless too much waits for its commit."""
         fetcher = Fetcher(reader, self._queues, self.batch_size, lambda: self.poll_size)
         while True:
@@ -107,9 +109,8 @@ class BatchConsumer(ABC, Generic[Result]):
                 reader.fetch_after(
                     self.batch_wait_s if messages < min(self.batch_size, self.poll_size) else 0
                 )
-            for batch in batches:
-                await put(batch)
-                self.status.beat()
+            if batches:
+                await put(batches)
             await asyncio.sleep(0)
 
     def waiting_beside(self, first: Batch[Result]) -> list[Batch[Result]]:

@@ -23,7 +23,7 @@ class Tally:
         return Tally(
             self.published + other.published,
             self.dead_letters + other.dead_letters,
-            self.skipped + other.skipped,
+            self.skipped + other.skipped if other.skipped else self.skipped,
             self.lost + other.lost,
         )
 
