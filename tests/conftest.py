@@ -4,6 +4,7 @@ import functools
 import gc
 import itertools
 import os
+import shutil
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,6 +24,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 collect_seldom()
 
+# A broker makes and syncs files for each partition, which on a disk takes twice as long.
+SHM = Path("/dev/shm")
+MEMORY = SHM if os.access(SHM, os.W_OK) and shutil.disk_usage(SHM).free > 8 * 2**30 else None
 LONGEST_FIRST = ("faults", "replay", "web", "bench", "local", "agents", "main_job", "training", "archive")
 
 
@@ -51,7 +55,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def service_folder():
-    with scratch_folder() as folder:
+    with scratch_folder(MEMORY) as folder:
         yield folder
 
 
@@ -135,7 +139,7 @@ def start_absa(tmp_path):
 @pytest.fixture
 def private_kafka():
     """A broker of this test's own, to kill and restart."""
-    with scratch_folder() as folder, Kafka(folder / "kafka") as kafka:
+    with scratch_folder(MEMORY) as folder, Kafka(folder / "kafka") as kafka:
         yield kafka
 
 

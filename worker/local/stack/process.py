@@ -73,8 +73,8 @@ def _guard(clean_up: str, *arguments: str) -> subprocess.Popen[bytes]:
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
-    folder = tempfile.mkdtemp(prefix="absa-")
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    folder = tempfile.mkdtemp(prefix="absa-", dir=parent)
     with _guard('sleep 1; rm -rf -- "$1"', folder) as guard:  # a second for its writers to die first
         try:
             yield Path(folder)
