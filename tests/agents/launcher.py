@@ -9,7 +9,9 @@ import os
 import signal
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
+from runpy import run_path
 
 import absa_nn
 from absa_nn.columns import Findings
@@ -72,6 +74,10 @@ if __name__ == "__main__":
     config = Path(sys.argv[1])
     FaultyAnalyzer.broken = config.with_suffix(".broken").exists
     absa_nn.Analyzer = FaultyAnalyzer
+    for name, value in run_path(Path(__file__).with_name("intervals.py"))["SHORT_INTERVALS"].items():
+        module, _, constant = name.rpartition(".")
+        assert hasattr(import_module(module), constant), name
+        setattr(import_module(module), constant, value)
     if sys.argv[2:]:
         signal_after(sys.argv[2], signal.Signals[sys.argv[3]])
     main(["worker", "--config", str(config)])

@@ -8,6 +8,7 @@ import redis
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 
+from tests.agents.intervals import SHORT_INTERVALS
 from tests.store.opinions import by_entity, recount
 from worker.agents.aggregate import AggregateConsumer
 from worker.agents.runtime import BatchApp
@@ -128,6 +129,12 @@ class Site:
             self.wait_until(lambda: by_entity(self.report()) == expected)
             return
         assert by_entity(self.report()) == expected
+
+
+@pytest.fixture(autouse=True)
+def short_intervals(monkeypatch):
+    for name, value in SHORT_INTERVALS.items():
+        monkeypatch.setattr(name, value)
 
 
 @pytest.fixture

@@ -135,7 +135,7 @@ def test_outage_of_kafka_is_waited_out(make_site, private_kafka):
 
 
 def test_worker_frozen_past_its_session_cannot_undo_later_edits(make_site, monkeypatch):
-    site = make_site(kafka={"partitions": 1})
+    site = make_site(kafka={"partitions": 1}, worker={"session_timeout_s": 2})
     frozen, wake, refused = threading.Event(), threading.Event(), threading.Event()
     apply = Shard.apply
 
