@@ -29,6 +29,7 @@ from worker.store.layout import offset_field
 from worker.store.offsets import BATCH_SIZE, ShardWriter, history_at_stake
 from worker.store.shard import Shard, Stale
 from worker.store.state import EVICTED, EVICTION, PROBLEM, problems
+from worker.versions import read_stamp
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ TOPIC_CHECK_S = 3
 SWEEP_EVERY_S = 60
 REMIND_EVERY_S = 60
 WATCH_SHARING_EVERY_S = 20
+LIVE_S = 0.25  # from a post's send
 SHARED = (
     "other workers of this `group` count into another Redis or store.prefix, so each would get only some "
     "posts: use theirs, stop them, or give this deployment its own `group` and `output_topic`"
@@ -63,6 +65,7 @@ class AggregateConsumer(BatchConsumer[CountBatch]):
         self.store = store
         self.complaints = ComplaintIndex(store)
         self.confirmed_at: dict[int, str] = {}  # by shard: when Redis last took a commit
+        self.is_live = True  # whether the last post that it read was sent just now
         self._shards_down: set[int] = set()
         self._shards_in_doubt: set[int] = set()
         self._logged_at: float | None = None  # during an outage
@@ -74,6 +77,10 @@ class AggregateConsumer(BatchConsumer[CountBatch]):
                 with self.processing(batch), timing_cpu():
                     batch.result = CountBatch(self.settings.store, time.time())
                     batch.result.add(batch.partition.partition, batch.messages)
+                    for last in batch.messages[-1:]:
+                        self.is_live = (
+                            time.time() - read_stamp(last.headers, last.timestamp).sent / 1000 < LIVE_S
+                        )
 
     async def check_redis(self) -> None:
         """Raise AbsaError for what a user must mend, such as a wrong password; not for an outage."""
@@ -152,7 +159,7 @@ class RedisSink(Sink[CountBatch]):
     """Commits the partitions of one shard."""
 
     # The more posts are summed at once, the less Redis has to do.
-    commit_interval_s, backlog_interval_s = 0.025, 0.15
+    commit_interval_s, backlog_interval_s = 0.025, 0.3
     idle_commit_s = 1  # an empty commit notices that Redis has lost data
 
     def __init__(
@@ -163,6 +170,11 @@ class RedisSink(Sink[CountBatch]):
         self._session = session
         self._number = number
         self._topic_checked_at = self._swept_at = -math.inf
+
+    def interval_after(self, batches: Sequence[Batch[CountBatch]]) -> float:
+        """A burst of live posts fills a batch too, and must not wait as a backlog does."""
+        interval = super().interval_after(batches)
+        return min(interval, self.commit_interval_s) if self._consumer.is_live else interval
 
     async def open(self) -> dict[TopicPartition, int]:
         async with self._retrying():
