@@ -42,8 +42,9 @@ def test_latency_follows_every_post_to_its_record_and_every_probe_into_the_api(t
     made = workload.make_workload(texts_file(tmp_path, ["Great pasta.", "Rude waiter."]), 1000)
     run = latency.measure(made, None, seconds=1)
 
-    quiet, busy, probed = run["trials"].values()
+    quiet, busy, probed, later = run["trials"].values()
     assert (quiet["timed"], busy["timed"], probed["timed"]) == (20, busy["posts_a_second"], 40)
+    assert later["timed"] == 40
     assert all(0 < each["latency_ms"]["p50"] <= each["latency_ms"]["p99"] for each in (quiet, busy, probed))
     rich.print(latency.show(run))
     assert "An idle worker uses" in capsys.readouterr().out

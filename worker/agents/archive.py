@@ -8,7 +8,8 @@ import contextlib
 import logging
 import shutil
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Collection, Iterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
+from functools import partial
 
 from absa_nn import AbsaError
 from worker import metrics
@@ -36,6 +37,9 @@ MEND_EVERY_S = 1  # a correction of a post past Redis's window waits for this
 RECOUNT_SHARE = 0.25  # of the time, at most
 TIDY_SHARE = 0.005  # of the time, since erasing one post rewrites its month
 
+GiveWay = Callable[[], Awaitable[None]]  # awaited after each batch, to let requests in
+NEXT_TURN: GiveWay = partial(asyncio.sleep, 0)
+
 
 class ArchiveConsumer(BatchConsumer[PostBatch]):
     group = None
@@ -44,8 +48,9 @@ class ArchiveConsumer(BatchConsumer[PostBatch]):
     lag_gauge = metrics.ARCHIVE_LAG
     outages = (AbsaError, OSError)  # even a wrong password must not stop the dashboard
 
-    def __init__(self, archive: Archive, store: Store) -> None:
+    def __init__(self, archive: Archive, store: Store, give_way: GiveWay = NEXT_TURN) -> None:
         super().__init__(archive.settings)
+        self._give_way = give_way
         self.topics = [self.settings.output_topic]
         self.archive, self.store, self.writer = archive, store, Writer(archive)
         self.streams: dict[TopicPartition, int] = {}
@@ -64,8 +69,7 @@ class ArchiveConsumer(BatchConsumer[PostBatch]):
                     ]
                     batch.result = self.writer.new_batch()
                     batch.result.add(self.streams[batch.partition], messages)
-                # A request takes some 40 turns of the loop, and not each should wait for a batch.
-                await asyncio.sleep(0.002 if 4 * len(messages) > self.batch_size else 0)
+                await self._give_way()
 
     async def tidy(self) -> None:
         """The timer. None of this needs Kafka."""
@@ -216,11 +220,13 @@ class ArchiveSink(Sink[PostBatch]):
 
 
 @contextlib.asynccontextmanager
-async def archiving(archive: Archive, *, mends: bool = True) -> AsyncIterator[ArchiveConsumer]:
+async def archiving(
+    archive: Archive, *, mends: bool = True, give_way: GiveWay = NEXT_TURN
+) -> AsyncIterator[ArchiveConsumer]:
     """Keep the archive up to date while the block runs."""
     async with contextlib.aclosing(Store(archive.settings)) as store:
         stop = asyncio.Event()
-        consumer, app = ArchiveConsumer(archive, store), BatchApp(stop)
+        consumer, app = ArchiveConsumer(archive, store, give_way), BatchApp(stop)
         app.batch_agent(consumer, consumer.archive_posts)
         app.every(1, consumer.tidy)
         if mends:

@@ -5,6 +5,7 @@ import gc
 import time
 from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -29,13 +30,14 @@ POLL_S = 0.025
 PATIENCE_S = 60
 
 # Probes can overtake one another, so they must be told apart: each has an aspect, and these take turns.
-PROBE = "Latencyprobe"
+PROBES = ("Latencyprobe", "Laterprobe")  # the entity, in each trial
 MARKS = [f"probemark{number}" for number in range(40)]
 
 TRIALS = {
     "record_nearly_idle": "To its record, nearly idle",
     "record_busy": "To its record, busy",
-    "api_busy": "To its count in the API, busy",
+    "api_busy": "To its count in the API, busy, as the archive catches up",
+    "api_caught_up": "The same, once it has",
 }
 
 
@@ -61,15 +63,19 @@ async def run(stack: Stack, workload: Workload, overrides: dict[str, Any], secon
         before = clocks([worker.process])
         await asyncio.sleep(seconds)
         idle_cpu, idle_wall = np.subtract(clocks([worker.process]), before).tolist()
-        with running_dashboard(worker.config) as (_, address):
-            posts = with_probes(renamed(workload.measured, "probed"), a_tick)
-            probed = Trial(worker, posts, seconds, BUSY_TICK_S, a_tick)
-            await probed.run(probed.poll(address))
+        with running_dashboard(worker.config) as (server, address):
+            probed = []
+            for entity in PROBES:
+                if probed:
+                    await wait_for(partial(is_archived, address), server)
+                posts = with_probes(renamed(workload.measured, f"beside-{entity}"), a_tick, entity)
+                probed.append(trial := Trial(worker, posts, seconds, BUSY_TICK_S, a_tick))
+                await trial.run(trial.poll(address, entity))
         return {
             "peak_posts_a_second": round(peak),
             "seconds": seconds,
             "trials": {
-                name: each.summary() for name, each in zip(TRIALS, (quiet, busy, probed), strict=True)
+                name: each.summary() for name, each in zip(TRIALS, (quiet, busy, *probed), strict=True)
             },
             "idle_cpu_percent": round(100 * idle_cpu / idle_wall, 2),
             "peak_memory_mb": peak_memory_mb(worker.process),
@@ -127,12 +133,12 @@ class Trial:
             numbers = (int(each.key.rpartition(b"-")[2]) for records in fetched.values() for each in records)
             self.latencies += [now - self.due(number // self.posts_a_tick) for number in numbers]
 
-    async def poll(self, address: str) -> None:
+    async def poll(self, address: str, entity: str) -> None:
         seen = [0] * len(MARKS)
         async with aiohttp.ClientSession(address, raise_for_status=True) as session:
             while len(self.latencies) < self.ticks:
                 await asyncio.sleep(POLL_S)
-                async with session.get("/api/v1/entities", params={"entity": PROBE}) as response:
+                async with session.get("/api/v1/entities", params={"entity": entity}) as response:
                     entities = await response.json()
                 now, aspects = time.monotonic(), entities[0]["aspects"] if entities else {}
                 for index, mark in enumerate(MARKS):
@@ -149,10 +155,15 @@ class Trial:
         }
 
 
-def with_probes(posts: Iterator[Document], posts_a_tick: int) -> Iterator[Document]:
+async def is_archived(address: str) -> bool:
+    async with aiohttp.request("GET", f"{address}api/v1/status", raise_for_status=True) as response:
+        return bool((await response.json())["archive"]["behind"] == 0)
+
+
+def with_probes(posts: Iterator[Document], posts_a_tick: int, entity: str) -> Iterator[Document]:
     for number, mark in enumerate(cycle(MARKS)):
         yield from islice(posts, posts_a_tick - 1)
-        yield {"id": f"probe-{number}", "text": f"The {mark} was good.", "entity": PROBE}
+        yield {"id": f"{entity}-{number}", "text": f"The {mark} was good.", "entity": entity}
 
 
 def show(run: dict[str, Any]) -> Group:

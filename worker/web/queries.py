@@ -30,13 +30,17 @@ class Queries(Sources):
         page, view = slice(query.offset, query.offset + query.limit), await self.view(query.filter, "UTC")
         ranges = [view.timeline.lifetime().parts]
         if query.entity:
-            names = [query.entity] if (await view.counts.mentions([query.entity], ranges)).any() else []
+            names = asked = [query.entity]
         else:
             totals = await view.counts.totals(ranges)
             names = [totals.cells.names[row] for row in rank_lifetime(totals).tolist()]
+            asked = names[page]
         [mentions], aspects = await asyncio.gather(
-            view.counts.mentions(names[page], ranges), view.counts.aspects(names[page], ranges, None)
+            view.counts.mentions(asked, ranges), view.counts.aspects(asked, ranges, None)
         )
+        if query.entity:
+            names = asked if mentions.any() else []
+            mentions = mentions[: len(names)][page]
         items = [
             {
                 "entity": name,

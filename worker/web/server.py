@@ -5,7 +5,6 @@ import gc
 import logging
 import signal
 import socket
-import sys
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, closing, suppress
 from importlib.metadata import version
@@ -41,6 +40,7 @@ from worker.web.exports import MEDIA_TYPES, STREAMS_AT_ONCE
 from worker.web.guard import Guard
 from worker.web.inference import Inference
 from worker.web.parameters import OverviewQuery
+from worker.web.precedence import Precedence
 from worker.web.producers import Producers
 from worker.web.queries import Queries
 from worker.web.status import StatusMonitor
@@ -69,11 +69,13 @@ class SettingsFile(NamedTuple):
 
 
 def make_app(settings: Settings, archive: Archive, file: SettingsFile | None = None) -> FastAPI:
+    precedence = Precedence()
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
         asyncio.get_running_loop().set_exception_handler(on_stray_error)
         async with (
-            archiving(archive),
+            archiving(archive, give_way=precedence.give_way),
             aclosing(Queries(settings, archive)) as queries,
             aclosing(Producers(settings)) as producers,
         ):
@@ -128,6 +130,7 @@ def make_app(settings: Settings, archive: Archive, file: SettingsFile | None = N
     app.add_middleware(Guard, settings)
     app.add_middleware(limit_bodies)  # around the guard, which reads a form
     app.add_middleware(monitoring.RequestMetrics)
+    app.add_middleware(precedence.middleware)
     return app
 
 
@@ -174,7 +177,6 @@ def serve(settings: Settings, file: SettingsFile | None = None) -> None:
         tell(f"The dashboard is at {address_of(listener)}/")
         gc.freeze()
         collect_seldom()
-        sys.setswitchinterval(0.001)  # a request may wait this long for another thread, at each await
         server = uvicorn.Server(config)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)  # uvicorn raises it again, once it has stopped
