@@ -31,13 +31,14 @@ class Vector(Protocol):
 class _VectorType(types.Type):
     def __init__(self, element: types.Type) -> None:
         self.element = element
-        super().__init__(f"Vector({element})")  # type: ignore[no-untyped-call]
+        super().__init__(f"Vector({element})")
 
 
 @register_model(_VectorType)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _VectorType) -> None:
-        super().__init__(manager, kind, ir.VectorType(manager[kind.element].get_value_type(), LANES))
+        lanes = ir.VectorType(manager[kind.element].get_value_type(), LANES)
+        super().__init__(manager, kind, lanes)  # type: ignore[no-untyped-call]
 
 
 _FLOATS, _HALVES = _VectorType(types.float32), _VectorType(types.int16)

@@ -74,7 +74,9 @@ def read_folder(folder: Path, parse: Callable[[Stored], Parsed]) -> Parsed:
                 f"it is in format {config['version']}, which this release does not know: upgrade absa"
             )
         digest = hashlib.sha256(config_file + weights_file + tokenizer_file).hexdigest()[:6]
-        return parse(Stored(config, safetensors.torch.load(weights_file), tokenizer_file, digest))
+        stored = Stored(config, safetensors.torch.load(weights_file), tokenizer_file, digest)
+        del weights_file
+        return parse(stored)
     except _FAULTS as error:
         cause = " ".join(str(error).split())[:200]
         raise AbsaError(f"cannot read the model in {folder}: {cause}") from error

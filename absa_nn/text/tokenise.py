@@ -86,7 +86,8 @@ class _WordCache:
         self._clear()
 
     def _clear(self) -> None:
-        self._slots = np.zeros((CACHED_WORDS, 2), np.int64)  # a hash, and its range of the pool as two int32
+        # Written at once, which is far quicker than a page fault for each new word.
+        self._slots = np.full((CACHED_WORDS, 2), 0)  # a hash, and its range of the pool as two int32
         self._pool, self._used = np.zeros(CACHED_TOKENS, np.uint32), 0
 
     def tokens(self, hashes: Indices, spell: Callable[[Indices], Tokens]) -> Tokens:

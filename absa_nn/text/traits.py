@@ -18,7 +18,7 @@ _TRAITS = 1 << _ROLE_BITS + _LINK_BITS + _LANGUAGE_BITS
 _SLOTS = 2**19
 _AHEAD = 24  # words: the time that a rare one's slot takes to come from memory
 # A slot has a word's traits in its low bits and the rest of its hash above, so threads can share it.
-_cache = np.zeros(_SLOTS, np.int64)
+_cache = np.full(_SLOTS, 0)
 
 
 class Traits(NamedTuple):

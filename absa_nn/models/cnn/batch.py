@@ -26,6 +26,8 @@ class Batch:
         mentions = Places.of(mentions)
         self.segments = segments = segment(texts, mentions)
         self.tokens = tokenizer.encode(segments.words)
+        starts = self.tokens.word_starts
+        self.token_words = np.arange(len(segments.words)).repeat(starts[1:] - starts[:-1])  # (T)
         self.scopes = Scopes(segments, mentions, entities)
         # The network's sentences are cut further where they turn from one entity to another.
         self.sentence_words = self.scopes.clause_words  # (S + 1)
@@ -60,9 +62,9 @@ class Batch:
 
     def word_ranges(self, tokens: Indices) -> tuple[Indices, Indices]:
         """The words that hold (Q, 2) ranges of tokens. Those of an empty one mean nothing."""
-        (first, end), starts = tokens.T, self.tokens.word_starts
         # A word with no token of its own is within the token that follows.
-        return np.minimum(starts.searchsorted(first), rows_of(starts, first)), rows_of(starts, end - 1) + 1
+        first, end = (np.append(-1, self.token_words)[tokens] + 1).T
+        return np.minimum(first, self.token_words.take(tokens[:, 0], mode="clip")), end
 
     def span_queries(self, spans: Indices, kinds: Indices) -> Indices:
         """The argument of `Network.locate_spans`, for any (Q, 2) spans of the joined text."""

@@ -64,7 +64,7 @@ class CnnFolder:
         if config["architecture"] != ARCHITECTURE:
             raise ValueError(f"its architecture is {config['architecture']}, and this needs a {ARCHITECTURE}")
         domains, network = read_network(stored)
-        embeddings = weights.pop("embeddings") * weights.pop("scales")
+        embeddings = weights.pop("embeddings").float().mul_(weights.pop("scales"))
         tokenizer = Tokenizer.from_json(stored.tokenizer)
         if len(tokenizer) != len(embeddings):
             raise ValueError(f"its {TOKENIZER} does not belong to its {WEIGHTS}")

@@ -49,8 +49,7 @@ class Inference:
         self._gold, self._domain, self._rows, self._is_general = gold, domain, rows, is_general
         self._entities = Entities(posts.subjects, posts.mentions)
         self.batch = batch = Batch(posts.texts, posts.mentions, tokenizer, self._entities)
-        segments, word_starts = batch.segments, batch.tokens.word_starts
-        self._token_words = np.arange(len(segments.words)).repeat(word_starts[1:] - word_starts[:-1])  # (T)
+        segments, self._token_words = batch.segments, batch.token_words
 
         self._spans = np.zeros((0, 5), np.int64)
         if len(mentions := segments.mention_words[self._entities.to_classify]):

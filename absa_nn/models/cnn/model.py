@@ -1,42 +1,38 @@
 """The CNN behind the `Model` interface."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Self, cast
+from collections.abc import Iterable, Iterator
+from typing import Self
 
 import torch
-from torch import Tensor
 
 from absa_nn.columns import Findings, Posts
 from absa_nn.models.base import Model, Prediction
 from absa_nn.models.cnn.folder import CnnFolder, aspect_rows
 from absa_nn.models.cnn.inference import Inference
-from absa_nn.models.cnn.kernels import ByteRows
-from absa_nn.models.cnn.loops import TAPS
 from absa_nn.models.cnn.network import Encoded, ModelInput, ModelOutput, Packed, Table
+from absa_nn.models.cnn.table import folded, shared
 from absa_nn.models.cnn.transfer import HostArray, download
 from absa_nn.models.folder import Stored
 from absa_nn.models.gold import GoldInputs
 from absa_nn.ragged import Indices
 from absa_nn.results import GENERAL
-from absa_nn.simd import LANES
 
-FOLDED_AT_ONCE = 512  # tokens: their float32 rows stay in the CPU's cache
 PIPELINED_DEVICES = {"cuda"}  # those that compute while the CPU goes on
 
 
 class Cnn(Model):
     has_general_aspects = True
 
-    def __init__(self, folder: CnnFolder, device: torch.device) -> None:
+    def __init__(self, folder: CnnFolder, device: torch.device, is_shared: bool = False) -> None:
         super().__init__(folder.name, folder.digest, folder.domains, device)
         self.rows = aspect_rows(folder.domains)
         self.tokenizer = folder.tokenizer
         self.network = folder.network.for_serving().to(device)
-        self._table = _serving_table(folder, device)
+        self._table = (shared if is_shared else folded)(folder, device)
 
     @classmethod
     def from_stored(cls, stored: Stored, device: torch.device) -> Self:
-        return cls(CnnFolder.parse(stored), device)
+        return cls(CnnFolder.parse(stored), device, is_shared=True)
 
     def predict(self, posts: Posts, domain: str, gold: GoldInputs | None = None) -> Prediction:
         inference = self.prepare(posts, domain, gold)
@@ -92,20 +88,3 @@ class Cnn(Model):
             yield self.finish(earlier, output).findings
         if running:
             yield self.finish(running[0], download(self.network.decode(*running[1:]))).findings
-
-
-@torch.no_grad()
-def _serving_table(folder: CnnFolder, device: torch.device) -> Table:
-    """In bytes on a CPU, and else in halves. Folded piece by piece, so that it never exists in float32."""
-    sizes, window = folder.network.sizes, folder.network.sizes.window
-    fold = cast(Callable[[Tensor], tuple[Tensor, ...]], folder.network.fold)
-    shapes = [(len(folder.embeddings) * window, rows.shape[1]) for rows in fold(folder.embeddings[:1])]
-    if device.type == "cpu" and window == TAPS and not 4 * sizes.cues % LANES:  # what the loops take
-        table = Table._make(ByteRows.empty(*shape) for shape in shapes)
-    else:
-        table = Table._make(torch.empty(shape, dtype=torch.float16, device=device) for shape in shapes)
-    for number, embeddings in enumerate(folder.embeddings.split(FOLDED_AT_ONCE)):
-        at = slice(number * FOLDED_AT_ONCE * window, (number + 1) * FOLDED_AT_ONCE * window)
-        for whole, rows in zip(table, fold(embeddings), strict=True):
-            whole[at] = rows
-    return table
