@@ -64,7 +64,7 @@ async def run(stack: Stack, workload: Workload, overrides: dict[str, Any], secon
         await asyncio.sleep(seconds)
         idle_cpu, idle_wall = np.subtract(clocks([worker.process]), before).tolist()
         with running_dashboard(worker.config) as (server, address):
-            probed = []
+            probed: list[Trial] = []
             for entity in PROBES:
                 if probed:
                     await wait_for(partial(is_archived, address), server)
