@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import sys
+import threading
 from pathlib import Path
 
 
@@ -48,3 +50,10 @@ def limit_threads(wanted: int) -> int:
     threads = min(wanted, usable_cores())
     os.environ.update(thread_variables(threads))
     return threads
+
+
+def lower_thread_priority(nice: int) -> None:
+    """For good. Only Linux has a priority for each thread."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # it is lower already
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), nice)

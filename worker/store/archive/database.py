@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +20,7 @@ from clickhouse_connect.driver.binding import format_str
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from absa_nn import AbsaError
+from worker.cpus import lower_thread_priority
 from worker.settings import Settings
 from worker.store.archive.folder import INCOMING, InUse, candidates, keep_reserve, locked
 from worker.store.archive.parts import PartGuard
@@ -43,10 +45,12 @@ CACHES = (
     "mark", "index_mark", "primary_index", "statistics", "query_condition", "text_index_tokens",
     "text_index_header", "text_index_postings",
 )  # fmt: skip
+NICE = 10
 ENGINE = {f"{name}_cache_size": 32 * 2**20 for name in CACHES} | {
     "columns_cache_size": 0,
-    "os_threads_nice_value_merge_mutate": 10,  # requests go first, where the kernel lets it say so
+    "os_threads_nice_value_merge_mutate": NICE,  # the engine heeds it only with CAP_SYS_NICE
 }
+BULK_BYTES = 2**20  # a larger insert gives way to requests, and to a worker on the same machine
 CONNECT_TIMEOUT_S = 4
 NEVER = 2**32 - 1
 
@@ -68,6 +72,7 @@ class Archive:
         self.refusal: str | None = None  # why nothing may be read either
         self._address = address
         self._idle: queue.SimpleQueue[Client] = queue.SimpleQueue()
+        self._bulk = ThreadPoolExecutor(1, "archive-bulk", partial(lower_thread_priority, NICE))
         self._on_close = contextlib.ExitStack()
         self._opening = threading.RLock()
         self._is_open = self._is_closed = False
@@ -189,12 +194,12 @@ class Archive:
             with self._writing() as client:
                 if not self.folder:
                     client.raw_insert(table, columns, bytes(data), fmt=form)
-                    return
-                # The client would pass the text through /tmp, where a crash would leave it for good.
-                with tempfile.NamedTemporaryFile(dir=self.folder / INCOMING) as file:
-                    Path(file.name).write_bytes(data)
-                    names, source = ", ".join(columns), format_str(file.name)
-                    client.command(f"INSERT INTO {table} ({names}) FROM INFILE {source} FORMAT {form}")
+                elif len(data) < BULK_BYTES:
+                    _insert_by_file(client, self.folder, table, columns, data, form)
+                else:
+                    self._bulk.submit(
+                        _insert_by_file, client, self.folder, table, columns, data, form
+                    ).result()
         finally:
             if table == "state" and self.folder:  # here, so that no request has to wait for it
                 with contextlib.suppress(AbsaError):
@@ -260,3 +265,16 @@ class Archive:
             )
         if "restoring" in state:
             raise AbsaError(f"a restore into {self} did not finish: delete it, and restore again")
+
+
+def _insert_by_file(
+    client: Client, folder: Path, table: str, columns: Sequence[str], data: bytes, form: str
+) -> None:
+    """The client would pass the text through /tmp, where a crash would leave it for good.
+
+    With one thread, the engine does the work on the caller's.
+    """
+    with tempfile.NamedTemporaryFile(dir=folder / INCOMING) as file:
+        Path(file.name).write_bytes(data)
+        target, source = f"{table} ({', '.join(columns)})", format_str(file.name)
+        client.command(f"INSERT INTO {target} FROM INFILE {source} SETTINGS max_threads = 1 FORMAT {form}")
