@@ -13,6 +13,7 @@ from worker.analysis.themes.filtering import ThemeFilter
 from worker.analysis.themes.reading import RemarkReader
 from worker.analysis.themes.rises import LEAST_POSTS
 from worker.analysis.themes.themes import Posts, Theme, Themes
+from worker.memory import return_freed_memory
 from worker.store.archive.reading import ArchiveReader
 from worker.store.archive.selection import EVER, Filter, Scope
 from worker.store.counts import Interval
@@ -21,7 +22,8 @@ MOST_POSTS = 150_000  # of a range. Of more, a sample is read
 # The posts before a range that it is compared with: so many times its own, within these bounds.
 BASELINE_TIMES, BASELINE_POSTS = 4, (2000, 30_000)
 MOST_ENTITIES, SCREENED_POSTS = 30, 3000  # that are searched for what is new, and of each one's range
-AT_ONCE = 2  # searches, each of which takes a core and up to 200 MB
+AT_ONCE = 2  # searches, each of which takes a core and up to 400 MB
+LARGE_SEARCH = 20_000  # posts, after which the memory that it took is given back
 KEPT = 100  # results of searches
 STEPS = 12  # of a trend
 
@@ -106,6 +108,9 @@ class ArchiveThemes:
                 themes.risen(tests),
             )
             self._searched = dict([*self._searched.items(), (key, found)][-KEPT:])
+            if len(posts) > LARGE_SEARCH:
+                del themes
+                return_freed_memory()
         return found
 
     def _posts(self, scope: Scope, interval: Interval, wanted: Filter, most: int) -> tuple[Posts, int]:

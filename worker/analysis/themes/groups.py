@@ -4,9 +4,9 @@ Shapes: N remarks, S of them in a sample, M the width of a vector, G groups, K n
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
 
 from absa_nn.meanings import unit
 from absa_nn.ragged import Indices, Vectors, where
@@ -92,15 +92,23 @@ def _smoothed(vectors: Vectors) -> Vectors:
     return Background(vectors).remove(vectors)
 
 
+def _distances(vectors: Vectors) -> NDArray[np.float64]:
+    """Of each pair, as `linkage` takes them. The whole square is never held."""
+    count, at = len(vectors), 0
+    distances = np.empty(count * (count - 1) // 2)
+    for block in blocks(count, count):
+        for row, own in enumerate((1 - vectors[block] @ vectors[block.start :].T).clip(0), 1):
+            distances[at : (at := at + len(own) - row)] = own[row:]
+    return distances
+
+
 def group(vectors: Vectors) -> Indices:
     """(N) each one's group, or NO_GROUP."""
     if len(vectors) < 2:
         return np.full(len(vectors), NO_GROUP)
     sample = evenly(len(vectors), SAMPLE)
     smoothed = _smoothed(vectors[sample])
-    likeness = squareform(smoothed @ smoothed.T, checks=False)
-    distances = np.subtract(1, likeness, out=likeness).clip(0, out=likeness)
-    own = fcluster(linkage(distances, "average"), MERGED_WITHIN, "distance") - 1  # (S)
+    own = fcluster(linkage(_distances(smoothed), "average"), MERGED_WITHIN, "distance") - 1  # (S)
     sums = _sums(vectors[sample], own)
     labels, likeness = (each[:, 0] for each in nearest(vectors, unit(sums), 1))
     # Each is held to the rest of its group, or any few remarks would be close to their own centre.

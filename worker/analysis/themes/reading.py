@@ -14,7 +14,7 @@ from worker.store.archive.selection import Filter, Scope, Selection
 from worker.store.archive.verdicts import NUMBER
 from worker.store.counts import Interval
 
-CACHED = 500_000  # posts and remarks together, at about 250 bytes each
+CACHED = 500_000  # posts and remarks together, at about 350 bytes each
 ROWS_A_BLOCK = 5000
 SLOTS = 1000  # of time, by which the posts that are not cached are asked for
 

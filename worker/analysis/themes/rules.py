@@ -14,6 +14,7 @@ from scipy.special import expit
 
 from absa_nn.meanings import bundled
 from absa_nn.ragged import Indices, Vectors, where
+from worker.analysis.themes.groups import blocks
 from worker.analysis.themes.remarks import UNIT, Remarks, Sign
 from worker.store.archive.verdicts import BadTheme
 
@@ -58,10 +59,13 @@ class Matcher:
 
     def __init__(self, remarks: Remarks) -> None:
         self._signs, self._by_token = remarks.signs, remarks.tokens.tocsc()
-        self._vectors = remarks.vectors.astype(np.float32)  # their sums stay whole, and so exact
+        self._vectors = remarks.vectors
 
     def rows(self, rule: Rule) -> Indices:
-        scores = (self._vectors @ np.frombuffer(rule.weights, np.int8)).astype(np.int64)
+        weights = np.frombuffer(rule.weights, np.int8).astype(np.float32)  # the sums stay whole, and so exact
+        scores = np.empty(len(self._vectors), np.int64)
+        for block in blocks(len(scores), len(weights)):
+            scores[block] = self._vectors[block].astype(np.float32) @ weights
         for token, weight in rule.tokens.items():
             scores[self.having(token)] += weight
         return where((scores >= rule.least) & (True if rule.sign is None else self._signs == rule.sign))
