@@ -17,7 +17,6 @@ from tqdm import tqdm
 
 from absa_nn import AbsaError
 from absa_nn.results import POLARITIES
-from worker.agents.archive import archiving
 from worker.analysis.pipeline import Pipeline
 from worker.cli.promoting import load_live
 from worker.cli.remote import Serve, archive_or_serve
@@ -81,7 +80,11 @@ def reanalyse(
         gc.freeze()  # or each full collection walks all of torch's objects
 
         async def go(progress: Progress) -> None:
-            async with contextlib.nullcontext() if isinstance(archive, Serve) else archiving(archive):
+            async with contextlib.AsyncExitStack() as on_exit:
+                if not isinstance(archive, Serve):
+                    from worker.agents.archive import archiving  # Faust is slow to import
+
+                    await on_exit.enter_async_context(archiving(archive))
                 await run.run(wanted, blake2b(repr(job).encode()).hexdigest(), restart, progress.report)
 
         with contextlib.closing(Progress()) as progress:

@@ -33,7 +33,13 @@ def command(config: Path | None, **options: Any) -> None:
 
     Edits, deletions and corrections stand, and live posts go first. If it is cut short, run it again.
     """
-    from worker.cli.reanalysing import reanalyse
+    from worker.cpus import limit_threads
+    from worker.memory import tune_for_batches
+
+    tune_for_batches()
     from worker.settings import load_settings
 
-    reanalyse(load_settings(config), **options)
+    limit_threads((settings := load_settings(config)).worker.threads)
+    from worker.cli.reanalysing import reanalyse  # only now that the thread counts are set
+
+    reanalyse(settings, **options)
