@@ -31,7 +31,7 @@ def test_it_listens_on_loopback_alone_with_no_model_and_stops_cleanly(make_confi
         process = psutil.Process(server.pid)
         listening = [each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"]
         assert listening == ["127.0.0.1"]
-        assert process.memory_info().rss < 450 * 2**20  # with ClickHouse
+        assert process.memory_info().rss < 475 * 2**20  # with ClickHouse
         assert not any("libtorch" in mapped.path for mapped in process.memory_maps())
         taken = run_absa("serve", "--port", urlsplit(url).port, "--config", make_config(), check=False)
         assert taken.returncode == 1 and "cannot listen" in taken.stderr

@@ -89,7 +89,7 @@ class Themes:
         sample = self._searched[evenly(len(self._searched), BACKGROUND_REMARKS)]
         self._background = Background(self._directions(sample))
         self._vectors = np.empty(self._remarks.vectors.shape, np.float32)  # (N, M) less the background
-        for block in blocks(len(keys), self._vectors.shape[1]):
+        for block in blocks(len(keys), remarks.vectors.shape[-1]):
             self._vectors[block] = self._background.remove(self._directions(block))
 
     def largest(self, limit: int | None = None) -> list[Theme]:

@@ -7,44 +7,26 @@ Shapes: V versions of posts, R rows of `posts`, O opinions in those rows.
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
 
 from worker.attribute_names import FILTER_NAMES
 from worker.masking import mask, mask_field
 from worker.records import DECODE_ERRORS, LAST_DATE, Record, counted_second, date_counting_at, encode
+from worker.store.archive.columns import binaries, lists, numbers, strings
 from worker.store.archive.rows import Version, hash_author, rating_value, read_record, to_float, version_id
-from worker.store.archive.schema import UNREAD
+from worker.store.archive.schema import TEXT_COLUMNS, UNREAD
 from worker.store.batch import labels_of
 from worker.store.words import fingerprint, fold, is_repost
 from worker.versions import STAMP_HEADER
 
 SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
 DELETED = Record(1, "", None, None, "", "", "neutral", [], [], "", None)  # stands in, and gets no row
-
-# The columns of `posts` that are the same in all of a version's rows.
-SHARED = {
-    "key": pa.string(),
-    "created_at": pa.uint32(),
-    "analysed_at": pa.uint32(),
-    "post_polarity": pa.int8(),
-    "tags": pa.list_(pa.string()),
-    "reach": pa.float64(),
-    "repost": pa.bool_(),
-    "copy": pa.uint64(),
-    "labels": pa.binary(),
-    "text": pa.string(),
-    "folded": pa.string(),
-    "author": pa.string(),
-    "author_hash": pa.string(),
-    "url": pa.string(),
-}
-DELETION = pa.schema(
-    {"entity": pa.string(), "created_at": pa.uint32(), "version": pa.uint64(), "deleted": pa.bool_()}
-)
 
 
 class PostBatch:
@@ -106,45 +88,61 @@ class PostBatch:
         columns["moved_s"][index] += date - columns["created_at"][index]
         columns["created_at"][index], columns["labels"][index] = date, encode(record)
 
+    def key_hashes(self) -> NDArray[np.uint32]:
+        return np.array(self._columns["key_hash"], np.uint32)
+
     def versions(self) -> pa.Table:
         """The rows of `versions`, with the fields of a Version."""
         columns = self._columns
-        kinds = {
-            "key_hash": pa.uint32(), "key": pa.string(), "stream": pa.uint64(), "offset": pa.uint64(),
-            "timestamp": pa.int64(), "created_at": pa.uint32(), "moved_s": pa.int64(), "stamp": pa.binary(),
-            "counted": pa.binary(),
-        }  # fmt: skip
-        arrays = {name: pa.array(columns[name], kind) for name, kind in kinds.items()}
-        arrays["entities"] = _nested(columns["entities"], pa.array(columns["entity"], pa.string()))
+        arrays = {
+            **self._numbers(np.uint32, "key_hash", "created_at"),
+            **self._numbers(np.uint64, "stream", "offset"),
+            **self._numbers(np.int64, "timestamp", "moved_s"),
+            **{name: binaries(columns[name]) for name in ("stamp", "counted")},
+            "key": strings(columns["key"]),
+            "entities": lists(columns["entities"], strings(columns["entity"])),
+        }
         return pa.table({name: arrays[name] for name in Version._fields})
 
     def rows(self, left_out: Collection[int] = (), deleted: Collection[Version] = ()) -> pa.Table:
         """Those of `posts`, less those of some versions, and with the rows that delete others."""
-        columns = self._columns
-        owners = np.repeat(np.arange(len(self)), columns["entities"])  # (R)
-        shared = {name: pa.array(columns[name], kind) for name, kind in SHARED.items()}
-        shared["version"] = version_id(*(np.array(columns[name], np.uint64) for name in ("stream", "offset")))
-        own = {
-            "entity": pa.array(columns["entity"], pa.string()),
-            "polarity": pa.array(columns["polarity"], pa.int8()),
-            "is_first": np.diff(owners, prepend=-1) > 0,
-            "aspects": _nested(columns["opinions"], pa.array(columns["aspect"], pa.string())),
-            "aspect_polarities": _nested(columns["opinions"], pa.array(columns["sign"], pa.int8())),
+        columns, tags = self._columns, self._columns["tags"]
+        versions = version_id(*(np.array(columns[name], np.uint64) for name in ("stream", "offset")))
+        shared = {  # (V)
+            **self._numbers(np.uint32, "created_at", "analysed_at"),
+            **self._numbers(np.int8, "post_polarity"),
+            **self._numbers(np.uint8, "repost"),
+            **self._numbers(np.uint64, "copy"),
+            **self._numbers(np.float64, "reach"),
+            **{name: strings(columns[name]) for name in ("key", *TEXT_COLUMNS)},
+            "version": numbers(versions, np.uint64),
+            "tags": lists(list(map(len, tags)), strings(list(chain.from_iterable(tags)))),
+            "labels": binaries(columns["labels"]),
         }
-        rows = pa.table(shared).take(owners)
-        for name, column in own.items():
-            rows = rows.append_column(name, [column])
+        owners = np.repeat(np.arange(len(self)), columns["entities"])  # (R)
+        taken = pa.table(shared).take(numbers(owners))
+        own = {  # (R)
+            **self._numbers(np.int8, "polarity"),
+            "entity": strings(columns["entity"]),
+            "is_first": numbers(np.diff(owners, prepend=-1) > 0, np.uint8),
+            "aspects": lists(columns["opinions"], strings(columns["aspect"])),
+            "aspect_polarities": lists(columns["opinions"], numbers(columns["sign"], np.int8)),
+        }
+        rows = pa.table({name: taken[name] for name in shared} | own)
         if left_out:
-            rows = rows.filter(~np.isin(owners, list(left_out)))
-        deletions = [
-            (name, each.created_at, version_id(each.stream, each.offset), True)
-            for each in deleted
-            for name in each.entities
-        ]
-        if deletions:  # their other columns are null, which ClickHouse takes for the default
-            table = pa.table(list(zip(*deletions, strict=True)), schema=DELETION)
-            rows = pa.concat_tables([rows, table], promote_options="default")
+            rows = rows.take(numbers(np.flatnonzero(~np.isin(owners, list(left_out)))))
+        if gone := [(name, each) for each in deleted for name in each.entities]:
+            deletions = {  # their other columns are null, which ClickHouse takes for the default
+                "entity": strings([name for name, _ in gone]),
+                "created_at": numbers([each.created_at for _, each in gone], np.uint32),
+                "version": numbers([version_id(each.stream, each.offset) for _, each in gone], np.uint64),
+                "deleted": numbers([1] * len(gone), np.uint8),
+            }
+            rows = pa.concat_tables([rows, pa.table(deletions)], promote_options="default")
         return rows
+
+    def _numbers(self, kind: DTypeLike, *names: str) -> dict[str, pa.Array]:
+        return {name: numbers(self._columns[name], kind) for name in names}
 
     def _append(self, **columns: Iterable[Any]) -> None:
         for name, values in columns.items():
@@ -220,7 +218,3 @@ def field_tags(
     fields = [("lang", lang), ("rating", rating is not None and rating_value(rating))]
     fields += [("intent", intent) for intent in dict.fromkeys(intents)]
     return f"topic:{topic}", *(f"{name}:{value}" for name, value in fields if value), *[UNREAD] * unread
-
-
-def _nested(lengths: Sequence[int], values: pa.Array) -> pa.ListArray:
-    return pa.ListArray.from_arrays(np.cumsum([0, *lengths], dtype=np.int32), values)

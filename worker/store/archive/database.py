@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 import pyarrow as pa
 from clickhouse_connect import get_client
 from clickhouse_connect.driver import Client
@@ -212,9 +213,13 @@ class Archive:
 
     def set_state(self, changes: Mapping[str, str | int]) -> None:
         """In one atomic step. A number only ever rises, whichever replica writes last. "" removes a name."""
-        ranks = [value if isinstance(value, int) else time.time_ns() for value in changes.values()]
-        values = [str(value) for value in changes.values()]
-        self.insert("state", pa.table({"name": list(changes), "value": values, "rank": ranks}))
+        rows = [
+            (name, str(value), value if isinstance(value, int) else time.time_ns())
+            for name, value in changes.items()
+        ]
+        if rows:
+            lines = msgspec.json.Encoder().encode_lines(rows)
+            self.insert_raw("state", ("name", "value", "rank"), lines, "JSONCompactEachRow")
 
     def _load_state(self) -> dict[str, str]:
         with self._opening:  # or an earlier answer could replace a later one

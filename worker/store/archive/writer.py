@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from worker.records import Record, encode, record_key
 from worker.store.archive.batch import PostBatch, as_versions
+from worker.store.archive.columns import numbers
 from worker.store.archive.database import Archive
 from worker.store.archive.history import latest, versions_by_key
 from worker.store.archive.rows import Version
@@ -58,8 +59,7 @@ class Writer:
                 self._write(batch)
 
     def _write(self, batch: PostBatch) -> None:
-        versions = batch.versions()
-        hashes = versions["key_hash"].to_numpy()
+        versions, hashes = batch.versions(), batch.key_hashes()
         suspects = self._maybe_seen(hashes)
         # 1. Note where the rows will be, so that there is never a row that a later version cannot find.
         self.archive.insert("versions", versions)
@@ -89,7 +89,7 @@ class Writer:
         self, batch: PostBatch, suspects: list[int], versions: pa.Table
     ) -> tuple[list[int], list[Version]]:
         """Those in the batch, by index, and all. A winner that keeps an earlier date is moved."""
-        suspected = versions.take(suspects)
+        suspected = versions.take(numbers(suspects))
         known = versions_by_key(self.archive, suspected["key_hash"].unique().to_pylist())
         contested = {key: each for key, each in known.items() if len(each) > 1}
         ours = {
@@ -111,9 +111,9 @@ class Writer:
                 if each[1:4] != winner[1:4] or (is_ours and each.entities and each.created_at != date):
                     losers[each[1:6]] = each
         if moved:
-            self.archive.insert("versions", batch.versions().take(moved))
+            self.archive.insert("versions", batch.versions().take(numbers(moved)))
         if ours:
-            self.archive.insert("rivals", versions.select(list(RIVAL_COLUMNS)).take(list(ours)))
+            self.archive.insert("rivals", versions.select(list(RIVAL_COLUMNS)).take(numbers(list(ours))))
         return [index for index, each in ours.items() if each[1:6] in losers], list(losers.values())
 
 
