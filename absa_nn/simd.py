@@ -101,6 +101,16 @@ def _multiply_add(_: object, one: object, other: object, total: object) -> Typed
     return _operation(_FLOATS(_FLOATS, _FLOATS, _FLOATS), emit)
 
 
+def _total(_: object, vector: object) -> Typed:
+    def emit(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+        for step in (8, 4, 2, 1):
+            moved = builder.shuffle_vector(vector, vector, _INT_LANES([lane ^ step for lane in range(LANES)]))
+            vector = builder.fadd(vector, moved)
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return _operation(types.float32(_FLOATS), emit)
+
+
 def _either(builder: ir.IRBuilder, one: ir.Value, test: str, other: ir.Value) -> ir.Value:
     compare = builder.fcmp_ordered if one.type == _FLOAT_LANES else builder.icmp_signed
     return builder.select(compare(test, one, other), one, other)
@@ -147,6 +157,7 @@ store = cast(Callable[[NDArray[Any], int, Vector], None], intrinsic(_store))
 prefetch = cast(Callable[[NDArray[Any], int, int], None], intrinsic(_prefetch))
 splat = cast(Callable[[float], Vector], intrinsic(_splat))  # a float in every lane
 multiply_add = cast(Callable[[Vector, Vector, Vector], Vector], intrinsic(_multiply_add))
+sum_of_lanes = cast(Callable[[Vector], float], intrinsic(_total))
 maximum = cast(Callable[[Vector, Vector], Vector], intrinsic(_maximum))
 from_bytes = cast(Callable[[Vector], Vector], intrinsic(_from_bytes))
 # Halves are the bits of float16, which Numba has no type for. None is negative, and 0 counts as 0.00003.

@@ -79,9 +79,8 @@ def _targets(segments: Segments, opinions: Opinions) -> list[Span | None]:
     spans = on_word_boundaries(
         segments, segments.spans(opinions.target_first[named], opinions.target_last[named])
     )
-    starts, ends = (spans - segments.text_starts[opinions.texts[named], None]).T.tolist()
-    targets: list[Span | None] = [None] * len(opinions.texts)
-    for row, start, end in zip(named.tolist(), starts, ends, strict=True):
-        if end - start <= LONGEST_TARGET:
-            targets[row] = start, end
-    return targets
+    short = where(spans[:, 1] - spans[:, 0] <= LONGEST_TARGET)
+    starts, ends = (spans - segments.text_starts[opinions.texts[named], None])[short].T.tolist()
+    targets = np.full(len(opinions.texts), None)
+    targets[named[short]] = np.fromiter(zip(starts, ends, strict=True), object, len(short))
+    return list(targets.tolist())

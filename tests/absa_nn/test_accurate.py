@@ -172,7 +172,7 @@ def test_the_teacher_loads_and_encodes_in_halves_on_a_simulated_gpu(folder, serv
     assert {weight.dtype for weight in model._encoder.parameters()} == {torch.float16}
     with FakeTensorMode(allow_non_fake_inputs=True), torch.inference_mode():
         encoded = model.encode(Packed(*(each.to(gpu) for each in tokens[:3]), tokens.posts))
-        encoded = encoded._replace(keys=encoded.keys(encoded.sentence_starts[:-1]))
+        encoded = encoded._replace(match=encoded.match(*[encoded.sentence_starts[:1]] * 2))
     assert {each.device for each in encoded} == {gpu}
 
 

@@ -144,7 +144,6 @@ def test_the_compiled_loops_encode_as_torch_does(folder, lengths):
         plain = model.network.encode(unpacked, tokens)
     with torch.inference_mode():
         served = model.encode(tokens)
-        served, plain = (
-            list(each._replace(keys=each.keys(torch.arange(len(ids))))) for each in (served, plain)
-        )
+        every = torch.arange(len(ids))
+        served, plain = (list(each._replace(match=each.match(every, every % 7))) for each in (served, plain))
     torch.testing.assert_close(served, plain, atol=2e-2, rtol=1e-2, check_dtype=False)

@@ -84,6 +84,19 @@ def window_sums(table: Tensor | ByteRows, windows: Windows, widths: list[int]) -
     )
 
 
+def window_products(
+    table: Tensor | ByteRows, windows: Windows, vectors: Tensor, chosen: Tensor, dtype: torch.dtype
+) -> Tensor:
+    """(T): each token's sum of rows, times its `chosen` one of the (A, W) vectors."""
+    if isinstance(table, Tensor):
+        (sums,) = window_sums(table, windows, [vectors.shape[1]])
+        products = sums * vectors.index_select(0, chosen)
+        return products.sum(1, dtype=dtype)
+    padded = functional.pad(vectors, (0, table.values.shape[1] - vectors.shape[1]))
+    inputs = [each.numpy() for each in (*table, *windows[:2], padded, chosen)]
+    return torch.from_numpy(loops.window_products(*inputs)).to(dtype)
+
+
 def gated(features: Tensor, context: Tensor, gains: Tensor) -> Tensor:
     """Scale each of (T, F) features by its gain times a column of the (T, C) context, taken in turn."""
     gains = gains.view(-1, context.shape[1])

@@ -20,6 +20,7 @@ from absa_nn.simd import (
     prefetch,
     splat,
     store,
+    sum_of_lanes,
     to_halves,
 )
 
@@ -76,6 +77,22 @@ def split_window_sums(
                     store(out, start + (first + token) * width + at, load(sums, token * whole + column + at))
                     at += LANES
             start, column = start + count * width + LANES, column + width
+
+
+@compiled
+def window_products(
+    values: Bytes, scales: Vectors, rows: Indices, slots: Indices, vectors: Vectors, chosen: Indices
+) -> Vectors:
+    """`vectors` are as wide as `values`."""
+    width, out = values.shape[1], np.empty(len(slots), np.float32)
+    for token in range(len(slots)):
+        window, total = _window(values, scales, rows, slots, token), splat(0)
+        for at in range(0, width, LANES):
+            total = multiply_add(
+                _window_sum(values, window, at), load(vectors, chosen[token] * width + at), total
+            )
+        out[token] = sum_of_lanes(total)
+    return out
 
 
 @compiled

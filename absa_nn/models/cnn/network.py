@@ -31,6 +31,7 @@ from absa_nn.models.cnn.kernels import (
     shares_around,
     softmax_rows,
     weighted_bags,
+    window_products,
     window_sums,
 )
 from absa_nn.results import INTENTS, NEUTRAL
@@ -121,7 +122,7 @@ class ModelOutput(NamedTuple, Generic[Array]):
 class Encoded(NamedTuple):
     sentence_starts: Tensor  # (S + 1)
     features: Tensor  # (T, F)
-    keys: Callable[[Tensor], Tensor]  # (N, K) for the few tokens that need them: what an aspect looks for
+    match: Callable[[Tensor, Tensor], Tensor]  # (N) how well tokens' keys fit the queries of (N) aspects
     salience: Tensor  # (T, HEADS) how much a token says, whatever it is about
     position: Tensor  # (T) along a learned axis, on which a comma or a "but" is a long step
     sentences: Tensor  # (S, 2F) each sentence's features, and the mean of its post's
@@ -187,16 +188,16 @@ class Network(nn.Module):
         step = functional.softplus(step[:, 0].to(precise))  # (T)
         position = (step if self.training else (step * STEP_GRID).round() / STEP_GRID).cumsum(0)
 
-        def keys(tokens: Tensor) -> Tensor:
+        def match(tokens: Tensor, aspects: Tensor) -> Tensor:
             own = windows._replace(slots=windows.slots.index_select(0, tokens))
-            return window_sums(table.keys, own, [self.sizes.keys])[0]
+            return window_products(table.keys, own, self.aspect_query, aspects, precise)
 
         pooled = self._dropout(pooled)  # (S, F)
         mean = bags(pooled, torch.arange(sentence_count, device=ids.device), post_starts[:-1], mean=True)
         sentences = torch.cat([pooled, mean.index_select(0, posts)], 1)  # (S, 2F)
         whole = torch.cat([max_by(posts, pooled, post_count), mean], 1)  # (P, 2F)
         return Encoded(
-            starts, features, keys, salience.to(precise), position, sentences,
+            starts, features, match, salience.to(precise), position, sentences,
             self._head(self.post_polarity, whole),
             *((self._head(self.brand, whole), tags.to(precise)) if self.sizes.brand else (None, None)),
         )  # fmt: skip
@@ -276,8 +277,7 @@ class Network(nn.Module):
         """Queries for (Q) aspects of sentences, and their (N) attention to the words that name the aspect."""
         first, end = (encoded.sentence_starts.index_select(0, at) for at in (sentences, sentences + 1))
         runs = Runs.between(first, end)
-        query = runs.broadcast(self.aspect_query.index_select(0, aspects))  # (N, K)
-        match = (query * encoded.keys(runs.tokens)).sum(1, dtype=self._precise)  # (N)
+        match = encoded.match(runs.tokens, runs.broadcast(aspects))  # (N)
         attention = runs.softmax(match)
         position = encoded.position.index_select(0, runs.tokens)
         position = position - runs.broadcast(encoded.position.index_select(0, first))  # within the sentence
