@@ -164,6 +164,15 @@ def test_a_merge_or_insert_that_the_disk_cuts_short_is_undone(archive, size):
     assert texts(archive) == whole | {"t/later": "Made up."}
 
 
+def test_a_large_batch_that_the_disk_refuses_is_whole_when_written_again(archive):
+    records = [post(f"t/{n}", f"Café {n} " * 100) for n in range(1000)]  # over BULK_BYTES
+    with pytest.raises(Unavailable), files_cut_at(2**19):
+        put(archive, records)
+    assert texts(archive) == {}
+    put(archive, records)
+    assert texts(archive) == {f"t/{n}": f"Café {n} " * 100 for n in range(1000)}
+
+
 def test_a_short_merge_that_no_write_follows_is_undone_too(archive):
     put(archive, [post(f"t/{n}", f"Text {n**5}.") for n in range(500)])
     whole = texts(archive)
