@@ -23,9 +23,10 @@ def read_attributes(given: object) -> dict[str, str] | None:
             )
         found[name] = text
     try:
-        return dict(zip(usable_names(tuple(found)), found.values(), strict=True)) or None
+        names = usable_names(tuple(found))
     except ValueError as error:
         raise InvalidMessage(str(error)) from None
+    return (found if names == list(found) else dict(zip(names, found.values(), strict=True))) or None
 
 
 def from_feed(**values: Any) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import orjson
@@ -66,26 +67,27 @@ class FieldMapping:
     """Picks fields out of a document, each from the first of its dotted paths that has a value."""
 
     def __init__(self, paths: Mapping[str, str | Sequence[str]]) -> None:
+        self._blank: dict[str, Any] = dict.fromkeys(paths)
         self._paths = [
-            (field, [_keys(path) for path in ([choices] if isinstance(choices, str) else choices) if path])
+            (field, keys[0], tuple(keys[1:]))
             for field, choices in paths.items()
+            for keys in map(_keys, filter(None, [choices] if isinstance(choices, str) else choices))
         ]
 
     def last_keys(self, field: str) -> set[str]:
-        return {keys[-1] for name, choices in self._paths if name == field for keys in choices}
+        return {(first, *rest)[-1] for name, first, rest in self._paths if name == field}
 
     def reads_within(self, key: str) -> bool:
-        return any(keys[0] == key and len(keys) > 1 for _, choices in self._paths for keys in choices)
+        return any(first == key and rest for _, first, rest in self._paths)
 
     def __call__(self, document: object) -> dict[str, Any]:
-        values: dict[str, Any] = {}
-        for field, choices in self._paths:
-            values[field] = None
-            for keys in choices:
-                if (value := dig(document, *keys)) is not None:
+        values = self._blank.copy()
+        get = document.get if type(document) is dict else partial(dig, document)
+        for field, first, rest in self._paths:
+            if values[field] in (None, ""):
+                value = dig(get(first), *rest) if rest else get(first)
+                if value is not None:
                     values[field] = value
-                    if value != "":
-                        break
         return values
 
 

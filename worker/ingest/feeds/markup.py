@@ -65,7 +65,7 @@ def from_markdown(text: str) -> str:
 
 
 def from_loose_html(text: str) -> str:
-    return from_html(_BARE_BRACKET.sub("&lt;", text))
+    return from_html(_BARE_BRACKET.sub("&lt;", text) if "<" in text else text)
 
 
 def from_html(html: str) -> str:

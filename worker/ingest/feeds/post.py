@@ -90,7 +90,7 @@ def make_post(values: Values, max_text_length: int, max_entity_length: int) -> P
         post.is_dateless, post.undated = True, "undated" in values and values["undated"] is True
     elif not post.created_at.hour:
         post.date_only = is_date_only(values["created_at"])
-    if "updated_at" in values:
+    if "updated_at" in values and values["updated_at"] is not None:
         post.updated_at = read_update_time(values)
     if "attributes" in values and (value := values["attributes"]) is not None:
         post.attributes = read_attributes(value)
@@ -107,8 +107,11 @@ def read_update_time(values: Values) -> datetime | None:
 
 def total(*counts: object) -> int | None:
     """A built-in format's reach: the sum of the counts that the message has."""
-    known = [count for count in counts if type(count) is int]
-    return min(max(sum(known), 0), 2**53) if known else None
+    found = None
+    for count in counts:
+        if type(count) is int:
+            found = (found or 0) + count
+    return found if found is None or 0 <= found <= 2**53 else min(max(found, 0), 2**53)
 
 
 def id_of_row(key: bytes | None, index_in_message: int) -> str | None:

@@ -119,17 +119,18 @@ def google_business(review: Document) -> Values:
 
 def google_play(review: Document) -> Values:
     comment = next(filter(None, (dig(each, "userComment") for each in items(review, "comments"))), None)
+    comment = comment if type(comment) is dict else {}
     values = _GOOGLE_PLAY_COMMENT(comment)
-    original = string(dig(comment, "originalText"))
-    title, _, body = (original if original.strip() else string(dig(comment, "text"))).partition("\t")
+    original = string(comment.get("originalText"))
+    title, _, body = (original if original.strip() else string(comment.get("text"))).partition("\t")
     values.update(id=review.get("reviewId"), author=review.get("authorName"), title=title or None)
     values["text"] = body or None
     values["attributes"] = from_feed(
-        app_version=dig(comment, "appVersionName"),
-        device=dig(comment, "deviceMetadata", "productName") or dig(comment, "device"),
-        android_sdk=dig(comment, "androidOsVersion"),
+        app_version=comment.get("appVersionName"),
+        device=dig(comment, "deviceMetadata", "productName") or comment.get("device"),
+        android_sdk=comment.get("androidOsVersion"),
     )
-    values["reach"] = total(dig(comment, "thumbsUpCount"))
+    values["reach"] = total(comment.get("thumbsUpCount"))
     return _finish(values, recognised="comments" in review and "reviewId" in review)
 
 
@@ -153,7 +154,8 @@ def trustpilot(review: Document) -> Values:
         verified=review.get("isVerified", dig(review, "labels", "verification", "isVerified")),
     )
     values["reach"] = total(review.get("numberOfLikes"), review.get("likes"))
-    values["entity_hints"] = [dig(review, "businessUnit", key) for key in ("identifyingName", "displayName")]
+    business = review.get("businessUnit")
+    values["entity_hints"] = [dig(business, "identifyingName"), dig(business, "displayName")]
     if review_id := read_name("id", values["id"]):
         values["url"] = f"https://www.trustpilot.com/reviews/{review_id}"
     return _finish(values, recognised="stars" in review or "dates" in review)
