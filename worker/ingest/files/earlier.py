@@ -24,7 +24,9 @@ Rows = Sequence[tuple[Row, list[Item]]]
 
 
 def _with_no_id(rows: Rows) -> list[tuple[Row, Post]]:
-    return [(row, post) for row, [post, *_] in rows if type(post) is Post and post.id is None and row.key]
+    return [
+        (row, post) for row, items in rows if type(post := items[0]) is Post and post.id is None and row.key
+    ]
 
 
 class EarlierFiles:

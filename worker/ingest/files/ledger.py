@@ -6,11 +6,13 @@ This is a stored format: see docs/records.md.
 
 import re
 import unicodedata
+from binascii import hexlify, unhexlify
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from hashlib import blake2b
-from itertools import compress
+from itertools import compress, repeat
+from operator import ne
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ from worker.ingest.files.hash_index import Hashes, HashIndex, Positions, slices
 VERSION = b"\x01"
 # `name` and `rest` are a row's key, or the hashes of an id and of its entity's `brand_of`.
 ENTRY = np.dtype([("name", "<u8"), ("rest", "<u4"), ("content", "<u8"), ("entity", "<u4"), ("file", "<u4")])
+ROW_KEY = np.dtype(ENTRY.descr[:2])
 ROW_NUMBER = re.compile(r"\D{0,12}\d{1,6}")  # an id that another file may well have too
 RUN = 8  # so many rows in an earlier file's order are that file's
 TELLING_TEXT = 30  # characters. Two people may well both write "Great app!"
@@ -54,6 +57,7 @@ def brand_of(entity: str) -> str:
     return NO_SPELLING.sub("", LEGAL_FORM.sub("", name)).replace("&", "and") or name
 
 
+@lru_cache(maxsize=4096)
 def hash_brand(entity: str | None) -> int:
     return hash_name(entity and brand_of(entity))
 
@@ -102,13 +106,14 @@ class Ledger:
 
         `following` are the file's next few, since an overlap with an earlier file may begin in the last rows.
         """
-        digests = [bytes.fromhex(key[4:].decode()) for key in keys]
+        digests = [unhexlify(key[4:]) for key in keys]
         entities = [post.entity or entity for post in posts]
-        contents = _brand_contents(posts, entity)
+        bodies = _bodies(posts)
+        contents = _brand_contents(entities, bodies)
         if len(self._entries):  # the first ledgers hashed the entity as it was spelled
-            spelled = _contents(entities, posts)
+            spelled = _contents(entities, bodies)
             contents = np.where(self._by_content.find(spelled) >= 0, spelled, contents)
-        found = self._set_rows_apart(digests, entities, self._find(map(_name, digests)))
+        found = self._set_rows_apart(digests, entities, self._find(_names(digests)))
         unknown = []
         for row, index in enumerate(found):
             if index < 0 or self._is_taken[index]:
@@ -117,7 +122,8 @@ class Ledger:
                 self._is_taken[index] = True
         hashes, positions = self._by_content.hashes, self._by_content.positions
         starts, ends = (np.searchsorted(hashes, contents, side) for side in ("left", "right"))
-        around = np.concatenate([self._preceding, contents, _brand_contents(following, entity)])
+        ahead = _brand_contents([post.entity or entity for post in following], _bodies(following))
+        around = np.concatenate([self._preceding, contents, ahead])
         self._preceding = np.concatenate([self._preceding, contents])[1 - RUN :]
         overlaps = bool(unknown) and self._overlaps(contents, ends - starts, around)
         # Files that surely share a post are of one source, where a day and a text tell a post too.
@@ -132,19 +138,11 @@ class Ledger:
                 if at < ends[row]:
                     found[row] = index = int(positions[at])
                     self._is_taken[index], digests[row] = True, self._entries[index].tobytes()[:12]
-        known = self._column("content", found)
-        for digest, content, before, name in zip(digests, contents.tolist(), known, entities, strict=True):
-            if content != before:
-                self._new.append(
-                    (
-                        _name(digest),
-                        int.from_bytes(digest[8:], "little"),
-                        content,
-                        hash_brand(name),
-                        self._file,
-                    )
-                )
-        return [b"row-" + digest.hex().encode() for digest in digests]
+        halves, hashed = np.frombuffer(b"".join(digests), ROW_KEY), contents.tolist()
+        names, rests, brands = halves["name"].tolist(), halves["rest"].tolist(), map(hash_brand, entities)
+        entries = zip(names, rests, hashed, brands, repeat(self._file))
+        self._new += compress(entries, map(ne, hashed, self._column("content", found)))
+        return [b"row-" + hexlify(digest) for digest in digests]
 
     def ids(self, ids: Sequence[str], entities: Sequence[str], texts: Sequence[str | None]) -> list[str]:
         """If most ids that were sent before were another brand's, these brands' become BRAND:ID for good.
@@ -237,7 +235,7 @@ class Ledger:
             for row in clashes
         ]
         is_alike = len(clashes) >= SURELY_THE_SAME_FILE or min(found) >= 0
-        for row, other, index in zip(clashes, others, self._find(map(_name, others)), strict=True):
+        for row, other, index in zip(clashes, others, self._find(_names(others)), strict=True):
             if index >= 0 or not (is_alike and files[row] == self._file):
                 digests[row], found[row] = other, index
         return found
@@ -260,20 +258,22 @@ class Ledger:
         return list(values.tolist())
 
 
-def _name(digest: bytes) -> int:
-    return int.from_bytes(digest[:8], "little")
+def _names(digests: Sequence[bytes]) -> list[int]:
+    return list(np.frombuffer(b"".join(digests), ROW_KEY)["name"].tolist())
 
 
-def _contents(entities: Sequence[str | None], posts: Sequence[Post]) -> Hashes:
-    texts = (
-        f"{name}\0{post.created_at}\0{post.author}\0{post.url}\0{post.text}"
-        for name, post in zip(entities, posts, strict=True)
-    )
-    return np.fromiter(map(hash_text, texts), np.uint64)
+def _bodies(posts: Sequence[Post]) -> list[str]:
+    """What is hashed of each, after its entity."""
+    return [f"{post.created_at!s}\0{post.author!s}\0{post.url!s}\0{post.text}" for post in posts]
 
 
-def _brand_contents(posts: Sequence[Post], entity: str | None) -> Hashes:
-    return _contents([(name := post.entity or entity) and brand_of(name) for post in posts], posts)
+def _contents(entities: Sequence[str | None], bodies: Sequence[str]) -> Hashes:
+    hashes = [hash_text(f"{name!s}\0{body}") for name, body in zip(entities, bodies, strict=True)]
+    return np.array(hashes, np.uint64)
+
+
+def _brand_contents(entities: Sequence[str | None], bodies: Sequence[str]) -> Hashes:
+    return _contents([name and brand_of(name) for name in entities], bodies)
 
 
 def _is_telling(post: Post) -> bool:
