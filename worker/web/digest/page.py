@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -25,12 +26,18 @@ class Bar(NamedTuple):
     is_partial: bool
 
 
-def render(digest: Digest, dashboard_url: str | None) -> str:
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     source = (files(__package__) / "digest.html").read_text("utf-8")
     # Gmail cuts a message off at 102 kB, so the template's indents go.
-    template = environment.from_string(re.sub(r"\n\s*", "", source))
-    return template.render(digest=digest, say=wording, bars=bars, dashboard_url=dashboard_url, policy=POLICY)
+    return environment.from_string(re.sub(r"\n\s*", "", source))
+
+
+def render(digest: Digest, dashboard_url: str | None) -> str:
+    return _template().render(
+        digest=digest, say=wording, bars=bars, dashboard_url=dashboard_url, policy=POLICY
+    )
 
 
 def bars(brand: Brand, zone: str) -> Iterator[Bar]:
