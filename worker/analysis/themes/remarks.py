@@ -133,7 +133,7 @@ def _aliases(names: Iterable[str], watched: Watched) -> Iterator[str]:
 @lru_cache(4096)
 def _hider(names: tuple[str, ...]) -> Callable[[str], str]:
     """Takes links, handles and the names out of a text, and leaves a comma so that no phrase runs on."""
-    # With a plain first character in each branch, `re` skips to where one might match: four times as fast.
+    # With a plain first character in each branch, `re` skips to where one might match.
     branches = [r"h(?i:ttps?://\S+)", r"H(?i:ttps?://\S+)", r"@\w+"]
     for name in sorted(filter(None, names), key=len, reverse=True):
         first, rest = name[0], f"{re.escape(name[1:])}(?![a-z])"

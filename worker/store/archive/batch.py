@@ -1,13 +1,13 @@
 """From opinion records to the archive's rows. Nothing here talks to a service.
 
-It works a column at a time, which costs half as much as a post at a time, here and in ClickHouse.
+It works a column at a time, since ClickHouse takes in columns far faster than rows.
 Shapes: V versions of posts, R rows of `posts`, O opinions in those rows.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 from zlib import crc32
 
@@ -26,6 +26,7 @@ from worker.store.words import fingerprint, fold, is_repost
 from worker.versions import STAMP_HEADER
 
 SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
+RECORDS_A_PASS = 64  # which stay in the CPU's cache from one column to the next
 DELETED = Record(1, "", None, None, "", "", "neutral", [], [], "", None)  # stands in, and gets no row
 
 
@@ -43,6 +44,11 @@ class PostBatch:
 
     def add(self, stream: int, messages: Iterable[tuple[Any, ...]]) -> None:
         """Each is a key, a record or None for a deletion, an offset, a timestamp, and any headers."""
+        remaining = iter(messages)
+        while some := list(islice(remaining, RECORDS_A_PASS)):
+            self._add(stream, some)
+
+    def _add(self, stream: int, messages: Iterable[tuple[Any, ...]]) -> None:
         read = []
         for raw_key, value, offset, timestamp, *headers in messages:
             try:
