@@ -15,7 +15,7 @@ from worker import metrics
 from worker.agents.settle import Settler
 from worker.alerts.index import ComplaintIndex
 from worker.kafka.admin import Admin
-from worker.kafka.consumer import BatchConsumer
+from worker.kafka.consumer import MAX_UNCOMMITTED_BYTES, BatchConsumer
 from worker.kafka.errors import Unreachable
 from worker.kafka.group import Session
 from worker.kafka.messages import TopicPartition
@@ -174,6 +174,8 @@ class RedisSink(Sink[CountBatch]):
     def interval_after(self, batches: Sequence[Batch[CountBatch]]) -> float:
         """A burst of live posts fills a batch too, and must not wait as a backlog does."""
         interval = super().interval_after(batches)
+        if sum(batch.size for batch in batches) > 0.75 * MAX_UNCOMMITTED_BYTES:
+            interval /= 3  # fetching stops at that bound, so a longer wait would only cap the rate
         return min(interval, self.commit_interval_s) if self._consumer.is_live else interval
 
     async def open(self) -> dict[TopicPartition, int]:
