@@ -1,10 +1,10 @@
 """CSV that is safe to open in a spreadsheet, though its texts come from strangers."""
 
+import csv
+import io
 import re
-from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from types import NoneType
 from typing import Any
 
 FORMULA = re.compile(r"^(?:\s*[-=+@＝＋－＠]|[\t\r])")  # the dashboard's page runs it too, as JavaScript
@@ -12,33 +12,27 @@ FORMULA = re.compile(r"^(?:\s*[-=+@＝＋－＠]|[\t\r])")  # the dashboard's pa
 
 def to_csv(header: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> bytes:
     """With no header, a later piece of the file."""
-    # Without the byte order mark, Excel misreads UTF-8.
-    lines = [] if header is None else [BOM_UTF8 + b",".join(map(_text, header))]
-    # By column, since `csv.writer` would go through every character of every repeated value.
-    lines += map(b",".join, zip(*map(_column, zip(*rows, strict=True)), strict=True))
-    return b"\r\n".join([*lines, b""])
+    text = io.StringIO()
+    # Quoted, or a spreadsheet that splits at semicolons would start a cell in the middle of a post.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    if header is not None:
+        text.write("\ufeff")  # without the byte order mark, Excel misreads UTF-8
+        writer.writerow(map(_cell, header))
+    writer.writerows(zip(*map(_column, zip(*rows, strict=True)), strict=True))
+    return text.getvalue().encode()
 
 
-def _column(values: Sequence[Any]) -> Iterable[bytes]:
-    """Most columns have a few values over and over."""
-    kinds = set(map(type, values)) - {NoneType}
-    if kinds == {float}:
-        return [b'""' if value is None else b"%r" % value for value in values]
-    if len(kinds) > 1 or datetime in kinds:  # 1 equals 1.0, and a time equals itself in another zone
+def _column(values: Sequence[Any]) -> Iterable[Any]:
+    """Most columns have a few values over and over, and none to change."""
+    if datetime in set(map(type, values)):  # two times may be equal, and yet have other offsets
         return map(_cell, values)
-    write = _text if kinds == {str} else _cell
-    cells = {value: write(value) for value in set(values) - {None}} | {None: b'""'}
-    return map(cells.__getitem__, values)
+    changed = {value: cell for value in set(values) if (cell := _cell(value)) is not value}
+    return map(changed.get, values, values) if changed else values
 
 
-def _cell(value: Any) -> bytes:
+def _cell(value: Any) -> Any:
     if isinstance(value, datetime):
-        return b'"%b"' % value.isoformat("T", "seconds").replace("+00:00", "Z").encode()
-    if isinstance(value, (int, float)):
-        return str(value).encode()
-    return _text("" if value is None else str(value))
-
-
-def _text(text: str) -> bytes:
-    """Quoted, or a spreadsheet that splits at semicolons would start a cell in the middle of a post."""
-    return (b'"\'%b"' if FORMULA.match(text) else b'"%b"') % text.encode().replace(b'"', b'""')
+        return value.isoformat(timespec="seconds").replace("+00:00", "Z")
+    if isinstance(value, str) and FORMULA.match(value):
+        return "'" + value
+    return value
