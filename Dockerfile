@@ -74,7 +74,7 @@ ENV ABSA_DEVICE=cuda \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 COPY --from=cuda-packages /opt/absa /opt/absa
 COPY --from=absa /opt/absa /opt/absa
-RUN python -m absa_nn.precompile
+RUN python -m absa_nn.precompile && rm -rf /tmp/.cache
 USER 65532:65532
 
 
@@ -82,5 +82,5 @@ USER 65532:65532
 FROM runtime AS cpu
 COPY --from=cpu-packages /opt/absa /opt/absa
 COPY --from=absa /opt/absa /opt/absa
-RUN python -m absa_nn.precompile
+RUN python -m absa_nn.precompile && rm -rf /tmp/.cache
 USER 65532:65532

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from absa_nn.compiled_cache import Precompiled, use_precompiled
+from absa_nn.compiled_cache import Cache, Precompiled, use_precompiled
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -15,7 +15,7 @@ _IS_PRECOMPILED = use_precompiled()
 
 
 def compiled(function: Function) -> Function:
-    """Indices are not checked. Numba notices an edit of the function's own file only: pass constants in."""
+    """Indices are not checked."""
     return _compile(function, fastmath=False)
 
 
@@ -28,8 +28,8 @@ def _compile(function: Function, fastmath: bool) -> Function:
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath)
     LOOPS.append(dispatcher)
     if _IS_PRECOMPILED:
-        dispatcher._cache = Precompiled(function)  # type: ignore[no-untyped-call]
+        dispatcher._cache = Precompiled(function)
     else:
         with suppress(RuntimeError):  # no folder can be written to, so each start compiles
-            dispatcher.enable_caching()
+            dispatcher._cache = Cache(function)
     return cast(Function, dispatcher)

@@ -1,10 +1,13 @@
-"""Code that `absa_nn.precompile` left in NUMBA_CACHE_DIR, for an image that cannot write.
+"""Where compiled loops are kept, and the code that `absa_nn.precompile` left in NUMBA_CACHE_DIR.
 
 Numba by itself reads only a folder that it can write to, and only code that was made on the very same CPU.
 """
 
+import hashlib
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from llvmlite import binding
@@ -36,6 +39,20 @@ def use_precompiled() -> bool:
     return True
 
 
+@cache
+def _sources_digest() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+
+
+class Cache(caching.FunctionCache):
+    """Numba notices an edit of a loop's own file only, and loops hold constants and code of other files."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__(function)  # type: ignore[no-untyped-call]
+        self._cache_file._source_stamp = self._cache_file._source_stamp, _sources_digest()
+
+
 class _Locator(caching.UserProvidedCacheLocator):
     def ensure_cache_path(self) -> None:
         with suppress(OSError):
@@ -46,8 +63,8 @@ class _Files(caching.CompileResultCacheImpl):
     _locator_classes = [_Locator]  # noqa: RUF012
 
 
-class Precompiled(caching.FunctionCache):
-    _impl_class = _Files
+class Precompiled(Cache):
+    _impl_class = _Files  # type: ignore[assignment]
 
     def save_overload(self, signature: object, code: object) -> None:
         with suppress(OSError):

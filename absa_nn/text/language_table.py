@@ -134,7 +134,7 @@ class LanguageTable:
 
 
 @compiled
-def _rows_of_hashes(keys: Hashes, rows: NDArray[np.uint16], firsts: Indices, hashes: Hashes) -> Indices:
+def _rows_of_hashes(keys: Hashes, rows: NDArray[np.uint32], firsts: Indices, hashes: Hashes) -> Indices:
     """`firsts` has the first key of each bucket. A binary search would miss the CPU's cache at every step."""
     found = np.empty(len(hashes), np.int64)
     for number, wanted in enumerate(hashes):

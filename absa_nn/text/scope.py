@@ -70,12 +70,13 @@ class Scopes:
         """Rivals are told from a post's subject only if `entities` are given."""
         self._segments, self._words, self._texts = segments, segments.mention_words, mentions.texts
         named = entities.of_mentions if entities else numbered(mentions.names)
+        begins = np.zeros(len(segments.words) + 1, np.bool_)
+        begins[segments.sentence_words] = True
         # (M) not joined to the one before
         self._begins_group, is_turn, cuts = _between_mentions(
-            self._words, self._texts, named, segments.words.traits.links, segments.begins_sentence
+            self._words, self._texts, named, segments.words.traits.links, begins
         )
         self.turns = where(is_turn)
-        begins = np.append(segments.begins_sentence, True)
         begins[cuts] = True
         self._rivals: dict[int, RivalPost] = {}  # by text
         if entities and mentions.names:

@@ -15,12 +15,12 @@ from absa_nn.simd import prefetch
 from absa_nn.text.lexicon import UNKNOWN, WORD_START, Lexicon
 from absa_nn.text.normalise import PLACEHOLDERS, normalise
 from absa_nn.text.strings import Flags, Strings
+from absa_nn.text.traits import WORDS_AHEAD
 from absa_nn.text.words import Words
 
 RESERVED = ("<pad>", "<unk>", *(WORD_START + placeholder for placeholder in PLACEHOLDERS))
 CACHED_WORDS = 2**19  # a power of two; 16 bytes each
 CACHED_TOKENS = 2**20
-_AHEAD = 24  # words: the time that a rare one's slot takes to come from memory
 
 _NO_OTHER_STAGES: dict[str, object] = {
     "version": "1.0", "truncation": None, "padding": None, "added_tokens": [], "normalizer": None,
@@ -119,7 +119,7 @@ class _WordCache:
 def _held(slots: Indices, hashes: Indices) -> tuple[Indices, Flags]:
     ranges, is_missing = np.empty(len(hashes), np.int64), np.empty(len(hashes), np.bool_)
     for word, hashed in enumerate(hashes):
-        prefetch(slots, 2 * (hashes[min(word + _AHEAD, len(hashes) - 1)] & (len(slots) - 1)), 1)
+        prefetch(slots, 2 * (hashes[min(word + WORDS_AHEAD, len(hashes) - 1)] & (len(slots) - 1)), 1)
         slot = hashed & (len(slots) - 1)
         ranges[word], is_missing[word] = slots[slot, 1], slots[slot, 0] != hashed
     return ranges, is_missing

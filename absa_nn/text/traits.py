@@ -16,7 +16,7 @@ from absa_nn.text.strings import Flags, Strings
 _ROLE_BITS, _LINK_BITS, _LANGUAGE_BITS = 4, 3, 16
 _TRAITS = 1 << _ROLE_BITS + _LINK_BITS + _LANGUAGE_BITS
 _SLOTS = 2**19
-_AHEAD = 24  # words: the time that a rare one's slot takes to come from memory
+WORDS_AHEAD = 24  # the time that a rare word's slot takes to come from memory
 # A slot has a word's traits in its low bits and the rest of its hash above, so threads can share it.
 _cache = np.full(_SLOTS, 0)
 
@@ -44,7 +44,7 @@ def _held(cache: Indices, hashes: Indices) -> tuple[Roles, Links, NDArray[np.uin
     roles, links, languages = np.empty(count, np.uint8), np.empty(count, np.uint8), np.empty(count, np.uint16)
     is_missing = np.empty(count, np.bool_)
     for word, hashed in enumerate(hashes):
-        prefetch(cache, hashes[min(word + _AHEAD, count - 1)] & (_SLOTS - 1), 1)
+        prefetch(cache, hashes[min(word + WORDS_AHEAD, count - 1)] & (_SLOTS - 1), 1)
         slot = cache[hashed & (_SLOTS - 1)]
         roles[word], links[word] = slot % 2**_ROLE_BITS, (slot >> _ROLE_BITS) % 2**_LINK_BITS
         languages[word], is_missing[word] = slot >> _ROLE_BITS + _LINK_BITS, (slot ^ hashed) & -_TRAITS != 0

@@ -54,6 +54,13 @@ def test_precompiled_code_is_used_on_another_cpu_with_no_folder_to_write_to(pyth
     assert python("-c", READ_ONLY % "avx512") == ["4", "0", "5.0", "1"]
 
 
+def test_an_edit_anywhere_in_the_package_outdates_compiled_code(python, tmp_path):
+    (tmp_path / "loop.py").write_text(LOOP)
+    edit = "import absa_nn.compiled_cache as c; c._sources_digest = str; "
+    count = "from loop import twice; twice(1); print(len(twice.stats.cache_misses))"
+    assert [python("-c", code) for code in (count, count, edit + count)] == [["1"], ["0"], ["1"]]
+
+
 @pytest.mark.slow
 def test_nothing_is_left_to_compile_after_precompiling(python):
     python("-m", "absa_nn.precompile")

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -6,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from absa_nn import Mention
-from absa_nn.columns import Places
+from absa_nn.columns import NOWHERE, Places
 from absa_nn.text.normalise import ENTITY, URL
+from absa_nn.text.scope import Scopes
 from absa_nn.text.segment import segment
 
 AWKWARD = st.text("ab A.!?\n'\"@#:)(¿好。😡\u200d\ufe0f🇪я؟\x00\ud800", max_size=30)
@@ -75,3 +77,8 @@ def test_a_text_is_cut_the_same_alone_or_in_company(texts):
         assert cuts(together, at) == alone
         assert all(0 <= start < end <= len(text) for start, end in zip(alone[0], alone[1], strict=True))
         assert alone[2][:1] in ([], [1])
+
+
+def test_scopes_keep_to_sentences_that_a_contest_gives():
+    given = replace(segment(["Great food. Really. rude staff nice view"]), sentence_words=np.array([0, 7, 9]))
+    assert Scopes(given, NOWHERE).clause_words.tolist() == [0, 7, 9]

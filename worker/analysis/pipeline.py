@@ -148,10 +148,8 @@ class Pipeline:
             with outcome.timing("records"):
                 posts = [item for item in compress(items, chosen) if type(item) is Post]
                 columns = compress(origins, chosen), compress(lack_entity, chosen)
-                records, without_opinion = (
-                    make_records(posts, *columns, found, domain, self._analyzer.name),
-                    0,
-                )
+                records = make_records(posts, *columns, found, domain, self._analyzer.name)
+                without_opinion = 0
                 for row, record in zip(compress(range(len(items)), chosen), records, strict=True):
                     if row in matches.owners:
                         record.leave_out(matches.owners[row])

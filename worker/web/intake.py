@@ -1,5 +1,6 @@
 """The routes by which posts come in: `POST /posts` for programs, and the page's uploads."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -144,7 +145,7 @@ async def add_posts(target: Annotated[Target, Query()], request: Request, upload
         raise BadQuery(f"topic: {source.topic} is not read as plain json posts: choose another")
     body = b"".join([chunk async for chunk in body_of(request, "application/json", MAX_POSTS_BYTES)])
 
-    messages, faults = await uploads.run(lambda: messages_of(parse_posts(body), source.topic, settings))
+    messages, faults = await asyncio.to_thread(lambda: messages_of(parse_posts(body), source.topic, settings))
     if messages and not faults:
         producers: Producers = request.state.producers
         async with producers.lend(source.topic) as (producer, limit):

@@ -24,7 +24,6 @@ from worker.agents.archive import archiving
 from worker.agents.archive_folder import find_folder
 from worker.kafka.errors import on_stray_error
 from worker.logs import is_json, start_log
-from worker.memory import collect_seldom
 from worker.records import Record
 from worker.revisions.corrector import Corrector
 from worker.sections import ServeSettings, is_loopback
@@ -176,7 +175,6 @@ def serve(settings: Settings, file: SettingsFile | None = None) -> None:
         tell = log.info if is_json() else click.echo
         tell(f"The dashboard is at {address_of(listener)}/")
         gc.freeze()
-        collect_seldom()
         server = uvicorn.Server(config)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)  # uvicorn raises it again, once it has stopped

@@ -63,7 +63,7 @@ class Batch:
     def word_ranges(self, tokens: Indices) -> tuple[Indices, Indices]:
         """The words that hold (Q, 2) ranges of tokens. Those of an empty one mean nothing."""
         # A word with no token of its own is within the token that follows.
-        first, end = (np.append(-1, self.token_words)[tokens] + 1).T
+        first, end = (np.append(-1, self.token_words)[tokens] + 1).T.copy()
         return np.minimum(first, self.token_words.take(tokens[:, 0], mode="clip")), end
 
     def span_queries(self, spans: Indices, kinds: Indices) -> Indices:

@@ -21,6 +21,7 @@ from absa_nn.text.characters import ALPHABETIC, WORDLIKE, Kind, any_of
 from absa_nn.text.entities import Entities, strongest_scores
 from absa_nn.text.rivals import NOBODY
 from absa_nn.text.segment import joined_spans
+from absa_nn.text.strings import Flags
 from absa_nn.text.tokenise import Tokenizer
 
 EVIDENCE_REACH = 16  # an opinion word further than this from the aspect's is left out of the evidence
@@ -34,8 +35,6 @@ INTENT_THRESHOLD = 0.3  # gives each intent about its best F1 on the held-out la
 FURTHER_NEEDS, REPEAT_NEEDS = 1.3, 2.6
 ENOUGH_CHANCE = 0.8  # however high the threshold
 _EVIDENCE_KINDS = WORDLIKE | any_of(Kind.EMOJI)
-
-Flags = NDArray[np.bool_]
 
 
 class Inference:

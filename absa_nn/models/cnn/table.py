@@ -2,7 +2,6 @@
 
 import logging
 import os
-import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import cast
 import platformdirs
 import torch
 import xxhash
+from filelock import FileLock
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 FOLDED_AT_ONCE = 512  # tokens: their float32 rows stay in the CPU's cache
 LAYOUT_VERSION = 1  # of the files, which are only a cache
 KEPT_FILES = 4
+LONGEST_WAIT_S = 20
 
 
 @torch.no_grad()
@@ -53,21 +54,23 @@ def shared(folder: CnnFolder, device: torch.device) -> Table:
     for weights in (folder.embeddings, *folder.network.convolution.parameters()):
         digest.update(weights.detach().numpy().data)
     path = platformdirs.user_cache_path("absa") / "tables" / f"{digest.hexdigest()}.safetensors"
-    with suppress(OSError, SafetensorError):
-        return _read(path)
-    table = folded(folder, device)
     try:
-        _write(table, path)
-        return _read(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.parent.with_suffix(".lock"), LONGEST_WAIT_S):  # workers often start together
+            with suppress(FileNotFoundError, SafetensorError):
+                return _read(path)
+            _write(folded(folder, device), path)
+            return _read(path)
     except (OSError, SafetensorError) as error:
         log.info("The model's table is not shared, since %s cannot be written: %s", path.parent, error)
-        return table
+        return folded(folder, device)
 
 
 def _is_in_bytes(folder: CnnFolder, device: torch.device) -> bool:
     """Whether the compiled loops take this network."""
     sizes = folder.network.sizes
-    return device.type == "cpu" and sizes.window == TAPS and not 4 * sizes.cues % LANES
+    are_whole_vectors = not sizes.cues or 4 * sizes.cues % LANES == sizes.features % LANES == 0
+    return device.type == "cpu" and sizes.window == TAPS and are_whole_vectors
 
 
 def _read(path: Path) -> Table:
@@ -78,11 +81,10 @@ def _read(path: Path) -> Table:
 
 def _write(table: Table, path: Path) -> None:
     """Whole or not at all, even if the power fails. The files used longest ago make room."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     for old in sorted(path.parent.iterdir(), key=os.path.getmtime, reverse=True)[KEPT_FILES - 1 :]:
         old.unlink(missing_ok=True)
     parts = cast(dict[str, ByteRows], table._asdict()).items()
-    draft = path.with_suffix(f".{secrets.token_hex(8)}")
+    draft = path.with_suffix(".draft")
     try:
         save_file({f"{name}.{k}": v for name, rows in parts for k, v in rows._asdict().items()}, draft)
         with draft.open("r+b") as written:

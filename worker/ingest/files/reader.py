@@ -7,6 +7,7 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -19,7 +20,7 @@ from worker.ingest.files.json_posts import JsonPosts
 from worker.ingest.files.json_rows import json_rows
 from worker.ingest.files.options import FileOptions
 from worker.ingest.files.reading import Message, Reading
-from worker.ingest.files.sheets import parquet_sheet, workbook_sheets
+from worker.ingest.files.sheets import Unpacked, parquet_sheet, unpacked, workbook_sheets
 from worker.ingest.files.table import Table
 from worker.ingest.files.table_posts import Grid, table_posts
 from worker.ingest.files.text import DamagedGzip, Text, undecodable
@@ -172,10 +173,14 @@ class FileReader:
 
     def _grids(self, stream: io.BufferedReader) -> Sequence[Grid]:
         if self._options.file_type == "excel":
-            return workbook_sheets(stream, self.name, self._names, self._options.sheet, self._exits)
+            return workbook_sheets(stream, self.name, self._names, self._options.sheet, self._workbook)
         if self._options.file_type == "parquet":
             return [parquet_sheet(stream, self.name)]
         return [Table(self._text(stream), self._names)]
+
+    @cached_property
+    def _workbook(self) -> Unpacked:
+        return unpacked(self._stream, self.name, self._options.sheet, self._exits)
 
     def _reopened(self) -> Iterator[io.BufferedReader]:
         """The file, for a second pass, or nothing for a pipe."""

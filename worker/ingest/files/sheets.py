@@ -16,6 +16,8 @@ from worker.ingest.files.values import as_cell
 
 _PARQUET_BATCH_ROWS = 1000
 
+Unpacked = tuple[IO[bytes], dict[str, list[int]]]  # a temporary file, and each sheet's blocks in it
+
 
 class Sheet:
     def __init__(self, name: str, header: list[str], rows: Iterable[tuple[int, list[str]]]) -> None:
@@ -44,10 +46,10 @@ def _damaged(name: str, kind: str, error: Exception) -> AbsaError:
 
 
 def workbook_sheets(
-    stream: BufferedReader, name: str, names: ColumnNames, chosen: str | None, on_exit: ExitStack
+    stream: BufferedReader, name: str, names: ColumnNames, chosen: str | None, contents: Unpacked
 ) -> list[Sheet]:
     """The one that is `chosen`, or else all that are neither hidden nor empty."""
-    spool, sheets = _unpacked(stream, name, chosen, on_exit)
+    spool, sheets = contents
     if chosen is not None and chosen not in sheets:
         raise AbsaError(f"{name} has no sheet {chosen!r}; it has {', '.join(map(repr, sheets))}")
     found = []
@@ -64,9 +66,7 @@ def workbook_sheets(
     return found
 
 
-def _unpacked(
-    stream: BufferedReader, name: str, chosen: str | None, on_exit: ExitStack
-) -> tuple[IO[bytes], dict[str, list[int]]]:
+def unpacked(stream: BufferedReader, name: str, chosen: str | None, on_exit: ExitStack) -> Unpacked:
     try:
         spool = on_exit.enter_context(TemporaryFile())  # noqa: SIM115
         return spool, workbook.unpack(stream, chosen, spool)
