@@ -92,8 +92,9 @@ class Monitor:
             raise self.worker.failure("is making no progress")
         return clear
 
-    async def has_jump(self) -> bool:
-        return any(each["kind"] == "jump" for each in (await self.alerts.find()).items)
+    async def has_jump(self, entity: str) -> bool:
+        alerts = (await self.alerts.find()).items
+        return any((each["kind"], each["entity"]) == ("jump", entity) for each in alerts)
 
     async def show_new_alerts(self) -> None:
         newest = (await self.alerts.find(limit=ALERTS_SHOWN)).items

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from worker.kafka.producer import Producer, open_producer
 from worker.local.demo import SAMPLE_POSTS
-from worker.local.demo.generator import PostGenerator
+from worker.local.demo.generator import CRISIS_BRAND, PostGenerator
 from worker.local.demo.monitor import Monitor
 from worker.local.stack.backlog import wait_for
 from worker.settings import Settings
@@ -40,7 +40,7 @@ async def show_samples_and_alert(settings: Settings, monitor: Monitor, generator
                 await asyncio.sleep(pause)
         await publish_generated(producer, generator.crisis(time.time()))
         try:
-            await asyncio.wait_for(wait_for(monitor.has_jump), ALERT_SECONDS)
+            await asyncio.wait_for(wait_for(lambda: monitor.has_jump(CRISIS_BRAND)), ALERT_SECONDS)
         except TimeoutError:
             monitor.console.print("This model found too few complaints for an alert.\n")
 
