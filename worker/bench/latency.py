@@ -23,7 +23,7 @@ from worker.local.stack.backlog import wait_for
 from worker.local.stack.launch import running_dashboard
 
 SECONDS = 12  # of each trial
-BUSY_RATE = 10_000  # posts a second, or half the worker's peak if that is less
+BUSY_RATE = 10_000  # posts a second, or two thirds of the worker's peak if that is less
 BUSY_TICK_S = 0.025  # a tick's posts are sent together
 QUIET_TICK_S = 0.05  # one post each
 POLL_S = 0.025
@@ -54,7 +54,7 @@ async def run(stack: Stack, workload: Workload, overrides: dict[str, Any], secon
         await worker.play(workload.rounds[0])
         backlog = await worker.play(workload.measured)
         peak = backlog.posts / backlog.elapsed
-        a_tick = max(1, round(min(BUSY_RATE, peak / 2) * BUSY_TICK_S))
+        a_tick = max(1, round(min(BUSY_RATE, peak / 1.5) * BUSY_TICK_S))
 
         busy = Trial(worker, renamed(workload.measured, "busy"), seconds, BUSY_TICK_S, a_tick)
         await busy.time_records()
