@@ -17,7 +17,7 @@ from worker.store.archive.database import Archive
 
 
 def set_traps(folder):
-    insert, publish, check = Archive.insert, corrector.publish_corrections, corrector.Corrector.check
+    insert, publish, check = Archive.insert_raw, corrector.publish_corrections, corrector.Corrector.check
 
     def reach(moment):
         with suppress(FileNotFoundError):
@@ -42,7 +42,7 @@ def set_traps(folder):
         await check(self)
         (folder / "corrections unchecked").unlink(missing_ok=True)
 
-    Archive.insert = around
+    Archive.insert_raw = around
     corrector.publish_corrections, corrector.Corrector.check = publish_and_reach, check_and_tell
 
 
