@@ -329,3 +329,28 @@ async def test_an_old_post_of_an_entity_in_no_bucket_counts_where_the_archive_is
                 series = await queries.series(SeriesQuery(entity=["b"], range=asked))
                 assert sum(point.total for point in series.points) == total
                 assert any("Kafka dropped them" in note for note in series.notes) == bool(total)
+
+
+@pytest.mark.parametrize(("is_revived", "is_archive_behind"), [(True, False), (True, True), (False, True)])
+@on_a_loop
+async def test_an_export_after_a_deletion_past_the_window_stands_only_if_the_post_came_back(
+    both, is_revived, is_archive_behind
+):
+    async with both(window_posts=20) as site:
+        await site.read([sent("a", 0, created_at=OLD), sent(None, 1)])
+        await flush_window(site)
+        await site.read([sent("a", 2, 0, FILE, created_at=OLD)])
+        write, set_state, held = site.writer.write, site.archive.set_state, []
+        site.writer.write = site.archive.set_state = held.append
+        await site.read([sent("a", 3, 0, () if is_revived else FILE, created_at=OLD)])
+        await site.read([sent("a", 4, 0, FILE, created_at=OLD)])
+        del site.archive.set_state
+        if is_archive_behind:
+            assert not await mending.mend(site.reader.store, site.archive)
+        for step, held_back in zip([write, set_state] * 2, held, strict=True):
+            step(held_back)
+        assert not await mending.mend(site.reader.store, site.archive)
+        expected = {"a": {OLD // DAY * DAY: 1}} if is_revived else {}
+        assert await site.counted() == site.archived() == expected
+        window = await (await site.reader.store.live(0)).window(["reviews/p"])
+        assert bool(window["reviews/p"].stale_homes) != is_revived

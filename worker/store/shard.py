@@ -18,7 +18,7 @@ from worker.store.names import BusyEntities, Names, digest_of
 from worker.store.state import EVICTION, MOVING, PACKED
 from worker.store.upgrade import move_old_window
 from worker.store.upkeep import Upkeep
-from worker.store.window import WINDOW, Offsets, Post, decode_entry, encode_entries
+from worker.store.window import WINDOW, Post, decode_entry, encode_entries
 
 APPLY = WINDOW + files(__package__).joinpath("apply.lua").read_text("utf-8")
 
@@ -46,6 +46,12 @@ class Change(NamedTuple):
     sums: Sums
     seen: Sequence[Any] = ()  # the window's entries that this allows for, each after its key's index
     unreadable: int = 0
+
+
+class Missed(NamedTuple):
+    earlier: Post
+    between: list[Post]  # versions that the entry has replaced, and that decide whether it stands
+    entry: Post
 
 
 class Shard:
@@ -94,19 +100,21 @@ class Shard:
             self._busy.add([cell for post in counted for cell in post.shape.other_mentions])
 
     async def take_back(
-        self,
-        missed: Mapping[str, tuple[Offsets, Post]],
-        expected: Mapping[str, str],
-        changes: Mapping[str, str],
+        self, missed: Mapping[str, Missed], expected: Mapping[str, str], changes: Mapping[str, str]
     ) -> None:
-        """By key: where the window's entry begins, and an earlier version that is counted beside it."""
+        """By key, an earlier version that is counted beside the window's entry."""
         batch, keys = CountBatch(self._settings, time.time()), list(missed)
         seen = await self._look_up(keys)
-        names, earlier = self._names, [post for _, post in missed.values()]
+        names, earlier = self._names, [each.earlier for each in missed.values()]
         later = [decode_entry(entry, names) for entry in seen[1::2]]
-        if [each.begins for each in later] != [begins for begins, _ in missed.values()]:
+        if [(each.begins, each.place) for each in later] != [
+            (each.entry.begins, each.entry.place) for each in missed.values()
+        ]:
             raise Stale
-        posts = [first.followed_by([second]) for first, second in zip(earlier, later, strict=True)]
+        posts = [
+            each.earlier.followed_by([*each.between, entry])
+            for each, entry in zip(missed.values(), later, strict=True)
+        ]
         for first, post in zip(earlier, posts, strict=True):
             first.shape, post.shape = names.earlier_shape(first.labels), names.shape(post.labels)
             post.firsts = {}

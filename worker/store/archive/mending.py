@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 from zlib import crc32
 
@@ -22,10 +23,10 @@ from worker.store.generations import Store
 from worker.store.layout import first_field, mended_field, offset_field, whole_field
 from worker.store.offsets import BATCH_SIZE, BEYOND_TOPIC
 from worker.store.recount import NumberedBatches
-from worker.store.shard import Shard, Stale
+from worker.store.shard import Missed, Shard, Stale
 from worker.store.state import EVICTED, PAST_WINDOW, PROBLEM
-from worker.store.window import Offsets
-from worker.versions import OFFSETS
+from worker.store.window import Offsets, Post
+from worker.versions import FROM_FILE, OFFSETS, merge
 
 RIVALS_A_STEP = 2000
 TRIES = 20
@@ -83,9 +84,10 @@ async def _mend_some(
 ) -> bool:
     """Among the records that both have read, the next of those that have an earlier version."""
     topic_id = counts["topic_id"]
-    fields, ranges = {}, {}
+    fields, ranges, archived_to = {}, {}, {}
     for partition, (stream, archived) in progress.positions(state, topic_id).items():
         field, counted = mended_field(topic_id, partition), counts.get(offset_field(topic_id, partition), 0)
+        archived_to[partition] = archived % OFFSETS
         if offsets := range(int(counts.get(field, 0)), min(archived, int(counted))):
             fields[stream], ranges[stream] = field, offsets
     if not ranges:
@@ -111,9 +113,22 @@ async def _mend_some(
             if not (is_one and was_read):
                 changes[UNMATCHED] = DOUBT
             elif entry:
-                missed[key] = begins, as_post(earlier)
+                missed[key] = _missed(as_post(earlier), versions, entry, archived_to)
     await shard.take_back(missed, expected, changes)
     return True
+
+
+def _missed(earlier: Post, versions: Sequence[Version], entry: Post, archived_to: Offsets) -> Missed:
+    """A file's row that would lose to `earlier` stands after all if a live version came between the two."""
+    if entry.firsts is None or not entry.stamp.flags & FROM_FILE or merge(earlier, entry)[1]:
+        return Missed(earlier, [], entry)
+    partition, offset = entry.place
+    if archived_to.get(partition, 0) <= offset:
+        raise Stale  # until the archive has those too
+    unmet = _before(versions, entry.begins)
+    met = (as_post([each]) for each in versions if each not in unmet)
+    replaced = takewhile(lambda each: each.place != entry.place, met)
+    return Missed(earlier, [each for each in replaced if not each.stamp.flags & FROM_FILE], entry)
 
 
 def _before(versions: Sequence[Version], begins: Offsets) -> list[Version]:
